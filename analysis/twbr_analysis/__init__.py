@@ -1,0 +1,1 @@
+"""Statistics, figures and the report, from the parquet tables alone."""

@@ -1,0 +1,1 @@
+"""The shipped sweep files and method presets."""

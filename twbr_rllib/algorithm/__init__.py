@@ -1,0 +1,1 @@
+"""TWBR as an RLlib algorithm."""

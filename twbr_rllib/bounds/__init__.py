@@ -1,0 +1,1 @@
+"""Confidence bounds and sequential tests on episode returns."""

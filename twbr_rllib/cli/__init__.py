@@ -1,0 +1,1 @@
+"""The `twbr` command line: one command a file."""

@@ -1,0 +1,35 @@
+"""The entry point. Each module of this package that defines `command` is a command of that name."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from twbr_rllib import cli
+from twbr_rllib.errors import InputError
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Safe offline-to-online reinforcement learning under dynamics shift.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for found in pkgutil.iter_modules(cli.__path__):
+        command = getattr(importlib.import_module(f"{cli.__name__}.{found.name}"), "command", None)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=found.name)
+        elif command is not None:
+            app.command(found.name)(command)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="twbr")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

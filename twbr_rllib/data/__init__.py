@@ -1,0 +1,1 @@
+"""Offline datasets: formats, recipes and collection."""

@@ -1,0 +1,1 @@
+"""Environments, and continuous shifts of their physics."""

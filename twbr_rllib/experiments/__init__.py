@@ -1,0 +1,1 @@
+"""Grids of runs on Ray Tune, tracked in MLflow."""

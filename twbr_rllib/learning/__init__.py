@@ -1,0 +1,1 @@
+"""The deep learner: losses, replay, the update step and pretraining."""

@@ -1,0 +1,45 @@
+"""The two things a run needs: something that learns, and somewhere to play episodes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.episodes import Episode, Purpose
+from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.transitions import Transitions
+
+
+class Learner(Protocol):
+    """Owns the candidate, the buffers and the mismatch estimator. It never decides what is deployed."""
+
+    def priors(self) -> Mapping[str, Policy]:
+        """The run's priors by name, exactly as they would be deployed."""
+        ...
+
+    def restart_from(self, policy: Policy) -> None:
+        """Make the candidate act as a prior or an earlier candidate does. The critic and the buffers are kept."""
+        ...
+
+    def observe(self, transitions: Transitions) -> None:
+        """Add rows from the target to the online buffer."""
+        ...
+
+    def reweigh(self, prescription: Prescription) -> Overlap:
+        """Set the offline rows' weights, and first rescore them if that is due."""
+        ...
+
+    def learn(self, updates: int, prescription: Prescription) -> Losses: ...
+
+    def candidate(self) -> Policy:
+        """A frozen copy, which later learning does not change."""
+        ...
+
+    def predicted_gains(self, over: Policy) -> Sequence[float]:
+        """By each critic: how much more the candidate's action is worth than `over`'s, in return, on online states."""
+        ...
+
+
+class EpisodeSource(Protocol):
+    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int) -> list[Episode]:
+        """Exactly one episode for each seed, in order, each cut short after `max_steps` steps."""
+        ...

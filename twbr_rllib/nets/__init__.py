@@ -1,0 +1,1 @@
+"""Networks: the actor, the critics and stacked ensembles."""

@@ -1,0 +1,1 @@
+"""Policies as plain descriptions that any process can run."""

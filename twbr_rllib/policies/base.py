@@ -1,0 +1,22 @@
+"""What every policy offers."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Act = Callable[[NDArray[np.float32]], NDArray[np.float32]]
+
+
+class Policy(Protocol):
+    """An immutable, picklable description of a behaviour, so that each call to a worker can carry it."""
+
+    @property
+    def hash(self) -> str:
+        """Changes with anything that changes the actions, the action mode included."""
+        ...
+
+    def start_episode(self, rng: np.random.Generator) -> Act:
+        """One episode's map from an observation [O] to an action [A] in the system's units. Draws only from `rng`."""
+        ...

@@ -1,0 +1,1 @@
+"""Transitions, episodes, result rows and the tables that hold them."""

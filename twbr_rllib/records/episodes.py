@@ -1,0 +1,38 @@
+"""An episode on the target, and why it was played."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from twbr_rllib.records.transitions import Transitions
+
+
+class Purpose(StrEnum):
+    """All but `audit` count toward the budget and feed the online buffer. The algorithm never sees an audit."""
+
+    COLLECT = "collect"
+    PRIOR = "prior"
+    GATE = "gate"
+    AUDIT = "audit"
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    seed: int
+    policy_hash: str  # as reported by the process that played it
+    transitions: Transitions
+    cost: float | None = None  # the sum of `info["cost"]`, where the environment reports one
+    failed: bool = False  # it ended in a failure, such as a fall
+
+    def __len__(self) -> int:
+        return len(self.transitions)
+
+    def total_reward(self, discount: float = 1.0) -> float:
+        return float(self.transitions.rewards @ discount ** np.arange(len(self), dtype=np.float64))
+
+
+def episode_seed(run_seed: int, purpose: Purpose, number: int) -> int:
+    """A seed that depends on the episode's place in the run, and not on the worker that plays it."""
+    sequence = np.random.SeedSequence(run_seed, spawn_key=(list(Purpose).index(purpose), number))
+    return int(sequence.generate_state(1, np.uint64)[0] >> np.uint64(1))

@@ -1,0 +1,41 @@
+"""What the controller tells a learner, and what the learner reports back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+Blend = Literal["mixture", "product"]
+
+
+@dataclass(frozen=True)
+class Prescription:
+    """How to learn until the controller next speaks. Nothing else sets these."""
+
+    anchor: Mapping[str, float]  # the priors that the KL term pulls toward, by name; the weights sum to 1
+    kl_weight: float
+    threshold: float  # offline rows are admitted up to this mismatch
+    offline_mass: float  # the weight of the offline term in the critic's loss
+    blend: Blend = "mixture"  # how several anchors combine
+    step_scale: float = 1.0  # multiplies the actor's step size
+    exploration_scale: float = 1.0  # multiplies the anchor's action noise, which the candidate's follows
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How much of the offline data still holds on the target."""
+
+    admit_rate: float  # the share of rows with a positive weight, at the prescribed threshold
+    reference_admit_rate: float | None = None  # the share within `replay.threshold`; None where nothing is scored
+    median_mismatch: float | None = None
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Means over one call's updates. None where a learner has no such quantity, or took no such step."""
+
+    critic_loss: float | None = None
+    actor_loss: float | None = None
+    kl: float | None = None
+    mean_q: float | None = None
+    td_drift: float | None = None  # the mean squared TD error on offline rows
+    td_drift_admitted: float | None = None

@@ -1,0 +1,1 @@
+"""Typed settings, validated once before anything runs."""

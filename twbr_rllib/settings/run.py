@@ -1,0 +1,29 @@
+"""The settings of one run: one cell of a sweep."""
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from twbr_rllib.settings.control import ControlSettings
+from twbr_rllib.settings.learning import (
+    LearnerSettings,
+    MismatchSettings,
+    NetworkSettings,
+    PretrainSettings,
+    ReplaySettings,
+)
+from twbr_rllib.settings.task import TaskSettings
+
+
+class RunSettings(ControlSettings, TaskSettings):
+    """Fully resolved: the method's preset has been applied."""
+
+    method: str = "twbr"
+    """A shipped preset, or one of `methods`. Any other setting overrides it."""
+    budget: PositiveInt = 30000
+    """Steps on the target: collection, the priors' evaluation and the gate together."""
+    seed: NonNegativeInt = 0
+    """Seeds the learner and every episode."""
+    networks: NetworkSettings = NetworkSettings()
+    learner: LearnerSettings = LearnerSettings()
+    pretrain: PretrainSettings = PretrainSettings()
+    replay: ReplaySettings = ReplaySettings()
+    mismatch: MismatchSettings = MismatchSettings()
