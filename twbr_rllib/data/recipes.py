@@ -1,0 +1,33 @@
+"""Datasets that the package can record for itself, from the behaviour policies that it ships."""
+
+from pathlib import Path
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.priors import load_prior
+from twbr_rllib.records.system import System
+from twbr_rllib.settings.task import PriorSettings, TaskSettings
+
+BEHAVIOUR_FOLDER = Path(__file__).with_name("behaviour")
+SKILLS = ("medium", "expert")
+
+
+def behaviour_file(env: str, skill: str) -> Path:
+    suffix = f"-{skill}.safetensors"
+    shipped = {path.name.removesuffix(suffix): path for path in sorted(BEHAVIOUR_FOLDER.glob(f"*{suffix}"))}
+    if env not in shipped:
+        raise InputError(
+            f"No `{skill}` policy is shipped for {env}, only for: {', '.join(shipped)}. Record data with a policy of "
+            f"your own, as in `twbr collect --env {env} --policy POLICY --steps 100000 --out data.parquet`, and set "
+            "`data: data.parquet`."
+        )
+    return shipped[env]
+
+
+def recipe_policies(task: TaskSettings, system: System) -> list[Policy]:
+    skills = [skill for skill in SKILLS if task.data.recipe in (skill, "mixed")]
+    return [load_prior(PriorSettings(path=str(behaviour_file(task.env, skill))), system) for skill in skills]
+
+
+def recipe_rows(task: TaskSettings) -> int:
+    return task.data.rows or (20_000 if task.env == "Pendulum-v1" else 100_000)

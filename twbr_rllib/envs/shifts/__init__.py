@@ -1,0 +1,42 @@
+"""Continuous shifts, one a file, named after it.
+
+A file defines `END_POINTS`, each task's factor at level 1, and `apply(env, factor)`. A user's shift is such an `apply`:
+it edits the environment in place, or returns a wrapper around it.
+"""
+
+import importlib
+import pkgutil
+from types import ModuleType
+
+import gymnasium
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.plugins import did_you_mean, import_object
+from twbr_rllib.settings.task import ShiftSettings
+
+
+def apply_shift(env: gymnasium.Env, shift: ShiftSettings) -> gymnasium.Env:
+    if shift.kind is None:
+        return env
+    if shift.is_users_own:
+        apply, (nominal, end) = import_object(shift.kind), shift.range or (0.0, 1.0)
+    else:
+        spec = env.unwrapped.spec
+        task = spec.name if spec else ""
+        module = _built_in(shift.kind, task)
+        apply, nominal, end = module.apply, 1.0, module.END_POINTS[task]
+    shifted = apply(env, nominal + shift.level * (end - nominal))
+    if shifted is not None and not isinstance(shifted, gymnasium.Env):
+        raise InputError(f"{shift.kind} returned {type(shifted).__name__}. Return an environment, or nothing.")
+    return env if shifted is None else shifted
+
+
+def _built_in(kind: str, task: str) -> ModuleType:
+    modules = {file.name: importlib.import_module(f"{__name__}.{file.name}") for file in pkgutil.iter_modules(__path__)}
+    offered = [name for name, module in modules.items() if task in module.END_POINTS]
+    if kind not in offered:
+        raise InputError(
+            f"there is no shift `{kind}`.{did_you_mean(kind, offered)} Its built-in shifts: "
+            f"{', '.join(offered) or 'none'}. Name your own as module:Shift."
+        )
+    return modules[kind]

@@ -1,0 +1,9 @@
+"""Gravity is stronger."""
+
+import gymnasium
+
+END_POINTS = {"Pendulum": 1.5}
+
+
+def apply(env: gymnasium.Env, factor: float) -> None:
+    env.set_wrapper_attr("g", env.get_wrapper_attr("g") * factor)

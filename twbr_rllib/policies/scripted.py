@@ -1,0 +1,63 @@
+"""The user's own controller, as a policy."""
+
+import inspect
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.policies.base import Act
+from twbr_rllib.policies.gaussian import Array
+from twbr_rllib.records.system import System
+from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.paths import file_hash
+from twbr_rllib.settings.plugins import import_module, import_object
+
+
+@dataclass(frozen=True)
+class ScriptedPolicy:
+    """Carries the controller's name and not its code, which each process imports for itself."""
+
+    name: str  # module:object
+    noise: float  # a share of half the action range
+    system: System
+    source_hash: str | None
+
+    @classmethod
+    def named(cls, name: str, noise: float, system: System) -> Self:
+        """Tries the controller once, so that one that does not fit the system is refused before any episode."""
+        import_object(name)
+        source = getattr(import_module(name.partition(":")[0]), "__file__", None)
+        policy = cls(name, noise, system, file_hash(Path(source)) if source else None)
+        try:
+            policy.start_episode(np.random.default_rng(0))(np.ones(system.observation_size, np.float32))
+        except InputError:
+            raise
+        except (TypeError, ValueError, IndexError) as error:
+            raise InputError(
+                f"{name} cannot act on an observation of {system.observation_size} numbers: {error}. It must take one "
+                "flat array, and return the action."
+            ) from error
+        return policy
+
+    @property
+    def hash(self) -> str:
+        return content_key(self)
+
+    def start_episode(self, rng: np.random.Generator) -> Act:
+        """A class is instantiated afresh, so that a controller with memory carries none into the next episode."""
+        found = import_object(self.name)
+        controller = found() if inspect.isclass(found) else found
+        low, high = np.array([self.system.action_low, self.system.action_high], np.float32)
+        std = self.noise * (high - low) / 2
+
+        def act(observation: Array) -> Array:
+            action = np.asarray(controller(observation.copy()), np.float32).ravel()
+            if len(action) != len(low):
+                raise InputError(f"{self.name} returned {len(action)} numbers, but an action has {len(low)}.")
+            # Clipped first too: noise around a saturated command would otherwise never explore.
+            return (action.clip(low, high) + std * rng.standard_normal(len(low), np.float32)).clip(low, high)
+
+        return act

@@ -1,0 +1,61 @@
+"""The files that settings name: finding them, and naming them by content."""
+
+import glob
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+from twbr_rllib.errors import InputError
+
+
+def under(folder: Path, path: str) -> str:
+    return str((folder / Path(path).expanduser()).absolute())
+
+
+def matches_under(folder: Path, pattern: str) -> list[str]:
+    """The files that `pattern` names, in order. Where none match, the pattern itself, for its reader to refuse."""
+    literal = under(folder, pattern)
+    if Path(literal).exists():
+        return [literal]
+    found = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [under(folder, path) for path in sorted(found)] or [literal]
+
+
+def require_file(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path; in a sweep file, it starts at that file's folder.")
+    if not path.is_file():
+        raise InputError(f"{path} is not a file. Name a file in it.")
+
+
+def first_bytes(path: Path) -> bytes:
+    """The start of a file that should hold data. Refuses one that cannot, whatever its format."""
+    require_file(path)
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+    except OSError as error:
+        raise InputError(f"{path} cannot be opened: {error.strerror}. Check its permissions.") from error
+    if not start:
+        raise InputError(f"{path} is empty. Copy or record it again.")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository.")
+    return start
+
+
+def file_stamp(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file does, and costs no read."""
+    require_file(path)
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def file_hash(path: Path) -> str:
+    """A hash of the content. A process reads an unchanged file once, however many runs name it."""
+    return _hash_at(path.absolute(), file_stamp(path))
+
+
+@lru_cache(maxsize=4096)
+def _hash_at(path: Path, stamp: tuple[int, ...]) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -1,0 +1,99 @@
+"""The user's own code: files listed under `code`, and objects named as `module:object`."""
+
+import difflib
+import importlib
+import importlib.util
+import sys
+from collections.abc import Iterable
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from operator import attrgetter
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.paths import file_hash
+
+
+class _SourceLoader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        """Skips cached bytecode, which misses an edit that keeps the file's size within the same second."""
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+class _CodeFiles:
+    """An import finder for the listed files alone: their neighbours are neither hashed nor shipped to workers."""
+
+    def __init__(self) -> None:
+        self.paths: dict[str, Path] = {}
+        self.hashes: dict[str, str] = {}
+
+    def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self.paths:
+            return None
+        return importlib.util.spec_from_loader(name, _SourceLoader(name, str(self.paths[name])))
+
+    def add(self, path: Path) -> None:
+        name, content = path.stem, file_hash(path)
+        if name not in self.paths:
+            _require_free_name(path)
+        elif self.hashes[name] != content:
+            sys.modules.pop(name, None)
+        self.paths[name], self.hashes[name] = path, content
+
+
+_code_files = _CodeFiles()
+
+
+def load_code(files: Iterable[str | Path]) -> None:
+    """Imports each file as the module of its name: `ours.py` as `ours`. An unchanged file runs once in a process."""
+    paths = [Path(file).absolute() for file in files]
+    if paths and _code_files not in sys.meta_path:
+        sys.meta_path.insert(0, _code_files)
+    for path in paths:
+        if path.suffix != ".py" or not path.stem.isidentifier():
+            raise InputError(f"Python cannot import {path}. Give it a name such as my_task.py.")
+        if any(other.stem == path.stem and other != path for other in paths):
+            raise InputError(f"Two code files are called {path.name}. Rename one.")
+        _code_files.add(path)
+    for path in paths:
+        import_module(path.stem)
+
+
+def _require_free_name(path: Path) -> None:
+    source = getattr(sys.modules.get(path.stem), "__file__", None)
+    is_another = source is not None and file_hash(Path(source)) != file_hash(path)
+    if is_another or path.stem in sys.stdlib_module_names:
+        raise InputError(f"{path} has the name of another module, `{path.stem}`. Rename the file.")
+
+
+def import_module(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"Cannot import `{name}`: there is no module `{error.name}`. Install it, or list its file under `code` "
+            "(--code on the command line)."
+        ) from error
+    except SyntaxError as error:
+        raise InputError(f"Cannot import `{name}`: {error.msg} in {error.filename}, line {error.lineno}.") from error
+
+
+def import_object(name: str) -> Any:
+    """The object that `module:object` names. Both parts may have dots."""
+    module_name, _, attribute = name.partition(":")
+    if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
+        raise InputError(f"`{name}` is not of the form module:object. For `make` in ours.py, write ours:make.")
+    module = import_module(module_name)
+    try:
+        return attrgetter(attribute)(module)
+    except AttributeError as error:
+        public = [found for found in vars(module) if not found.startswith("_")]
+        raise InputError(f"`{module_name}` has no `{attribute}`.{did_you_mean(attribute, public)}") from error
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a refusal, or nothing where no known name is near."""
+    spellings = {option.lower(): option for option in known}
+    nearest = difflib.get_close_matches(name.lower(), spellings, n=1)
+    return f" Did you mean `{spellings[nearest[0]]}`?" if nearest else ""
