@@ -1,0 +1,50 @@
+"""What a confidence bound is, and what it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Values = NDArray[np.float64]
+Range = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Interval:
+    mean: float
+    lower: float
+    upper: float
+    guaranteed: bool = False  # it holds for any distribution within the declared range; otherwise it is approximate
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A lower confidence bound on the mean of independent, identically distributed values."""
+
+    name: str
+    formula: Callable[[Values, float], float]  # (values, delta) -> a bound that exceeds the mean with chance delta
+    guaranteed: bool = False  # then `formula` sees values scaled to [0, 1], and holds whatever their distribution
+    anytime: bool = False  # one delta covers every look at a growing sample
+
+    def lower(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> float:
+        """Values outside `value_range` widen it, since clipping would flatter them. The guarantee is then void."""
+        sample = np.asarray(values, dtype=np.float64)
+        if not self.guaranteed:
+            return self.formula(sample, delta)
+        if value_range is None:
+            raise ValueError(f"the {self.name} bound needs the range of its values")
+        low, high = float(sample.min(initial=value_range[0])), float(sample.max(initial=value_range[1]))
+        share = self.formula((sample - low) / (high - low), delta) if len(sample) else 0.0
+        return low + (high - low) * max(share, 0.0)
+
+    def upper(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> float:
+        mirrored = None if value_range is None else (-value_range[1], -value_range[0])
+        return -self.lower(-np.asarray(values, dtype=np.float64), delta, mirrored)
+
+    def interval(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> Interval:
+        """Each side is wrong with probability `delta`."""
+        sample = np.asarray(values, dtype=np.float64)
+        lower, upper = self.lower(sample, delta, value_range), self.upper(sample, delta, value_range)
+        in_range = value_range is not None and bool(np.all((value_range[0] <= sample) & (sample <= value_range[1])))
+        return Interval(float(sample.mean()) if len(sample) else np.nan, lower, upper, self.guaranteed and in_range)

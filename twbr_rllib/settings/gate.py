@@ -1,0 +1,98 @@
+"""Settings of the gate, and of the checks around it."""
+
+import math
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, field_validator
+
+from twbr_rllib.settings.base import Section
+
+
+def _check_slack(value: Any) -> float | str:
+    if isinstance(value, str) and (match := re.fullmatch(r"\s*(\d{1,2}(\.\d+)?)\s*%\s*", value)):
+        return f"{float(match[1]):g}%"
+    if type(value) is not bool and isinstance(value, int | float) and 0 <= value < math.inf:
+        return float(value)
+    raise ValueError(f"give a return of 0 or more, such as 50, or a percentage below 100, such as 10%, not {value!r}")
+
+
+def _check_range(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError(f"give [lowest, highest], with the lowest below the highest, not {list(ends)}")
+    return ends
+
+
+Slack = Annotated[float | str, BeforeValidator(_check_slack)]
+Range = Annotated[tuple[float, float], AfterValidator(_check_range)]
+
+
+def lowered(value: float, slack: float | str) -> float:
+    """`value` less the slack. It rises with `value`, so an upper bound on a return gives one on its floor."""
+    if isinstance(slack, str):
+        return value * (1 - math.copysign(float(slack.removesuffix("%")) / 100, value))
+    return value - slack
+
+
+class GateSettings(Section):
+    enabled: bool = True
+    """Deploy only candidates that pass. Otherwise the candidate is deployed after every iteration."""
+    epsilon: Slack = "10%"
+    """How far the floor lies below the best prior: a return, or a percentage of that prior's absolute return."""
+    delta: float = Field(0.05, gt=0, le=0.5)
+    """The chance that a run ever certifies a policy below the floor."""
+    bound: str | None = None
+    """`student`, `bootstrap`, `hoeffding`, `bernstein`, `betting` or `module:object`. Unset: `betting` with a range."""
+    return_range: Range | None = None
+    """The lowest and highest return that any episode can have. The guaranteed bounds need it."""
+    discount: float = Field(1.0, gt=0, le=1)
+    """The discount of every return that is certified, audited or recorded."""
+    baseline: float | None = None
+    """The best prior's return on the target, if it is known exactly. All of delta then goes to the gates."""
+    episodes: int = Field(3, ge=2)
+    """Episodes before a gate's first look. A candidate whose mean is below the bar gets no more."""
+    max_episodes: PositiveInt | None = None
+    """The most episodes of one gate. Unset: what the gate's share leaves for each, and at least 1.5 × `episodes`."""
+    wave: PositiveInt = 3
+    """Gate episodes played side by side. Harm is checked after each wave."""
+    count: PositiveInt = 20
+    """The most gates in a run. There are fewer where the gate's share does not pay for them."""
+    share: float = Field(0.5, gt=0, le=1)
+    """The largest share of the budget that uncertified candidates may play."""
+    spending: Literal["even", "harmonic"] = "even"
+    """How the gates divide their delta: `even`ly over those still to come, or 1/(k(k+1)) of it for gate k."""
+    ratchet: bool = False
+    """Raise the bar to the lower bound, less epsilon, of each policy that passes."""
+    rollback: Literal["passed", "prior"] = "passed"
+    """Where a harmful candidate restarts: the last policy that `passed`, or the `prior`, which is deployed again."""
+    max_cost: float | None = None
+    """A candidate passes only if its mean episode cost, from `info["cost"]`, is certified to be at most this."""
+    cost_range: Range | None = None
+    """The lowest and highest cost that any episode can have. With `max_cost`, the guaranteed bounds need it."""
+    max_failure_rate: float | None = Field(None, gt=0, lt=1)
+    """A candidate passes only if its chance of failing an episode is certified to be at most this."""
+
+    @field_validator("max_episodes")
+    @classmethod
+    def _reaches_the_first_look(cls, most: int | None, info: ValidationInfo) -> int | None:
+        if most is not None and most < info.data.get("episodes", 0):
+            raise ValueError(f"it is below gate.episodes, {info.data['episodes']}. Raise it, or lower that")
+        return most
+
+
+class ScreenSettings(Section):
+    kind: Literal["none", "critics", "rollouts"] = "none"
+    """A cheap check that may skip a gate and never passes one: the `critics`' opinion, or truncated `rollouts`."""
+    quantile: float = Field(0.25, ge=0, le=1)
+    """`critics` skips a gate when this quantile of their predicted gain over the deployed policy is negative."""
+    episodes: PositiveInt = 2
+    """The number of truncated rollouts."""
+    length: float = Field(0.2, gt=0, lt=1)
+    """Their length, as a share of the longest episode."""
+
+
+class WatchSettings(Section):
+    enabled: bool = False
+    """Test the deployed policy's own returns for a change in the target, and certify again after one."""
+    false_alarm_rate: float = Field(0.05, gt=0, le=0.5)
+    """The chance that a run on an unchanging target ever raises an alarm."""
