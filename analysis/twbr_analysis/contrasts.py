@@ -1,0 +1,83 @@
+"""Sentences that compare arms. One calls an arm better or worse only where the paired interval excludes zero."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from twbr_analysis.estimates import Estimate
+from twbr_analysis.labels import group
+from twbr_analysis.metrics import Metric
+from twbr_analysis.study import Study
+from twbr_analysis.wording import counted, with_interval
+
+
+class _Finding(NamedTuple):
+    arm: str
+    rival: str
+    condition: str
+    difference: Estimate
+
+
+def contrast_sentences(study: Study) -> list[str]:
+    """Harm first, then gains, then what the seeds leave open."""
+    findings = [
+        _Finding(each.cell.arm, each.baseline.arm, each.cell.condition, each.difference)
+        for each in study.comparisons
+        if each.baseline and each.difference
+    ]
+    if not findings:
+        return [*_levels(study), _why_uncompared(study)]
+    alike = group(findings, lambda finding: (finding.arm, finding.rival, finding.difference.sign))
+    alike.sort(key=lambda same: (not same[0].difference.sign, same[0].difference.sign * study.metric.better))
+    sentences = [(_settled if same[0].difference.sign else _open)(same, study.metric) for same in alike]
+    if unpaired := len(study.comparisons) - len(findings):
+        sentences.append(f"{counted(unpaired, 'cell')} could not be paired with {study.baseline}.")
+    return sentences
+
+
+def _settled(findings: Sequence[_Finding], metric: Metric) -> str:
+    arm, rival, condition, difference = _largest(findings)
+    relation = {1: "does better", -1: "does worse", 0: "is higher" if difference.sign > 0 else "is lower"}
+    where = "on" if len(findings) == 1 else f"in {len(findings)} conditions, most of all on"
+    return (
+        f"{arm} {relation[difference.sign * metric.better]} than {rival} {where} {condition}: "
+        f"its {metric.title} differs by {with_interval(difference)}."
+    )
+
+
+def _open(findings: Sequence[_Finding], metric: Metric) -> str:
+    arm, rival, condition, difference = _largest(findings)
+    where = f"on {condition}." if len(findings) == 1 else f"in {len(findings)} conditions."
+    gap = "The gap" if len(findings) == 1 else f"The largest gap, on {condition},"
+    return (
+        f"These seeds do not separate {arm} from {rival} {where} "
+        f"{gap} is {with_interval(difference)}{_agreement(difference)}."
+    )
+
+
+def _agreement(difference: Estimate) -> str:
+    values = difference.values
+    if len(values) < 2 or min(values) <= 0 <= max(values):
+        return ""
+    return f", though {'above' if difference.mean > 0 else 'below'} zero in every seed"
+
+
+def _largest(findings: Sequence[_Finding]) -> _Finding:
+    return max(findings, key=lambda finding: abs(finding.difference.mean))
+
+
+def _levels(study: Study) -> Iterator[str]:
+    for cells in group(study.cells, lambda cell: cell.arm):
+        measured = [(cell.condition, level) for cell in cells if (level := study.metric.estimate(cell.finished))]
+        measured.sort(key=lambda pair: pair[1].mean)
+        ends = [f"{with_interval(level)} on {condition}" for condition, level in measured[:1] + measured[1:][-1:]]
+        if ends:
+            verb = "is" if len(ends) == 1 else "ranges from"
+            yield f"The {study.metric.title} of {cells[0].arm} {verb} {' to '.join(ends)}."
+
+
+def _why_uncompared(study: Study) -> str:
+    if len({cell.method for cell in study.cells}) == 1:
+        return "There is only one method, so none is compared."
+    if study.baseline is None:
+        return "No methods are compared: name a baseline with --baseline."
+    return f"No methods are compared: none shares a condition and a finished, measured seed with {study.baseline}."

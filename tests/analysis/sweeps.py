@@ -1,0 +1,54 @@
+"""Result tables with chosen values, written as a sweep writes them."""
+
+import hashlib
+import json
+
+from twbr_analysis.conclusion import conclude
+from twbr_analysis.study import build_study
+from twbr_rllib.records.rows import GateRow, ProgressRow, RunIdentity, RunSummary, Status, Verdict
+from twbr_rllib.records.tables import History, write_run
+
+
+def identity(method="twbr", seed=0, level=1.0, settings=None, **columns):
+    columns = {"sweep": "demo", "env": "Pendulum-v1", "shift_kind": "actuator", "data_hash": "d0"} | columns
+    shift = {"kind": columns["shift_kind"], "level": level}
+    resolved = json.dumps({"env": columns["env"], "shift": shift, "method": method, "seed": seed} | (settings or {}))
+    run_id = hashlib.sha256(f"{resolved}{columns}".encode()).hexdigest()[:12]
+    usual = {"run_id": run_id, "variant": "", "budget": 8000, "versions": "{}", "physics_hash": f"p{level}"}
+    return RunIdentity(method=method, seed=seed, shift_level=level, settings=resolved, **usual | columns)
+
+
+def add_cell(
+    folder, method, returns, *, first_seed=0, status=Status.FINISHED, error=None, summary=None, history=None, **which
+):
+    """A run for each final return, with seeds that count up."""
+    for seed, final in enumerate(returns, first_seed):
+        measured = RunSummary(**{"final_return": final} | (summary or {}))
+        write_run(folder, identity(method, seed, **which), status, measured, history or History(), error)
+
+
+def progress_row(steps, deployed_return):
+    return ProgressRow(
+        steps=steps,
+        deployed_hash="a",
+        deployed_return=deployed_return,
+        regime=None,
+        admit_rate=None,
+        kl_weight=0.05,
+        threshold=0.08,
+    )
+
+
+def gate_row(steps, verdict, bound="student", guaranteed=False):
+    numbers = {"episodes": 5, "mean": 1.0, "lower": 0.0, "upper": 2.0, "bar": 0.5}
+    return GateRow(
+        steps=steps, policy_hash="a", verdict=Verdict(verdict), bound=bound, guaranteed=guaranteed, **numbers
+    )
+
+
+def study_of(*folders, metric="final_return", baseline=None, by="shift.level"):
+    return build_study(folders, metric=metric, baseline=baseline, by=by)
+
+
+def conclusion_of(folder, **question):
+    return conclude(study_of(folder, **question))
