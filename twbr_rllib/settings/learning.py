@@ -43,11 +43,11 @@ class PretrainSettings(Section):
     cloning_updates: NonNegativeInt = 4000
     """Updates of the cloned policy."""
     offline_updates: NonNegativeInt = 12000
-    """Updates of the offline actor-critic (TD3+BC), which starts from the cloned policy."""
-    value_weight: NonNegativeFloat = 0.5
+    """Updates of the offline actor-critic, which starts from the cloned policy and is held near it."""
+    value_weight: PositiveFloat = 2.5
     """TD3+BC's α: the weight of the critics' value beside cloning."""
     action_noise: float = Field(0.3, ge=0.01, le=2)
-    """The standard deviation of both priors' noise, before the tanh. They are evaluated and deployed with it."""
+    """The standard deviation of the trained priors' noise, before the tanh. They are evaluated with it."""
 
 
 class ReplaySettings(Section):
@@ -74,7 +74,11 @@ class MismatchSettings(Section):
     """Rows for each member in an update, half of them online."""
     step_size: PositiveFloat = 2e-3
     """Adam's step size at the start of a refresh. It decays to zero by the end of each."""
+    linear_past: PositiveFloat = 0.1
+    """The error, in standard deviations, past which the loss grows linearly, so that contacts do not dominate it."""
     pretrain_updates: NonNegativeInt = 4000
     """Updates on the offline rows alone, done once and cached."""
+    pretrain_step_size: PositiveFloat = 1e-2
+    """Adam's first step size in those updates."""
     updates: PositiveInt = 200
-    """Updates at each refresh."""
+    """Updates for each `replay.refresh_every` new steps on the target."""

@@ -1,0 +1,57 @@
+"""Pretraining's results, keyed by content and trained once however many trials ask at the same time."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from twbr_rllib import __version__
+from twbr_rllib.data.loading import Dataset
+from twbr_rllib.learning.pretraining import PriorPlan, train_estimator, train_priors
+from twbr_rllib.learning.snapshots import snapshot
+from twbr_rllib.policies.files import load_policy, save_policy
+from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.records.files import build_once
+from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.system import System
+from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.task import TRAINED_PRIORS
+
+# Raise it when pretraining or an entry's layout changes, so that older entries are not reused.
+CACHE_VERSION = 1
+_ONLINE_ONLY_SETTINGS = {"updates", "step_size"}
+
+
+@dataclass(frozen=True)
+class TrainedPriors:
+    policies: dict[str, GaussianPolicy]
+    networks: dict[str, Tensor]  # the offline actor-critic's `state_dict`
+
+
+def cached_priors(plan: PriorPlan, dataset: Dataset, cache_dir: Path, show: ShowProgress) -> TrainedPriors:
+    def store(folder: Path) -> None:
+        cloned, networks = train_priors(plan, dataset.transitions, show)
+        save_policy(cloned, folder / "cloned.safetensors")
+        save_policy(snapshot(networks), folder / "offline.safetensors")
+        save_file(networks.state_dict(), folder / "networks.safetensors")
+
+    folder = build_once(cache_dir / "priors" / content_key(CACHE_VERSION, __version__, dataset.hash, plan), store)
+    policies = {name: load_policy(folder / f"{name}.safetensors") for name in TRAINED_PRIORS}
+    return TrainedPriors(policies, load_file(folder / "networks.safetensors"))
+
+
+def cached_estimator(
+    settings: RunSettings, system: System, dataset: Dataset, cache_dir: Path, show: ShowProgress
+) -> dict[str, Tensor]:
+    """The `state_dict` of an estimator that has learned the offline dynamics."""
+    mismatch, seed = settings.mismatch, settings.pretrain.seed
+
+    def store(folder: Path) -> None:
+        estimator = train_estimator(system, mismatch, seed, dataset.transitions, show)
+        save_file(estimator.state_dict(), folder / "estimator.safetensors")
+
+    plan = (system, seed, mismatch.model_dump(exclude=_ONLINE_ONLY_SETTINGS))
+    folder = build_once(cache_dir / "estimators" / content_key(CACHE_VERSION, __version__, dataset.hash, plan), store)
+    return load_file(folder / "estimator.safetensors")

@@ -1,0 +1,44 @@
+"""What the progress table says about the networks. Measured between updates, so the updates compute no loss."""
+
+import torch
+from torch import Tensor
+
+from twbr_rllib.learning.anchor import Anchor
+from twbr_rllib.learning.gradients import ReferenceGradients
+from twbr_rllib.learning.losses import actor_loss
+from twbr_rllib.learning.replay import Replay
+from twbr_rllib.nets.rows import Rows
+from twbr_rllib.records.learning import Losses
+
+_DRIFT_ROWS = 1024
+
+
+@torch.no_grad()
+def measure(
+    reference: ReferenceGradients, replay: Replay, anchor: Anchor, kl_weight: float, generator: torch.Generator
+) -> Losses:
+    online = replay.online[draw_indices(replay.online, anchor.rows, generator)]
+    values, divergence = reference.values_and_divergence(online.observations, anchor, _noise(online, generator))
+    offline = draw_indices(replay.pool, _DRIFT_ROWS, generator)
+    drift, admitted = _squared_td_errors(reference, replay.pool[offline], generator), replay.weights[offline] > 0
+    return Losses(
+        critic_loss=float(_squared_td_errors(reference, online, generator).mean()),
+        actor_loss=float(actor_loss(values, divergence, kl_weight=kl_weight)),
+        kl=float(divergence.mean()),
+        mean_q=float(values.mean()),
+        td_drift=float(drift.mean()),
+        td_drift_admitted=float(drift[admitted].mean()) if admitted.any() else None,
+    )
+
+
+def draw_indices(rows: Rows, count: int, generator: torch.Generator) -> Tensor:
+    return torch.randint(len(rows), (count,), generator=generator, device=generator.device)
+
+
+def _squared_td_errors(reference: ReferenceGradients, rows: Rows, generator: torch.Generator) -> Tensor:
+    values, targets = reference.values_and_targets(rows, _noise(rows, generator))
+    return (values - targets).square().mean(dim=0)
+
+
+def _noise(rows: Rows, generator: torch.Generator) -> Tensor:
+    return torch.randn(rows.actions.shape, generator=generator, device=generator.device)

@@ -1,0 +1,81 @@
+"""Transfer-weighted replay: one flat tensor of online rows and a pool of weighted offline rows."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from twbr_rllib.nets.rows import Rows
+from twbr_rllib.records.system import System
+from twbr_rllib.records.transitions import Transitions
+
+
+def draw_pool(offline: Transitions, rows: int, rng: np.random.Generator) -> Transitions:
+    """A uniform sample without replacement. Only its pages of a memory-mapped dataset are touched."""
+    return offline[np.sort(rng.choice(len(offline), min(rows, len(offline)), replace=False))]
+
+
+class Replay:
+    """The pool comes first in the tensor and the online rows follow, so a batch is a single gather."""
+
+    def __init__(self, system: System, *, pool_rows: int, online_rows: int, device: torch.device) -> None:
+        width = 2 * system.observation_size + system.action_size + 2
+        self._rows = Rows(torch.zeros(pool_rows + online_rows, width, device=device), system.observation_size)
+        self._pool_rows = self._end = pool_rows
+        self.set_weights(torch.zeros(pool_rows, device=device))
+
+    @property
+    def pool(self) -> Rows:
+        return self._rows[: self._pool_rows]
+
+    @property
+    def online(self) -> Rows:
+        return self._rows[self._pool_rows : self._end]
+
+    def add_online(self, rows: Rows) -> None:
+        self._rows.packed[self._end : self._end + len(rows)] = rows.packed
+        self._end += len(rows)
+
+    def set_pool(self, rows: Rows) -> None:
+        self.pool.packed.copy_(rows.packed)
+
+    def set_weights(self, weights: Tensor) -> None:
+        self.weights = weights
+        self._mean_weight = float(weights.mean()) if len(weights) else 0.0
+
+    def row_weights(self, batch_size: int, offline_mass: float) -> Tensor:
+        """Each batch row's weight in `mean_online(loss) + mass · mean_offline(w · loss)`.
+
+        Offline rows are drawn in proportion to w and their mean is scaled by mean(w), which has that expectation.
+        Dividing by the sum of weights instead would let a few surviving rows carry half of the loss.
+        """
+        online, offline = self._split(batch_size, offline_mass)
+        weights = self._rows.packed.new_full((batch_size,), 1 / online)
+        weights[online:] = offline_mass * self._mean_weight / max(offline, 1)
+        return weights
+
+    def batches(self, count: int, batch_size: int, offline_mass: float, generator: torch.Generator) -> Iterator[Rows]:
+        online, offline = self._split(batch_size, offline_mass)
+        packed = self._rows.packed
+        indices = torch.randint(self._pool_rows, self._end, (count, online), generator=generator, device=packed.device)
+        if offline:
+            admitted = torch.multinomial(self.weights, count * offline, replacement=True, generator=generator)
+            indices = torch.cat([indices, admitted.view(count, offline)], dim=1)
+        return (Rows(packed.index_select(0, rows), self._rows.observation_size) for rows in indices)
+
+    def _split(self, batch_size: int, offline_mass: float) -> tuple[int, int]:
+        """Each source gets rows in proportion to its weight in the loss, so none is spent on a rejected pool."""
+        share = offline_mass * self._mean_weight
+        offline = min(math.ceil(batch_size * share / (1 + share)), batch_size - 1)
+        return batch_size - offline, offline
+
+    def get_state(self) -> dict[str, Any]:
+        return {"rows": self._rows.packed[: self._end].to("cpu", copy=True), "weights": self.weights.cpu()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._end = len(state["rows"])
+        self._rows.packed[: self._end] = state["rows"]
+        self.set_weights(state["weights"].to(self.weights.device))

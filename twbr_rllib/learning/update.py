@@ -1,0 +1,64 @@
+"""The update step: many gradient steps a call, with no Ray and no host synchronisation between them."""
+
+import torch
+from torch import nn
+
+from twbr_rllib.learning.anchor import Anchor
+from twbr_rllib.learning.fast_gradients import FastGradients
+from twbr_rllib.learning.gradients import Gradients, ReferenceGradients
+from twbr_rllib.learning.replay import Replay
+from twbr_rllib.nets.actor_critic import ActorCritic
+from twbr_rllib.nets.adam import Adam, flushing_denormals
+from twbr_rllib.settings.learning import LearnerSettings
+
+_UPDATES_A_DRAW = 100  # indices and noise are drawn for this many updates at once
+
+
+class Updater(nn.Module):
+    """Its `state_dict` holds the networks, both optimisers, the update count and the random state."""
+
+    def __init__(self, networks: ActorCritic, settings: LearnerSettings, seed: int) -> None:
+        super().__init__()
+        self.networks = networks
+        self.critic_optimiser = Adam(networks.critics)
+        self.actor_optimiser = Adam(networks.actor)
+        self.updates = 0
+        self._settings = settings
+        self._generator = torch.Generator(networks.actor.flat.device).manual_seed(seed)
+        kind = FastGradients if settings.step == "fast" else ReferenceGradients
+        self._gradients: Gradients = kind(networks, settings)
+
+    @flushing_denormals()
+    def run(
+        self,
+        updates: int,
+        replay: Replay,
+        anchor: Anchor,
+        *,
+        kl_weight: float,
+        offline_mass: float = 0.0,
+        step_scale: float = 1.0,
+    ) -> None:
+        settings, generator = self._settings, self._generator
+        critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
+        row_weights = replay.row_weights(settings.batch_size, offline_mass)
+        for done in range(0, updates, _UPDATES_A_DRAW):
+            count = min(_UPDATES_A_DRAW, updates - done)
+            batches = replay.batches(count, settings.batch_size, offline_mass, generator)
+            shape = (count, 2, settings.batch_size, self.networks.system.action_size)
+            noises = torch.randn(shape, generator=generator, device=generator.device)
+            for batch, noise in zip(batches, noises, strict=True):
+                self._gradients.of_critics(batch, row_weights, noise[0])
+                self.critic_optimiser.step(settings.critic_step_size)
+                targets.lerp_(critics, settings.polyak)
+                self.updates += 1
+                if self.updates > settings.critic_warmup and self.updates % settings.actor_every == 0:
+                    self._gradients.of_actor(batch.observations, anchor, kl_weight, noise[1])
+                    self.actor_optimiser.step(settings.actor_step_size * step_scale)
+
+    def get_extra_state(self) -> tuple[int, torch.Tensor]:
+        return self.updates, self._generator.get_state()
+
+    def set_extra_state(self, state: tuple[int, torch.Tensor]) -> None:
+        self.updates, random_state = state
+        self._generator.set_state(random_state)

@@ -1,0 +1,64 @@
+"""Wires a run's settings to a deep learner."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from twbr_rllib.data.loading import Dataset, load_offline
+from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.learning.cache import TrainedPriors, cached_estimator, cached_priors
+from twbr_rllib.learning.deep import DeepLearner
+from twbr_rllib.learning.pretraining import PriorPlan
+from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
+from twbr_rllib.nets.actor_critic import ActorCritic
+from twbr_rllib.policies.priors import load_prior
+from twbr_rllib.records.progress import ShowProgress, silent
+from twbr_rllib.records.system import System
+from twbr_rllib.settings.run import RunSettings
+
+
+@dataclass(frozen=True)
+class Prepared:
+    system: System
+    dataset: Dataset
+    trained: TrainedPriors
+    estimator: dict[str, torch.Tensor] | None  # None for a method that scores no rows
+
+
+def prepare(settings: RunSettings, cache_dir: Path, show: ShowProgress = silent) -> Prepared:
+    """All that comes before the first step on the target, from the cache or into it."""
+    with make_env(settings) as env:
+        system = describe(env)
+    dataset = load_offline(settings, cache_dir, show)
+    estimator = None
+    # First, so that another method's trial can train the priors meanwhile.
+    if settings.replay.weighting == "hard":
+        estimator = cached_estimator(settings, system, dataset, cache_dir, show)
+    trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
+    return Prepared(system, dataset, trained, estimator)
+
+
+def build_learner(
+    settings: RunSettings,
+    cache_dir: Path,
+    *,
+    networks: ActorCritic | None = None,
+    device: str | torch.device = "cpu",
+    show: ShowProgress = silent,
+) -> DeepLearner:
+    """A learner that starts from the pretrained critics. It trains `networks` in place, if they are given."""
+    prepared = prepare(settings, cache_dir, show)
+    system = prepared.system
+    networks = (networks or ActorCritic(system, settings.networks)).to(device)
+    networks.load_state_dict(prepared.trained.networks)
+    estimator = None
+    if prepared.estimator is not None:
+        with torch.device(device):
+            estimator = DomainEnsemble(system, settings.mismatch)
+        estimator.load_state_dict(prepared.estimator)
+    priors = {
+        name: prepared.trained.policies[name] if prior.is_trained else load_prior(prior, system)
+        for name, prior in settings.priors.items()
+    }
+    return DeepLearner(settings, prepared.dataset.transitions, priors, networks, estimator)
