@@ -21,7 +21,7 @@ from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.cache import content_key
-from twbr_rllib.settings.paths import file_hash, file_stamp, first_bytes
+from twbr_rllib.settings.paths import file_hash, file_stamp
 from twbr_rllib.settings.task import ShiftSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
@@ -93,7 +93,6 @@ def _differences(origin: Origin | None, env: str) -> list[str]:
 
 def _remembered_hash(path: Path, cache_dir: Path) -> str:
     """The file's hash, which only the first process to see this state of the file computes."""
-    first_bytes(path)
 
     def remember(folder: Path) -> None:
         (folder / "hash").write_text(file_hash(path))

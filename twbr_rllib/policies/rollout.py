@@ -29,6 +29,11 @@ def play_episode(
     # Gymnasium seeds the environment from SeedSequence(seed); a child of that sequence is independent of it.
     act = policy.start_episode(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
     observations = [_finite(env.reset(seed=int(seed))[0], "observation", 0, seed)]
+    if observations[0].shape != env.observation_space.shape:
+        raise InputError(
+            f"The environment declares observations of shape {env.observation_space.shape}, but `reset` gave "
+            f"{observations[0].shape}. Correct its `observation_space`, and return (observation, info)."
+        )
     actions, rewards, states, costs = [], [], [], []
     step, terminated, truncated = 0, False, False
     while not (terminated or truncated):

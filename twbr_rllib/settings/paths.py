@@ -2,10 +2,13 @@
 
 import glob
 import hashlib
+import os
 from functools import lru_cache
 from pathlib import Path
 
 from twbr_rllib.errors import InputError
+
+MAX_FILE_GIGABYTES = 32
 
 
 def under(folder: Path, path: str) -> str:
@@ -25,17 +28,18 @@ def require_file(path: Path) -> None:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path; in a sweep file, it starts at that file's folder.")
     if not path.is_file():
-        raise InputError(f"{path} is not a file. Name a file in it.")
+        raise InputError(f"{path} is not a file. For the files in a folder, name them or give a pattern.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path} cannot be read. Check its permissions.")
+    if path.stat().st_size > MAX_FILE_GIGABYTES * 10**9:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_GIGABYTES} GB for one file. Use a part of it.")
 
 
 def first_bytes(path: Path) -> bytes:
     """The start of a file that should hold data. Refuses one that cannot, whatever its format."""
     require_file(path)
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-    except OSError as error:
-        raise InputError(f"{path} cannot be opened: {error.strerror}. Check its permissions.") from error
+    with path.open("rb") as file:
+        start = file.read(64)
     if not start:
         raise InputError(f"{path} is empty. Copy or record it again.")
     if start.startswith(b"version https://git-lfs"):

@@ -38,7 +38,8 @@ class _CodeFiles:
         if name not in self.paths:
             _require_free_name(path)
         elif self.hashes[name] != content:
-            sys.modules.pop(name, None)
+            for loaded in self.paths:  # the others may hold objects of the old version
+                sys.modules.pop(loaded, None)
         self.paths[name], self.hashes[name] = path, content
 
 
@@ -61,9 +62,10 @@ def load_code(files: Iterable[str | Path]) -> None:
 
 
 def _require_free_name(path: Path) -> None:
-    source = getattr(sys.modules.get(path.stem), "__file__", None)
-    is_another = source is not None and file_hash(Path(source)) != file_hash(path)
-    if is_another or path.stem in sys.stdlib_module_names:
+    """The same source found elsewhere is no clash: a worker may already have a copy on its path."""
+    found = importlib.util.find_spec(path.stem)
+    source = found.origin if found and found.has_location else None
+    if path.stem in sys.stdlib_module_names or (source and file_hash(Path(source)) != file_hash(path)):
         raise InputError(f"{path} has the name of another module, `{path.stem}`. Rename the file.")
 
 

@@ -116,7 +116,7 @@ class PriorSettings(Section):
 class TaskSettings(Section):
     env: str
     """A Gymnasium id, or `module:factory`."""
-    env_config: dict[str, Any] = {}
+    env_config: dict[str, Any] = Field({})
     """Keyword arguments for `gymnasium.make`, or for the factory."""
     shift: ShiftSettings = ShiftSettings()
     data: DataSettings = DataSettings()

@@ -7,6 +7,7 @@ a `Recording`. No reader unpickles, and none repairs: `data.repairs` does that f
 import importlib
 import pkgutil
 import zlib
+from json import JSONDecodeError
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -16,19 +17,18 @@ from twbr_rllib.data.recording import Recording
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.paths import first_bytes
 
-MAX_FILE_GIGABYTES = 32
+# What the libraries raise for a damaged file. zipfile takes a garbled header for encryption or a later version.
+DAMAGE = (ArrowException, BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, JSONDecodeError, zlib.error)
 
 
 def read_recording(path: Path) -> Recording:
     start = first_bytes(path)
-    if path.stat().st_size > MAX_FILE_GIGABYTES * 10**9:
-        raise InputError(f"{path} is over the limit of {MAX_FILE_GIGABYTES} GB for one file. Use a part of it.")
     formats = [importlib.import_module(f"{__name__}.{file.name}") for file in pkgutil.iter_modules(__path__)]
     try:
         for candidate in formats:
             if candidate.recognises(path, start):
                 return candidate.read(path)
-    except (ArrowException, BadZipFile, EOFError, OSError, zlib.error) as error:
+    except DAMAGE as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy or record it again.") from error
     names = "; ".join(candidate.NAME for candidate in formats)
     raise InputError(f"{path} is not a dataset in a format that twbr reads: {names}.")

@@ -1,0 +1,69 @@
+"""`twbr collect`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Annotated
+
+import typer
+
+from twbr_rllib.cli import task_options as options
+from twbr_rllib.cli.console import JsonFlag, print_result, progress_bars
+from twbr_rllib.errors import InputError
+
+
+def command(
+    env: options.EnvOption,
+    policy: Annotated[str, typer.Option("--policy", metavar="POLICY", help=options.POLICY_HELP)],
+    steps: Annotated[int, typer.Option(min=1, help="Rows to record. The last episode is cut short to fit.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .parquet file to write.")],
+    shift: options.ShiftOption = None,
+    seed: options.SeedOption = 0,
+    deterministic: options.DeterministicFlag = False,
+    noise: options.NoiseOption = None,
+    env_config: options.EnvConfigOption = "{}",
+    code: options.CodeOption = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file, if it exists.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Record a dataset."""
+    from twbr_rllib.data.collection import collect, origin_of
+    from twbr_rllib.data.formats import parquet
+    from twbr_rllib.data.named_policies import named_policy
+    from twbr_rllib.envs.factory import describe, make_env
+    from twbr_rllib.settings.task import MAX_RECORDED_ROWS
+
+    if steps > MAX_RECORDED_ROWS:
+        raise InputError(f"--steps is limited to {MAX_RECORDED_ROWS:,}. Record several files, each with its own seed.")
+    task = options.task_from_options(env, shift, env_config, code)
+    with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
+        behaviour = named_policy(policy, task.env, describe(target), deterministic=deterministic, noise=noise)
+        origin = origin_of(task, target, behaviour, seed)
+        _prepare_output(out, Path(policy), overwrite=overwrite)
+        with progress_bars() as show:
+            rows = collect(target, [behaviour], steps, seed, show)
+    parquet.write(rows, origin, out)
+    returns = rows.episode_returns()
+    mean = float(returns.mean())
+    print_result(
+        {"path": out, "transitions": steps, "episodes": len(returns), "mean_return": mean, "hash": rows.content_hash()},
+        f"Recorded {steps:,} steps of {options.target_name(task)} in {out}.\n"
+        f"Episodes: {len(returns):,}. Mean return: {mean:.6g}.",
+        as_json=as_json,
+    )
+
+
+def _prepare_output(out: Path, policy_file: Path, *, overwrite: bool) -> None:
+    """Refuses now whatever would otherwise lose the recording at its end."""
+    if out.suffix.lower() != ".parquet" or out.is_dir():
+        raise InputError(f"--out must name a .parquet file, but is {out}.")
+    if out.exists() and policy_file.exists() and out.samefile(policy_file):
+        raise InputError(f"{out} is the policy's own file. Choose another --out.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write in {out.parent}: {error.strerror}. Choose another --out.") from error
