@@ -101,3 +101,9 @@ def test_a_file_past_the_limit_is_refused_unread(load, tmp_path):
         file.truncate(33 * 10**9)
     with pytest.raises(InputError, match="limit of 32 GB"):
         load(tmp_path / "sparse.parquet")
+
+
+def test_the_shipped_pendulum_expert_beats_medium(load):
+    medium, expert = (load({"recipe": name, "rows": 2000}).transitions for name in ("medium", "expert"))
+    assert medium.episode_returns().mean() < expert.episode_returns().mean()
+    assert expert.episode_returns().mean() > -300

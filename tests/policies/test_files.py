@@ -26,6 +26,7 @@ def test_save_then_load_changes_nothing(tmp_path, deterministic):
         (lambda content: content[:-20], "is truncated"),
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "is damaged"),
         (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda content: content.replace(b"layers", b"lay3rs"), "not a policy file"),
         (lambda content: save({"weight": np.zeros(2)}), "twbr did not write it"),
         (lambda content: content.replace(b'version\\": 1', b'version\\": 2'), "later release"),
     ],

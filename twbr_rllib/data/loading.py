@@ -67,7 +67,8 @@ def _require_same_spaces(task: TaskSettings, nominal: System) -> None:
 
 
 def _read_files(files: list[Path], env: str, system: System, show: ShowProgress) -> Repaired:
-    parts, warnings = [], []
+    parts: list[Transitions] = []
+    warnings: list[str] = []
     for path in files:
         show("Reading data", len(parts), len(files))
         recording = read_recording(path)

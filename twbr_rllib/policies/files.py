@@ -46,7 +46,7 @@ def load_policy(path: str | Path) -> GaussianPolicy:
                 deterministic=header["deterministic"],
                 **{name: file.get_tensor(name) for name in SCALING},
             )
-    except SafetensorError as error:
+    except (SafetensorError, json.JSONDecodeError, KeyError) as error:
         raise InputError(
             f"{path} is truncated, or is not a policy file ({error}). Give a .safetensors file that twbr wrote."
         ) from error

@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class ScriptedPolicy:
     def start_episode(self, rng: np.random.Generator) -> Act:
         """A class is instantiated afresh, so that a controller with memory carries none into the next episode."""
         found = import_object(self.name)
-        controller = found() if inspect.isclass(found) else found
+        controller: Any = found() if inspect.isclass(found) else found
         low, high = np.array([self.system.action_low, self.system.action_high], np.float32)
         std = self.noise * (high - low) / 2
 

@@ -7,7 +7,6 @@ a `Recording`. No reader unpickles, and none repairs: `data.repairs` does that f
 import importlib
 import pkgutil
 import zlib
-from json import JSONDecodeError
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -18,7 +17,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.settings.paths import first_bytes
 
 # What the libraries raise for a damaged file. zipfile takes a garbled header for encryption or a later version.
-DAMAGE = (ArrowException, BadZipFile, EOFError, OSError, RuntimeError, UnicodeError, JSONDecodeError, zlib.error)
+DAMAGE = (ArrowException, BadZipFile, EOFError, OSError, KeyError, RuntimeError, ValueError, zlib.error)
 
 
 def read_recording(path: Path) -> Recording:
@@ -28,6 +27,8 @@ def read_recording(path: Path) -> Recording:
         for candidate in formats:
             if candidate.recognises(path, start):
                 return candidate.read(path)
+    except InputError:
+        raise
     except DAMAGE as error:
         raise InputError(f"{path} is truncated or damaged ({error}). Copy or record it again.") from error
     names = "; ".join(candidate.NAME for candidate in formats)
