@@ -20,7 +20,7 @@ def conclude(study: Study) -> dict[str, list[str]]:
     sections = {
         "Incomplete results": list(_gaps(study)),
         study.metric.title.capitalize(): contrast_sentences(study),
-        "The floor": [sentence for cells in arms for sentence in _floor(cells)],
+        "The floor": list(_floor(arms)),
         "The gate": [sentence for cells in arms for sentence in _gate(cells, study.results.gates)],
     }
     return {heading: sentences for heading, sentences in sections.items() if sentences}
@@ -47,22 +47,29 @@ def _gaps(study: Study) -> Iterator[str]:
         )
 
 
-def _floor(cells: Sequence[Cell]) -> Iterator[str]:
-    """Counts every audited run, since a run that broke the floor and then failed still broke it."""
-    arm = cells[0].arm
-    broken = {cell.condition: int(cell.runs["floor_violated"].dropna().sum()) for cell in cells}
-    if total := sum(broken.values()):
-        audited = sum(cell.runs["floor_violated"].count() for cell in cells)
-        worst = max(broken, key=lambda condition: broken[condition])
-        where = "on" if broken[worst] == total else f"{broken[worst]} of them on"
-        yield f"{arm} fell below the floor in {total} of {counted(audited, 'audited run')}, {where} {worst}."
-    elif chances := list(filter(None, (estimate_probability(cell.finished["floor_violated"]) for cell in cells))):
-        fewest = min(chances, key=lambda chance: len(chance.values))
+def _floor(arms: Sequence[Sequence[Cell]]) -> Iterator[str]:
+    yield from (_floor_broken(cells) for cells in arms if any(map(_violations, cells)))
+    kept = [cell for cells in arms if not any(map(_violations, cells)) for cell in cells]
+    chances = {cell: chance for cell in kept if (chance := estimate_probability(cell.finished["floor_violated"]))}
+    if chances:
+        names = list(dict.fromkeys(cell.arm for cell in chances))
+        fewest = min(chances.values(), key=lambda chance: len(chance.values))
         yield (
-            f"{arm} held the floor in every finished, audited run ({sum(len(chance.values) for chance in chances)}). "
-            f"With {counted(len(fewest.values), 'seed')} in a cell, the {INTERVAL} for its chance of a violation "
-            f"still reaches {fewest.upper:.0%}."
+            f"{listed(names)} held the floor in every finished, audited run. With {counted(len(fewest.values), 'seed')}"
+            f" in a cell, the {INTERVAL} for the chance of a violation still reaches {fewest.upper:.0%}."
         )
+
+
+def _violations(cell: Cell) -> int:
+    """Among all its runs, since one that broke the floor and then failed still broke it."""
+    return int(cell.runs["floor_violated"].dropna().sum())
+
+
+def _floor_broken(cells: Sequence[Cell]) -> str:
+    total, worst = sum(map(_violations, cells)), max(cells, key=_violations)
+    audited = counted(sum(cell.runs["floor_violated"].count() for cell in cells), "audited run")
+    where = "on" if _violations(worst) == total else f"{_violations(worst)} of them on"
+    return f"{worst.arm} fell below the floor in {total} of {audited}, {where} {worst.condition}."
 
 
 def _gate(cells: Sequence[Cell], gates: pd.DataFrame) -> Iterator[str]:

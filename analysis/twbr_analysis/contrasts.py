@@ -27,7 +27,7 @@ def contrast_sentences(study: Study) -> list[str]:
     if not findings:
         return [*_levels(study), _why_uncompared(study)]
     alike = group(findings, lambda finding: (finding.arm, finding.rival, finding.difference.sign))
-    alike.sort(key=lambda same: (not same[0].difference.sign, same[0].difference.sign * study.metric.better))
+    alike.sort(key=lambda same: (not same[0].difference.sign, _largest(same).difference.mean * study.metric.better))
     sentences = [(_settled if same[0].difference.sign else _open)(same, study.metric) for same in alike]
     if unpaired := len(study.comparisons) - len(findings):
         sentences.append(f"{counted(unpaired, 'cell')} could not be paired with {study.baseline}.")

@@ -41,12 +41,15 @@ def label_runs(runs: pd.DataFrame) -> list[Labels]:
 
 
 def name_of(label: Settings) -> str:
-    """Such as `Hopper-v5, mass 0.5, budget=8000` or `twbr, replay.threshold=0.2`."""
+    """Such as `Hopper-v5, mass 0.5 (budget=8000)` or `twbr (replay.threshold=0.2)`."""
     plain = {key: text_of(value) for key, value in label.items() if value is not None}
-    kind, level = plain.pop("shift.kind", None), plain.pop("shift.level", None)
-    shift = kind and (f"{kind} {level.removesuffix('.0')}" if level else f"{kind} shift")
-    leading = [plain.pop("env", None), shift, plain.pop("method", None)]
-    return ", ".join([*filter(None, leading), *(f"{key}={value}" for key, value in plain.items())])
+    leading = [plain.pop(key) for key in ("env", "method") if key in plain]
+    if "shift.kind" in plain:
+        leading.append(f"{plain.pop('shift.kind')} {plain.pop('shift.level', 'shift').removesuffix('.0')}")
+    elif "shift.kind" in label and plain.get("shift.level") == "0.0":
+        del plain["shift.level"]  # there is no shift to speak of
+    others = ", ".join(f"{key}={value}" for key, value in plain.items())
+    return f"{', '.join(leading)} ({others})" if leading and others else ", ".join(leading) or others
 
 
 def text_of(value: str | None) -> str:
@@ -82,11 +85,17 @@ def group(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[I
 
 
 def _settings_of(run: Mapping[Any, Any]) -> dict[str, str | None]:
-    flat = _flatten(json.loads(run["settings"]))
+    flat = _flatten(json.loads(run["settings"])) | _file_hashes(json.loads(run["versions"]))
     flat.pop("seed", None)
     hashes = {column: column for column in run if column.endswith("_hash")}
     columns = _ALWAYS_NAMED | {"method": "method", "budget": "budget"} | hashes
     return flat | {key: None if pd.isna(run[column]) else _json(run[column]) for key, column in columns.items()}
+
+
+def _file_hashes(versions: Mapping[str, Any]) -> dict[str, str | None]:
+    """The user's plug-ins and priors can change under the same path. For the data, `data_hash` shows that."""
+    files = _flatten({key: hashes for key, hashes in versions.get("files", {}).items() if hashes and key != "data"})
+    return {f"{key}.hash": value for key, value in files.items()}
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, str | None]:
@@ -102,7 +111,7 @@ def _json(value: Any) -> str:
 
 
 def _separate_repeated_seeds(settings: Sequence[dict[str, str | None]], runs: pd.DataFrame) -> None:
-    """Two runs with equal settings and seed differ in something unrecorded, such as a plug-in's source."""
+    """Two runs with equal settings and seed differ in something that the tables do not record."""
     for rows in group(range(len(runs)), lambda row: frozenset(settings[row].items())):
         alike = runs.iloc[rows]
         if not alike["seed"].is_unique:

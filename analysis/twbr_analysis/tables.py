@@ -36,7 +36,7 @@ def _cells(study: Study) -> Table:
     return Table(
         f"{study.metric.title.capitalize()} in each cell",
         "A cell's runs differ in their seed alone. Means and Student's intervals are over its finished runs.",
-        ["Condition", "Arm", "Runs", "Each seed", "Mean", INTERVAL, "Mean admit rate"],
+        ["Condition", "Arm", "Runs", "Mean", INTERVAL, "Admit rate", "Seed: value"],
         [_cell_row(cell, study.metric) for cell in study.cells],
     )
 
@@ -47,7 +47,7 @@ def _cell_row(cell: Cell, metric: Metric) -> Row:
     values = cell.finished[metric.column].dropna()
     seeds = "; ".join(f"{seed}:\N{NO-BREAK SPACE}{number(value)}" for seed, value in values.items())
     admitted, _ = _mean_and_interval(ADMIT_RATE.estimate(cell.finished))
-    return [cell.condition, cell.arm, runs, seeds, *_mean_and_interval(metric.estimate(cell.finished)), admitted]
+    return [cell.condition, cell.arm, runs, *_mean_and_interval(metric.estimate(cell.finished)), admitted, seeds]
 
 
 def _mean_and_interval(estimate: Estimate | None) -> Row:

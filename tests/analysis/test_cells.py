@@ -39,6 +39,8 @@ def test_a_presets_own_settings_stay_out_of_the_names(tmp_path):
         ({}, {"settings": {"env_config": {"size": 3}}}, "env_config.size=3"),
         ({}, {"data_hash": "d1"}, "data_hash=d1"),
         ({}, {"physics_hash": "other"}, "physics_hash=other"),
+        ({"versions": '{"files": {"code": ["a"]}}'}, {"versions": '{"files": {"code": ["b"]}}'}, 'code.hash=["b"]'),
+        ({}, {"versions": '{"files": {"priors": {"mine": {"path": "b"}}}}'}, "priors.mine.path.hash=b"),
         ({}, {"budget": 9000}, "budget=9000"),
     ],
 )
@@ -55,8 +57,8 @@ def test_a_repeated_seed_is_never_counted_as_a_second_sample(tmp_path):
     add_cell(tmp_path, "twbr", [1], run_id="before")
     add_cell(tmp_path, "twbr", [9], run_id="after")
     assert {arm: mean for (_, arm), mean in means(tmp_path).items()} == {
-        "twbr, run_id=before": 1,
-        "twbr, run_id=after": 9,
+        "twbr (run_id=before)": 1,
+        "twbr (run_id=after)": 9,
     }
 
 
@@ -95,9 +97,9 @@ def test_each_variant_meets_the_baseline_that_shares_its_setting(tmp_path):
     for size in (64, 128, 256):
         add_cell(tmp_path, "twbr", [100], settings={"size": size})
     assert differences(study_of(tmp_path)) == {
-        ("twbr, size=64", "online_only, size=64"): (90,),
-        ("twbr, size=128", "online_only, size=128"): (80,),
-        ("twbr, size=256", None): None,
+        ("twbr (size=64)", "online_only (size=64)"): (90,),
+        ("twbr (size=128)", "online_only (size=128)"): (80,),
+        ("twbr (size=256)", None): None,
     }
 
 

@@ -73,7 +73,7 @@ def test_a_trend_joins_only_cells_that_differ_in_the_chosen_setting(tmp_path):
     np.testing.assert_allclose(by_threshold[1][0][0].lines[-1].get_xydata(), [[0.1, 1.1], [0.5, 1.5]])
     [(_, title, legend)] = trends_of(tmp_path, "shift.level")
     assert title == "Pendulum-v1, actuator shift"
-    assert list(legend) == ["twbr, replay.threshold=0.1", "twbr, replay.threshold=0.5"]
+    assert list(legend) == ["twbr (replay.threshold=0.1)", "twbr (replay.threshold=0.5)"]
 
 
 @pytest.mark.parametrize("by", ["data", "data.recipe"])
@@ -82,6 +82,14 @@ def test_a_setting_that_is_no_number_gives_categories(tmp_path, by):
         add_cell(tmp_path, "twbr", [1], settings={"data": {"recipe": recipe, "rows": 5}}, data_hash=recipe)
     [(axes, _, _)] = trends_of(tmp_path, by)
     assert [label.get_text() for label in axes[0].get_xticklabels()] == ["expert", "medium"]
+
+
+def test_plotting_against_the_kind_of_shift_keeps_its_levels_apart(tmp_path):
+    for kind in ("mass", "gravity"):
+        for level in (0.0, 1.0):
+            add_cell(tmp_path, "twbr", [1], shift_kind=kind, level=level)
+    titles = [title for _, title, _ in trends_of(tmp_path, "shift.kind")]
+    assert titles == ["Pendulum-v1 (shift.level=0.0)", "Pendulum-v1 (shift.level=1.0)"]
 
 
 def test_a_method_keeps_its_colour_whatever_is_beside_it(tmp_path):

@@ -40,8 +40,9 @@ def test_the_tables_show_every_cell_and_every_run_that_is_not_there(sweep):
     tables = {table.title: table.rows for table in build_tables(study_of(sweep))}
     baseline, ours = (row[1:] for row in tables["Final return in each cell"])
     assert baseline[:2] == ["online_only", "1 finished, 1 failed, 1 missing"]
-    assert baseline[3:5] == ["-250", "one seed is too few for an interval"]
-    assert ours[3:] == ["-200", "-448 to 48.4", "0.08"]  # the half-width is 4.303 * 100 / sqrt(3)
+    assert baseline[2:4] == ["-250", "one seed is too few for an interval"]
+    assert ours[2:5] == ["-200", "-448 to 48.4", "0.08"]  # the half-width is 4.303 * 100 / sqrt(3)
+    assert ours[5].split() == ["0:", "-100;", "1:", "-200;", "2:", "-300"]
     assert tables["Paired differences from online_only"][0][3:5] == ["1", "150"]
     gaps = [(seed, status, error) for _, _, seed, status, _, error in tables["Unfinished and missing runs"]]
     assert gaps == [("1", "failed", "the loss is NaN"), ("2", "missing", "")]

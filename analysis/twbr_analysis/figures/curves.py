@@ -58,6 +58,7 @@ def _draw_cell(axes: Axes, cell: Cell, results: Results, look: Look) -> dict[str
             legend |= _draw_unfinished(axes, curves[run_id].dropna(), look)
     mean = curves.filter(items=cell.finished["run_id"]).dropna(how="all").ffill().mean(axis="columns", skipna=False)
     axes.step(mean.index, mean, where="post", color=look.colour, linestyle=look.dashes, linewidth=2, zorder=3)
+    axes.scatter(mean.index[-1:], mean.tail(1), s=25, color=look.colour, marker=look.marker, zorder=3)
     return legend
 
 

@@ -60,7 +60,7 @@ def _draw_line(axes: Axes, points: Mapping[float, Cell], metric: Metric, look: L
     estimates = {x: metric.estimate(cell.finished) for x, cell in points.items()}
     for x, estimate in estimates.items():
         if estimate:
-            axes.plot([x] * len(estimate.values), estimate.values, "_", color=look.colour, markersize=8, alpha=0.7)
+            axes.plot([x] * len(estimate.values), estimate.values, ".", color=look.colour, markersize=7, alpha=0.5)
         if estimate and estimate.lower is not None and estimate.upper is not None:
             axes.vlines(x, estimate.lower, estimate.upper, color=look.colour, linewidth=1.2)
     means = [estimate.mean if estimate else np.nan for estimate in estimates.values()]
