@@ -81,7 +81,7 @@ class DeepLearner:
             offline_mass=prescription.offline_mass,
             step_scale=prescription.step_scale,
         )
-        if not all(network.flat.isfinite().all() for network in (self._networks.actor, self._networks.critics)):
+        if not self._updater.is_finite():
             raise FloatingPointError(
                 f"The learner diverged within its first {self._updater.updates} updates. Lower learner.reward_scale, "
                 "learner.critic_step_size or learner.actor_step_size."

@@ -56,6 +56,10 @@ class Updater(nn.Module):
                     self._gradients.of_actor(batch.observations, anchor, kl_weight, noise[1])
                     self.actor_optimiser.step(settings.actor_step_size * step_scale)
 
+    def is_finite(self) -> bool:
+        """The optimisers count too: an infinite moment freezes its parameter without a sign."""
+        return all(tensor.isfinite().all() for tensor in (*self.parameters(), *self.buffers()))
+
     def get_extra_state(self) -> tuple[int, torch.Tensor]:
         return self.updates, self._generator.get_state()
 

@@ -74,7 +74,7 @@ def read_table(folder: Path, name: TableName, run_id: str | None = None) -> "pd.
     table = folder / f"{name}.parquet"
     if not table.is_dir():
         raise InputError(f"{folder} holds no results: it has no {table.name}. Give the folder that a sweep wrote.")
-    parts = [_read_part(path, name) for path in sorted(table.glob(f"{run_id or '*'}.parquet"))]
+    parts = [_read_part(path, name) for path in sorted(table.glob(f"{run_id or '[!.]*'}.parquet"))]
     return pa.concat_tables([SCHEMAS[name].empty_table(), *parts]).to_pandas()
 
 
