@@ -1,0 +1,82 @@
+"""The deep learner inside RLlib's Learner, and the run's handle on it, whether it is in this process or remote."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.learner_group import LearnerGroup
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+
+from twbr_rllib.algorithm.threads import use_one_thread
+from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.transitions import Transitions
+
+COMPONENT_DEEP_LEARNER = "deep_learner"
+
+
+class TWBRLearner(TorchLearner):
+    """Its module is the candidate. It keeps flat buffers, so one call does many updates and carries no batch."""
+
+    def build(self) -> None:
+        if self._is_built:
+            return
+        use_one_thread()
+        super().build()
+        networks = self.module[DEFAULT_MODULE_ID].networks
+        self.deep = build_learner(self.config.settings(), self.config.cache(), networks=networks, device=self.device)
+
+    def configure_optimizers(self) -> None:
+        """The deep learner has its own."""
+
+    def get_state(
+        self,
+        components: str | Collection[str] | None = None,
+        *,
+        not_components: str | Collection[str] | None = None,
+        **kwargs: Any,
+    ) -> dict[str, Any]:
+        state = super().get_state(components, not_components=not_components, **kwargs)
+        if self._check_component(COMPONENT_DEEP_LEARNER, components, not_components):
+            state[COMPONENT_DEEP_LEARNER] = self.deep.get_state()
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if COMPONENT_DEEP_LEARNER in state:
+            self.deep.set_state(state[COMPONENT_DEEP_LEARNER])
+
+
+class GroupLearner:
+    """The loop's `Learner`, served by the one learner of a LearnerGroup."""
+
+    def __init__(self, group: LearnerGroup) -> None:
+        self._group = group
+
+    def priors(self) -> Mapping[str, Policy]:
+        return self._call("priors")
+
+    def restart_from(self, policy: Policy) -> None:
+        self._call("restart_from", policy)
+
+    def observe(self, transitions: Transitions) -> None:
+        self._call("observe", transitions)
+
+    def reweigh(self, prescription: Prescription) -> Overlap:
+        return self._call("reweigh", prescription)
+
+    def learn(self, updates: int, prescription: Prescription) -> Losses:
+        return self._call("learn", updates, prescription)
+
+    def candidate(self) -> Policy:
+        return self._call("candidate")
+
+    def predicted_gains(self, over: Policy) -> Sequence[float]:
+        return self._call("predicted_gains", over)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        [result] = self._group.foreach_learner(lambda learner: getattr(learner.deep, method)(*arguments))
+        if not result.ok:
+            raise result.get()
+        return result.get()

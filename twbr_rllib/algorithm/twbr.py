@@ -1,0 +1,134 @@
+"""TWBR as an RLlib Algorithm. The run itself is `loop.run.Run`, to which this hands RLlib's learner and pools."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.callbacks.utils import make_callback
+from ray.rllib.core import COMPONENT_LEARNER_GROUP, DEFAULT_MODULE_ID
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
+
+from twbr_rllib.algorithm.config import TWBRConfig
+from twbr_rllib.algorithm.learner import GroupLearner
+from twbr_rllib.algorithm.metrics import episode_statistics, run_results
+from twbr_rllib.algorithm.module import TWBRModule, module_spec
+from twbr_rllib.algorithm.pools import Pools
+from twbr_rllib.control.forecast import forecast
+from twbr_rllib.errors import InputError
+from twbr_rllib.learning.snapshots import can_hold, load_policy_into
+from twbr_rllib.loop.run import Run
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.records.episodes import Purpose, episode_seed
+
+__all__ = ["TWBR", "TWBRConfig"]
+
+COMPONENT_RUN = "twbr_run"
+STATE_VERSION = 1
+# `evaluate()` numbers its episodes from here, so that it shares no seed with the run's own audits.
+FIRST_EVALUATION_EPISODE = 2**31
+
+
+class TWBR(Algorithm):
+    """Fine-tunes a prior on the target. Collectors run only the deployed policy, which only the gate replaces."""
+
+    @classmethod
+    def get_default_config(cls) -> TWBRConfig:
+        return TWBRConfig()
+
+    def setup(self, config: TWBRConfig) -> None:
+        self.settings, self._system = config.settings(), config.system()
+        forecast(self.settings, self._system.max_episode_steps)  # refuses before any prior is trained
+        super().setup(config)
+        self._pools = Pools(self.env_runner_group, self.eval_env_runner_group)
+        self.run = Run(self.settings, self._system.max_episode_steps, GroupLearner(self.learner_group), self._pools)
+        self._episodes_evaluated = 0
+
+    def training_step(self) -> None:
+        """Collect, refresh the weights, learn, gate, record. Once the budget is spent it does nothing."""
+        if not self.run.done:
+            self.restore_env_runners(self.eval_env_runner_group)
+            self.run.step()
+
+    def step(self) -> dict[str, Any]:
+        results = super().step()
+        ours = run_results(self.run, window=self.config.metrics_num_episodes_for_smoothing)
+        return results | ours | {ENV_RUNNER_RESULTS: results.get(ENV_RUNNER_RESULTS, {}) | ours[ENV_RUNNER_RESULTS]}
+
+    @property
+    def deployed_policy(self) -> Policy:
+        """What the collectors run: the chosen prior, or the last candidate that was deployed."""
+        if not self.run.history.progress:
+            raise InputError("No policy is deployed yet. Call train(): its first iteration chooses the prior.")
+        return self.run.deployed
+
+    def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> TWBRModule | None:
+        """A copy of the deployed policy, beside the present critics. The learner's own module is the candidate."""
+        if module_id != DEFAULT_MODULE_ID:
+            return None
+        policy, module = self.deployed_policy, module_spec(self._system, self.settings.networks).build()
+        if not (isinstance(policy, GaussianPolicy) and can_hold(module.networks, policy)):
+            raise InputError("The deployed policy is a prior that our networks cannot hold. Use `deployed_policy`.")
+        module.set_state(self.learner_group.get_weights()[DEFAULT_MODULE_ID])
+        load_policy_into(module.networks, policy)
+        return module
+
+    def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
+        """Plays the deployed policy on fresh seeds. Like an audit, this costs no budget and the run never sees it."""
+        if self.config.custom_evaluation_function:
+            return super().evaluate()
+        self._call_back("on_evaluate_start")
+        first = FIRST_EVALUATION_EPISODE + self._episodes_evaluated
+        numbers = range(first, first + self.config.evaluation_duration)
+        seeds = [episode_seed(self.settings.seed, Purpose.AUDIT, number) for number in numbers]
+        episodes = self._pools.play(self._policy_to_evaluate(), Purpose.AUDIT, seeds, self._system.max_episode_steps)
+        self._episodes_evaluated += len(episodes)
+        statistics = episode_statistics([one.total_reward() for one in episodes], [len(one) for one in episodes])
+        results = {ENV_RUNNER_RESULTS: statistics, "policy_hash": episodes[0].policy_hash}
+        self._call_back("on_evaluate_end", evaluation_metrics=results)
+        return results
+
+    def get_state(
+        self,
+        components: str | Collection[str] | None = None,
+        *,
+        not_components: str | Collection[str] | None = None,
+        **kwargs: Any,
+    ) -> dict[str, Any]:
+        state = super().get_state(components, not_components=not_components, **kwargs)
+        if self._check_component(COMPONENT_RUN, components, not_components):
+            run = {"run": self.run.get_state(), "episodes_evaluated": self._episodes_evaluated}
+            state[COMPONENT_RUN] = {"format_version": STATE_VERSION, **run}
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        saved = state.get(COMPONENT_RUN)
+        if saved and saved["format_version"] > STATE_VERSION:
+            raise InputError("This checkpoint is from a later release. Upgrade twbr-rllib.")
+        super().set_state(state)
+        if saved:
+            self.run.set_state(saved["run"])
+            self._episodes_evaluated = saved["episodes_evaluated"]
+
+    def get_checkpointable_components(self) -> list[tuple[str, Any]]:
+        return [(COMPONENT_LEARNER_GROUP, self.learner_group)]
+
+    @classmethod
+    def _should_create_evaluation_env_runners(cls, eval_config: TWBRConfig) -> bool:
+        """Always, since the priors, the gate and the audits run there."""
+        return True
+
+    def _policy_to_evaluate(self) -> Policy:
+        policy = self.deployed_policy
+        if self.evaluation_config.explore:
+            return policy
+        if not isinstance(policy, GaussianPolicy):
+            raise InputError("A scripted prior is evaluated with its noise. Remove `explore` from evaluation_config.")
+        return replace(policy, deterministic=True)
+
+    def _call_back(self, event: str, **arguments: Any) -> None:
+        functions = getattr(self.config, f"callbacks_{event}")
+        make_callback(
+            event, self.callbacks, functions, kwargs=dict(algorithm=self, metrics_logger=self.metrics, **arguments)
+        )

@@ -1,0 +1,18 @@
+"""`twbr status`: how far a sweep is."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twbr_rllib.cli.console import JsonFlag, print_result
+
+
+def command(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's results folder.")], as_json: JsonFlag = False
+) -> None:
+    """Show how far a sweep is, also while it runs."""
+    from twbr_rllib.experiments.folder import ResultsFolder
+    from twbr_rllib.experiments.summary import folder_status
+
+    print_result(*folder_status(ResultsFolder(folder)), as_json=as_json)

@@ -1,0 +1,38 @@
+"""Whether a trial fits. Tune would leave one that does not fit waiting for ever, with no error."""
+
+import math
+import os
+from collections.abc import Mapping
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.resources import Resources
+
+_WAYS_OUT = {
+    "CPU": "Ask for fewer workers, or for fractions of a CPU, as in resources.num_cpus_per_env_runner=0.25.",
+    "GPU": "Set resources.num_gpus_per_learner=0, or run where torch sees a GPU.",
+}
+
+
+def local_capacity(resources: Resources) -> dict[str, int]:
+    """What this process may use. Ray reads a container's quota, but not an affinity such as `taskset` or Slurm sets."""
+    from ray._private.utils import get_num_cpus
+
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
+    return {"CPU": max(1, int(min(allowed, get_num_cpus()))), "GPU": _gpus() if resources.num_gpus_per_learner else 0}
+
+
+def trials_at_a_time(resources: Resources, capacity: Mapping[str, float], place: str) -> int:
+    limits = [resources.max_concurrent_trials] if resources.max_concurrent_trials else []
+    for kind, way_out in _WAYS_OUT.items():
+        needed, present = round(sum(bundle.get(kind, 0) for bundle in resources.bundles()), 4), capacity.get(kind, 0)
+        if needed > present:
+            raise InputError(f"A trial needs {needed:g} {kind}s, and {place} has {present:g}. {way_out}")
+        if needed:
+            limits.append(math.floor(round(present / needed, 4)))
+    return min(limits)
+
+
+def _gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count()

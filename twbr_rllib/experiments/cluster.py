@@ -1,0 +1,59 @@
+"""The Ray that a sweep runs on: one of our own, which talks to nothing outside this machine, or the user's."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+
+from twbr_rllib.errors import InputError
+
+WORKER_VARIABLES = {
+    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # so that a relative path in `env_config` means what it did when it was checked
+}
+_LOCAL_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second: loopback
+_OBJECT_STORE_BYTES = 2**29  # only policies and episodes pass through it
+
+
+@contextmanager
+def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
+    """Bound to loopback. It never joins another Ray that happens to run on this machine."""
+    with (
+        patch.dict(os.environ, WORKER_VARIABLES | _LOCAL_VARIABLES),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
+        # Even with the dashboard off, Ray starts its process, which probes the cloud providers' metadata addresses.
+        # No option prevents that, nor the start of an autoscaler that has nothing to scale.
+        patch.object(Node, "start_api_server"),
+        patch.object(Node, "start_monitor"),
+    ):
+        try:
+            ray.init(
+                address="local",
+                num_cpus=capacity["CPU"],
+                num_gpus=capacity["GPU"],
+                object_store_memory=_OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+            )
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def connected_ray(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise InputError(f"--address takes `auto` or a Ray head's HOST:PORT, as `ray start` prints it, not {address}.")
+    try:
+        ray.init(address=address, runtime_env={"env_vars": WORKER_VARIABLES}, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError) as error:
+        raise InputError(f"Cannot connect to Ray at {address}: {error} Without --address, it runs here.") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()

@@ -1,0 +1,64 @@
+"""Feeds MLflow from a process of its own, so that its imports, errors and outages never reach the sweep."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+
+from twbr_rllib.experiments.folder import ResultsFolder
+
+SECONDS_TO_CATCH_UP = 60  # the longest that a sweep which has ended waits for MLflow
+
+_VARIABLES = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+class MlflowFeed:
+    """Sends run ids to `mlflow_writer`, which reads those runs from the tables."""
+
+    def __init__(self, folder: ResultsFolder, experiment: str) -> None:
+        self._writer = subprocess.Popen(
+            [sys.executable, "-P", "-m", "twbr_rllib.experiments.mlflow_writer", str(folder.path), experiment],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env=_VARIABLES | dict(os.environ),
+            bufsize=0,
+            start_new_session=True,  # out of reach of Ctrl-C, so that it can record the stop
+        )
+        assert self._writer.stdin is not None
+        self._pipe = self._writer.stdin
+        self._sender = ThreadPoolExecutor(1)  # a full or broken pipe troubles only this thread
+
+    def send(self, run_id: str) -> None:
+        self._sender.submit(self._pipe.write, f"{run_id}\n".encode())
+
+    def close(self) -> bool:
+        """Whether the writer caught up in time."""
+        self._sender.submit(self._pipe.close)
+        try:
+            with suppress(subprocess.TimeoutExpired):
+                self._writer.wait(SECONDS_TO_CATCH_UP)
+            return self._writer.poll() is not None
+        finally:
+            self._writer.kill()
+            self._writer.wait()
+            self._sender.shutdown()
+
+
+@contextmanager
+def feeding_mlflow(folder: ResultsFolder, experiment: str, say: Callable[[str], None]) -> Iterator[MlflowFeed]:
+    feed = MlflowFeed(folder, experiment)
+    try:
+        yield feed
+    finally:
+        if not feed.close():
+            say(f"MLflow was still behind after {SECONDS_TO_CATCH_UP} s, and lacks some runs. The tables are complete.")

@@ -1,0 +1,128 @@
+"""From a sweep to its cells: `cases` crossed with the grid and the seeds, less `exclude`."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.keys import Values, flatten, merge, nest
+from twbr_rllib.settings.paths import under
+from twbr_rllib.settings.presets import method_name, preset
+from twbr_rllib.settings.resolve import resolve_run
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.schema import Key
+from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_keys
+from twbr_rllib.settings.task import RECIPES
+
+# The runs table has a column for each of these, so they stay out of a cell's variant.
+COLUMN_KEYS = frozenset({("env",), ("shift", "kind"), ("shift", "level"), ("method",), ("seed",)})
+_PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.path")
+
+
+@dataclass(frozen=True)
+class Cell:
+    settings: RunSettings
+    variant: str  # the cell's other grid values, as `key=value, ...`
+
+
+def expand(sweep: Sweep) -> list[Cell]:
+    """Each distinct cell once. Seeds come last to vary, so a sweep that is cut short still covers every method."""
+    _check_size(sweep)
+    exclusions = [nest(exclusion) for exclusion in sweep.keys.exclude]
+    for exclusion in exclusions:
+        check_keys(exclusion)
+        method_name(exclusion.get("method", "twbr"), sweep.keys.methods)
+    cells: dict[str, Cell] = {}
+    for given, variant in _combinations(sweep):
+        if any(_has_values(given, exclusion) for exclusion in exclusions):
+            continue
+        settings = resolve_run(given, sweep.keys.methods)
+        if not any(_has_settings(settings, given, exclusion, sweep) for exclusion in exclusions):
+            cells.setdefault(repr(settings), Cell(settings.with_paths_under(sweep.folder), variant))
+    if not cells:
+        raise InputError("`exclude` leaves no cell to run. Narrow it.")
+    return sorted(cells.values(), key=lambda cell: cell.settings.seed)
+
+
+def overridden_presets(sweep: Sweep, cells: Sequence[Cell]) -> Iterator[str]:
+    """A setting at the top of the file beats every method's own, which can make two methods the same."""
+    shared = flatten(sweep.shared)
+    for method in dict.fromkeys(cell.settings.method for cell in cells):
+        for key, value in flatten(preset(method, sweep.keys.methods)).items():
+            if shared.get(key, value) != value:
+                yield f"`{'.'.join(key)}: {_text(shared[key])}` overrides the {_text(value)} that method {method} sets."
+
+
+def _check_size(sweep: Sweep) -> None:
+    axes = sweep.axes | sweep.override_axes
+    for key, values in axes.items():
+        if not values:
+            raise InputError(f"The grid has no values for `{'.'.join(key)}`. List some, or remove the key.")
+    size = math.prod(map(len, axes.values())) * max(len(sweep.keys.cases), 1)
+    if size > MAX_RUNS:
+        raise InputError(f"This grid has {size:,} cells, and the limit is {MAX_RUNS:,}. Split it into several sweeps.")
+
+
+def _combinations(sweep: Sweep) -> Iterator[tuple[Values, str]]:
+    """All that a cell is given, and its variant."""
+    cases = [nest(case) for case in sweep.keys.cases] or [{}]
+    single = _without(sweep.overrides, sweep.override_axes)
+    for case, point, typed in itertools.product(cases, _points(sweep.axes), _points(sweep.override_axes)):
+        in_file, on_line = merge(sweep.shared, point, case), merge(single, typed)
+        yield (
+            merge(in_file, _from_working_folder(on_line)),
+            _variant(merge(point, case, typed), merge(in_file, on_line)),
+        )
+
+
+def _points(axes: Axes) -> list[Values]:
+    choices = [[nest({".".join(key): value}) for value in values] for key, values in sorted(axes.items(), key=_depth)]
+    return [merge(*point) for point in itertools.product(*choices)]
+
+
+def _depth(axis: tuple[Key, Any]) -> int:
+    return len(axis[0])
+
+
+def _without(values: Values, axes: Axes) -> Values:
+    return nest({".".join(key): value for key, value in flatten(values).items() if key not in axes})
+
+
+def _has_values(given: Values, exclusion: Values) -> bool:
+    """As typed, so that a cell whose settings are invalid can be excluded."""
+    return merge(given, exclusion) == given
+
+
+def _has_settings(settings: RunSettings, given: Values, exclusion: Values, sweep: Sweep) -> bool:
+    """As resolved, so that a default, a preset's value or another spelling matches too."""
+    try:
+        return resolve_run(merge(given, exclusion), sweep.keys.methods) == settings
+    except InputError:
+        return False
+
+
+def _variant(varied: Values, given: Values) -> str:
+    final = flatten(given)
+    keys = sorted(key for key in flatten(varied).keys() - COLUMN_KEYS if key in final)
+    return ", ".join(f"{'.'.join(key)}={_text(final[key])}" for key in keys)
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+def _from_working_folder(typed: Values) -> Values:
+    """A path on the command line is relative to the working folder, not to the sweep file."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(item) for item in value]
+        return under(Path.cwd(), value) if isinstance(value, str) and value not in RECIPES else value
+
+    leaves = {".".join(key): value for key, value in flatten(typed).items()}
+    return nest({key: absolute(value) if _PATH_KEY.fullmatch(key) else value for key, value in leaves.items()})

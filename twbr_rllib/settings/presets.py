@@ -1,0 +1,41 @@
+"""Methods: named sets of settings, shipped or the user's own."""
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.keys import Values, merge, nest
+from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.yaml_text import read_yaml
+
+Methods = Mapping[str, Mapping[str, Any]]
+
+
+def shipped_folder() -> Path:
+    return Path(str(resources.files("twbr_sweeps")))
+
+
+@cache
+def shipped_presets() -> Methods:
+    return read_yaml(shipped_folder() / "presets.yaml")
+
+
+def method_name(typed: Any, methods: Methods) -> str:
+    """The name as it was defined, whatever its letter case."""
+    known = [*methods, *shipped_presets()]
+    name = str(typed)
+    if matches := [one for one in known if one == name] or [one for one in known if one.lower() == name.lower()]:
+        return matches[0]
+    raise InputError(f"There is no method `{name}`.{did_you_mean(name, known)} The methods are {', '.join(known)}.")
+
+
+def preset(name: str, methods: Methods, built_on: tuple[str, ...] = ()) -> Values:
+    """A method's settings, over those of its `base`."""
+    if name in built_on:
+        raise InputError(f"The `base` of method `{name}` leads back to itself. Base it on another, such as twbr.")
+    own = nest({**shipped_presets(), **methods}[name])
+    base = own.pop("base", None)
+    return own if base is None else merge(preset(method_name(base, methods), methods, (*built_on, name)), own)
