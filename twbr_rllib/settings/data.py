@@ -1,0 +1,122 @@
+"""Settings that name the offline data, and say how to read it."""
+
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from pydantic import ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.paths import file_hash, matches_under
+from twbr_rllib.settings.plugins import did_you_mean
+
+Recipe = Literal["medium", "expert", "mixed"]
+RECIPES = get_args(Recipe)
+MAX_ROWS = 50_000_000
+
+
+def listed(value: Any) -> Any:
+    """One path or name stands for a list of one."""
+    values = [value] if isinstance(value, str | Path) else value
+    if not isinstance(values, list | tuple):
+        return values
+    return [str(item) if isinstance(item, Path) else item for item in values]
+
+
+class ColumnSettings(Section):
+    """A column that is not named here is found by its usual spellings."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    observations: tuple[str, ...] = ()
+    """The observation's columns, in the environment's order. `q*` stands for all that match, in the file's order."""
+    actions: tuple[str, ...] = ()
+    """The columns of the action that was taken at that observation."""
+    next_observations: tuple[str, ...] = ()
+    """The columns of the observation after the step. Without them, it is taken from the episode's next row."""
+    rewards: str | None = None
+    """The column of the step's reward."""
+    terminations: str | None = None
+    """The column that is true where the task ended, as after a fall."""
+    truncations: str | None = None
+    """The column that is true where the recording ended, and the task would have gone on."""
+    episode: str | None = None
+    """The column that changes from one episode to the next. With neither it nor end flags, a file is an episode."""
+    time: str | None = None
+    """The column of sample times, which are checked for gaps."""
+
+    _listed_names = field_validator("observations", "actions", "next_observations", mode="before")(listed)
+
+
+class DataSettings(Section):
+    """`data: medium` is short for `{recipe: medium}`, and `data: old.npz` for `{paths: [old.npz]}`."""
+
+    recipe: Recipe | None = "medium"
+    """Data recorded on the unshifted system by a shipped policy: `medium`, `expert`, or `mixed` (half of each)."""
+    rows: int | None = Field(None, ge=2, le=MAX_ROWS)
+    """The recipe's size. By default 20,000 for Pendulum, and 100,000 otherwise."""
+    seed: NonNegativeInt = 0
+    """The recipe's own seed. Runs that share it share one dataset."""
+    paths: tuple[str, ...] = ()
+    """Your own files, patterns or dataset folders, in place of a recipe. They are relative to the sweep file."""
+    columns: ColumnSettings = ColumnSettings()
+    reward: str | None = None
+    """A `module:function` of (observation, action, next_observation) that gives each step's reward."""
+    allow_pickle: bool = False
+    """Read formats that hold pickles. Unpickling runs code from the file, so allow it only for files that you trust."""
+
+    _listed_paths = field_validator("paths", mode="before")(listed)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand(cls, value: Any) -> Any:
+        if isinstance(value, str | Path | list | tuple):
+            value = {"recipe": value} if value in RECIPES else {"paths": value}
+        return {"recipe": None, **value} if isinstance(value, dict) and "paths" in value else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.recipe is None) == (not self.paths):
+            raise ValueError("give either a recipe or paths")
+        if self.paths and (self.rows is not None or self.seed != 0):
+            raise ValueError("rows and seed belong to a recipe; files are read whole, so remove them")
+        if self.recipe and (self.columns != ColumnSettings() or self.reward or self.allow_pickle):
+            raise ValueError("columns, reward and allow_pickle are for your own files; give paths, or remove them")
+        if self.reward and self.columns.rewards:
+            raise ValueError("give either reward (a function) or columns.rewards, not both")
+        return self
+
+    def files(self) -> list[Path]:
+        """Each file or dataset folder that `paths` names, once."""
+        found = [Path(path) for path in self.with_paths_under(Path()).paths]
+        for path in found:
+            if not path.exists() and not path.suffix:
+                hint = did_you_mean(path.name, RECIPES)
+                raise InputError(f"{path} does not exist, and the recipes are {', '.join(RECIPES)}.{hint}")
+        return list({path.resolve(): path for path in found}.values())
+
+    def with_paths_under(self, folder: Path) -> Self:
+        """A copy whose paths are absolute, with relative ones taken from `folder`, and whose patterns are expanded."""
+        paths = tuple(path for pattern in self.paths for path in matches_under(folder, pattern))
+        return self.model_copy(update={"paths": paths})
+
+    def content_dump(self) -> dict[str, Any]:
+        """All settings, with each path replaced by its content's hash. Permission to unpickle changes no row."""
+        hashes = [content_key([file_hash(part) for part in parts_of(path)]) for path in self.files()]
+        return self.model_dump(mode="json", exclude={"allow_pickle"}) | {"paths": hashes}
+
+
+def parts_of(path: Path) -> list[Path]:
+    """The files of a dataset folder, as Minari and RLlib write them. A plain file is its own only part."""
+    if not path.is_dir():
+        return [path]
+    for pattern in ("data/metadata.json", "metadata.json"):
+        if (path / pattern).is_file():
+            return sorted(part for part in (path / pattern).parent.rglob("[!.]*") if part.is_file())
+    if parts := sorted(part for part in path.rglob("[!._]*.parquet") if part.is_file()):
+        return parts
+    raise InputError(
+        f"{path} is a folder, but holds neither a Minari dataset nor parquet files. Name the files in it, or give a "
+        f"pattern such as {path / '*.csv'}."
+    )
