@@ -1,7 +1,5 @@
 """Finding a bound by its name."""
 
-import pkgutil
-
 from twbr_rllib.bounds.bernstein import BERNSTEIN
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.bootstrap import BOOTSTRAP
@@ -9,6 +7,7 @@ from twbr_rllib.bounds.hoeffding import HOEFFDING
 from twbr_rllib.bounds.interval import Bound
 from twbr_rllib.bounds.student import STUDENT
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.plugins import import_object
 
 BOUNDS = {bound.name: bound for bound in (STUDENT, BOOTSTRAP, HOEFFDING, BERNSTEIN, BETTING)}
 
@@ -19,10 +18,7 @@ def find_bound(name: str) -> Bound:
         return BOUNDS[name]
     if ":" not in name:
         raise InputError(f"gate.bound: there is no bound {name!r}. Choose {', '.join(BOUNDS)}, or module:object.")
-    try:
-        bound = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"gate.bound: cannot load {name} ({error}). Check its name, and list its file.") from error
+    bound = import_object(name)
     if not isinstance(bound, Bound):
         raise InputError(f"gate.bound: {name} is not a bound. Make it a twbr_rllib.bounds.interval.Bound.")
     return bound

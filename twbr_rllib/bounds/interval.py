@@ -10,6 +10,11 @@ Values = NDArray[np.float64]
 Range = tuple[float, float]
 
 
+def mirrored(value_range: Range | None) -> Range | None:
+    """The range of the negated values. A lower bound on those is an upper bound on the values."""
+    return None if value_range is None else (-value_range[1], -value_range[0])
+
+
 @dataclass(frozen=True)
 class Interval:
     mean: float
@@ -39,8 +44,7 @@ class Bound:
         return low + (high - low) * max(share, 0.0)
 
     def upper(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> float:
-        mirrored = None if value_range is None else (-value_range[1], -value_range[0])
-        return -self.lower(-np.asarray(values, dtype=np.float64), delta, mirrored)
+        return -self.lower(-np.asarray(values, dtype=np.float64), delta, mirrored(value_range))
 
     def interval(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> Interval:
         """Each side is wrong with probability `delta`."""

@@ -27,6 +27,9 @@ class EpisodeRow:
     seed: int
     episode_return: float
     length: int
+    cost: float | None = None
+    failed: bool = False
+    cut_short: bool = False  # by the end of the budget, or by the screen; no bound uses its return
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +38,18 @@ class GateRow:
     policy_hash: str
     episodes: int
     mean: float
-    lower: float
-    upper: float
+    lower: float  # by `bound`, wrong with chance `delta`; a candidate passes when it reaches `bar`
+    upper: float  # by Student's t at 95%; a candidate is harmful when it is below `floor`
     bar: float
     verdict: Verdict
     bound: str
     guaranteed: bool
+    floor: float | None = None  # as the controller estimates it, without audits
+    delta: float | None = None
+    worst_return: float | None = None
+    failures: int | None = None
+    failure_rate_upper: float | None = None  # exact, whatever the bound, and wrong with chance `delta`
+    cost_upper: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +61,13 @@ class ProgressRow:
     admit_rate: float | None
     kl_weight: float
     threshold: float
+    certified: bool | None = None  # the deployed policy is certified to be above the floor; None without a gate
+    prior: str | None = None
+    offline_mode: str | None = None
+    offline_mass: float | None = None
+    transferability: float | None = None
+    median_mismatch: float | None = None
+    updates: int | None = None  # so far
     td_drift: float | None = None
     td_drift_admitted: float | None = None
     critic_loss: float | None = None
@@ -100,3 +116,11 @@ class RunSummary:
     steps_prior: int = 0
     steps_gate: int = 0
     steps_audit: int = 0
+    prior: str | None = None  # the chosen one
+    certified_from: int | None = None  # the steps since which every deployed policy has been certified
+    bound: str | None = None
+    guaranteed: bool | None = None
+    delta_spent: float | None = None
+    worst_gate_return: float | None = None
+    drift_alarms: int = 0
+    notices: str | None = None  # one a line

@@ -52,7 +52,7 @@ class GateSettings(Section):
     episodes: int = Field(3, ge=2)
     """Episodes before a gate's first look. A candidate whose mean is below the bar gets no more."""
     max_episodes: PositiveInt | None = None
-    """The most episodes of one gate. Unset: what the gate's share leaves for each, and at least 1.5 × `episodes`."""
+    """The most episodes of one gate. Unset: 1.5 times what the gate's share plans for each."""
     wave: PositiveInt = 3
     """Gate episodes played side by side. Harm is checked after each wave."""
     count: PositiveInt = 20

@@ -1,0 +1,35 @@
+"""A change-point test that uses only ranks, so it holds for any distribution and at every look.
+
+Without a change, every order of n values has probability 1/n!. If the hazard of the values from some point on is
+multiplied by θ, an order has the probability of Cox's partial likelihood. The ratio of the two, averaged over θ and
+over the point, is a martingale with mean 1. So it ever reaches 1/α with chance at most α.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+_HAZARD_RATIOS = np.array([4.0, 20.0, 400.0])
+_TYPICAL_CHANGE_POINT = 20  # half of the average's weight lies on earlier points
+_RECENT_POINTS = 100  # leaving out older points saves time, and can only lower the evidence
+
+
+def log_change_evidence(order: NDArray[np.intp]) -> float:
+    """The log of the martingale, for a fall or a rise. `order` sorts the values, with ties broken at random."""
+    if len(order) < 2:
+        return -math.inf
+    return float(np.logaddexp(_log_evidence_of_a_fall(order), _log_evidence_of_a_fall(order[::-1])) - math.log(2))
+
+
+def _log_evidence_of_a_fall(order: NDArray[np.intp]) -> float:
+    count = len(order)
+    points = np.arange(max(1, count - _RECENT_POINTS), count)  # [P]; the first changed value
+    # Among the 1, 2, ... largest values, the share that came after each point. Shape: [P, N].
+    changed = (order[::-1] >= points[:, None]).cumsum(axis=1) / np.arange(1, count + 1)
+    ratios = _HAZARD_RATIOS[:, None]
+    log_likelihoods = (count - points) * np.log(ratios) - np.log1p((ratios[..., None] - 1) * changed).sum(axis=-1)
+    shifted = points + _TYPICAL_CHANGE_POINT
+    weights = _TYPICAL_CHANGE_POINT / ((shifted - 1) * shifted) / len(_HAZARD_RATIOS)
+    return float(logsumexp(log_likelihoods + np.log(weights)))

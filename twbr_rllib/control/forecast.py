@@ -1,0 +1,106 @@
+"""What a run's gate will be able to certify, known before any episode is played."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from twbr_rllib.bounds.looks import look_after, look_sizes
+from twbr_rllib.control.calendar import Calendar
+from twbr_rllib.control.gate import Gate, Terms
+from twbr_rllib.control.plan import Plan, make_plan
+from twbr_rllib.settings.gate import lowered
+from twbr_rllib.settings.run import RunSettings
+
+_ASSUMED_SPREAD = 0.05  # the standard deviation of returns, as a share of their range
+_GAINS = (4.0, 2.0, 1.0)  # in standard deviations
+_MOST_EPISODES = 5000
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """Gains are over the bar, in standard deviations of the return, for a candidate that passes about half the time."""
+
+    settings: RunSettings
+    plan: Plan
+    gates: int
+    gate_delta: float  # the first gate's
+
+    @property
+    def obstacle(self) -> str | None:
+        return standing_obstacle(self.settings, self.plan)
+
+    def certifiable_gain(self, episodes: int) -> float:
+        """The distance from the mean down to the lower bound, in a gate that may play this many episodes."""
+        gate, bound = self.settings.gate, self.plan.bound
+        delta = self.gate_delta if bound.anytime else self.gate_delta / len(look_sizes(gate.episodes, episodes))
+        typical = np.random.default_rng(0).permutation(ndtri((np.arange(episodes) + 0.5) / episodes))
+        sample = 0.5 + _ASSUMED_SPREAD * typical / typical.std(ddof=1)
+        return (0.5 - bound.lower(sample, delta, (0, 1))) / _ASSUMED_SPREAD
+
+    def episodes_needed(self, gain: float) -> int | None:
+        """None past the most that any gate would sensibly play."""
+        too_few, enough = self.settings.gate.episodes - 1, self.settings.gate.episodes
+        while self.certifiable_gain(enough) > gain:
+            if enough > _MOST_EPISODES:
+                return None
+            too_few, enough = enough, look_after(enough, None)
+        while enough - too_few > 1:
+            middle = (too_few + enough) // 2
+            too_few, enough = (too_few, middle) if self.certifiable_gain(middle) <= gain else (middle, enough)
+        return enough
+
+    def describe(self) -> str:
+        gate, plan = self.settings.gate, self.plan
+        opening = f"The priors' first episodes take up to {plan.opening_steps:,} of {self.settings.budget:,} steps."
+        if not gate.enabled:
+            return f"{opening} There is no gate: every candidate is deployed."
+        if self.obstacle:
+            return f"{opening} {self.obstacle}"
+        most = plan.last_gate_episodes
+        needs = ", ".join(f"{self.episodes_needed(gain) or 'too many'} for {self._gain(gain)}" for gain in _GAINS)
+        return (
+            f"{opening} There is room for {self.gates} gate(s) of {gate.episodes} to {most} episodes, with the "
+            f"{plan.bound.name} bound ({'guaranteed' if plan.bound.guaranteed else 'approximate'}) and a delta of "
+            f"{self.gate_delta:.2g} for the first. {self._unit()}, {most} episodes certify a gain of "
+            f"{self._gain(self.certifiable_gain(most))}. Episodes needed: {needs}."
+        )
+
+    def _unit(self) -> str:
+        if self.plan.bound.guaranteed:
+            return f"In return above the bar, if its standard deviation is {self._gain(1)}"
+        return "In standard deviations of the return above the bar"
+
+    def _gain(self, deviations: float) -> str:
+        ends = self.settings.gate.return_range
+        unit = _ASSUMED_SPREAD * (ends[1] - ends[0]) if ends and self.plan.bound.guaranteed else 1.0
+        return f"{float(f'{deviations * unit:.3g}'):g}"
+
+
+def forecast(settings: RunSettings, max_episode_steps: int) -> Forecast:
+    """Raises InputError for settings that cannot work at all. Episodes are assumed to run to their full length."""
+    plan = make_plan(settings, max_episode_steps, settings.priors)
+    calendar = Calendar(settings, plan)
+    gates = 0 if calendar.closed else calendar.gates_left(plan.opening_steps, max_episode_steps)
+    return Forecast(settings, plan, gates, calendar.next_delta(max(1, gates)))
+
+
+def standing_obstacle(settings: RunSettings, plan: Plan) -> str | None:
+    """Why the gate can never pass, whatever the priors turn out to be worth."""
+    gate = settings.gate
+    if not gate.enabled:
+        return None
+    if plan.last_gate_episodes == 0:
+        reason = (
+            f"its {gate.episodes} episodes may take {gate.episodes * plan.episode_steps:,} steps, and there is no room "
+            "for them. Raise budget or gate.share, or lower gate.episodes"
+        )
+    elif settings.learner.critic_warmup >= math.floor(settings.budget * settings.learner.update_ratio):
+        reason = "every update goes to the critics' warm-up. Raise budget, or lower learner.critic_warmup"
+    else:
+        lowest = gate.return_range[0] if gate.return_range else 0.0
+        bar = lowered(lowest if gate.baseline is None else gate.baseline, gate.epsilon)
+        terms = Terms(bar, bar, Calendar(settings, plan).next_delta(1), plan.last_gate_episodes)
+        reason = Gate(gate, plan.bound, terms).obstacle() or ""
+    return f"The gate can never pass: {reason}." if reason else None

@@ -1,0 +1,113 @@
+"""Which prior is best on the target, and what that makes the bar (sections 4, 7.5 and 10 of the paper)."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from twbr_rllib.bounds.interval import Bound, mirrored
+from twbr_rllib.bounds.looks import RunningLower
+from twbr_rllib.control.messages import Outcome
+from twbr_rllib.settings.control import ControlSettings
+from twbr_rllib.settings.gate import lowered
+
+_UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper bounds, through the bar
+
+
+class PriorRecord:
+    """One prior's episodes, with bounds that hold at every look."""
+
+    def __init__(self, settings: ControlSettings, bound: Bound, lower_delta: float, upper_delta: float) -> None:
+        value_range, first = settings.gate.return_range, settings.prior_choice.episodes
+        self._returns = RunningLower(bound, lower_delta, value_range, first)
+        self._negated = RunningLower(bound, upper_delta, mirrored(value_range), first)
+        self.outcomes: list[Outcome] = []
+        self.mean, self.lower, self.upper = math.nan, -math.inf, math.inf
+
+    @property
+    def episodes_to_next_look(self) -> int:
+        return self._returns.next_look - len(self.outcomes)
+
+    def add(self, outcomes: Sequence[Outcome]) -> None:
+        self.outcomes.extend(outcomes)
+        self._returns.extend(outcome.episode_return for outcome in outcomes)
+        self._negated.extend(-outcome.episode_return for outcome in outcomes)
+        self.mean, self.lower, self.upper = self._returns.mean, self._returns.lower, -self._negated.lower
+
+
+class PriorChoice:
+    """Successive elimination with an indifference margin. With two priors it is a sequential two-sided test.
+
+    Every conclusion here rests on the truly best prior's upper bound and on the other priors' lower bounds. So only
+    those share delta, although we cannot know which they are.
+    """
+
+    def __init__(self, settings: ControlSettings, bound: Bound, names: Collection[str], delta: float) -> None:
+        lower_delta = delta * (1 - _UPPER_SHARE) / max(1, len(names) - 1)
+        self.records = {name: PriorRecord(settings, bound, lower_delta, delta * _UPPER_SHARE) for name in names}
+        self._settings = settings
+
+    @property
+    def leader(self) -> str:
+        """The best mean. A tie goes to the better lower bound, which is the steadier prior."""
+        return max(self.records, key=lambda name: (self.records[name].mean, self.records[name].lower))
+
+    @property
+    def bar(self) -> float:
+        return self._less_epsilon(max(record.upper for record in self.records.values()))
+
+    @property
+    def floor(self) -> float:
+        return self._less_epsilon(self.records[self.leader].mean)
+
+    @property
+    def margin(self) -> float:
+        best, slack = self.records[self.leader].mean, self._settings.prior_choice.margin
+        return best - lowered(best, self._settings.gate.epsilon if slack is None else slack)
+
+    def contenders(self) -> list[str]:
+        """The priors that may still be the best."""
+        highest_lower = max(record.lower for record in self.records.values())
+        return [name for name, record in self.records.items() if record.upper >= highest_lower]
+
+    def is_settled_on(self, name: str) -> bool:
+        """No other prior can be better by the margin."""
+        return self.records[name].lower > self._best_rival(name) - self.margin or len(self.records) == 1
+
+    def certifies(self, name: str) -> bool:
+        """No other prior can be better by epsilon, so this one is above the floor."""
+        gate = self._settings.gate
+        paid_for = gate.baseline is None and gate.max_cost is None and gate.max_failure_rate is None
+        return paid_for and self.records[name].lower >= lowered(self._best_rival(name), gate.epsilon)
+
+    def choose(self, incumbent: str | None) -> str:
+        """An incumbent gives way only to a clear lead, and never gives up a certificate for none."""
+        leader = self._settings.prior_choice.fixed or self.leader
+        if incumbent is None or (self.certifies(incumbent) and not self.certifies(leader)):
+            return incumbent or leader
+        lead = self.records[leader].mean - self.records[incumbent].mean
+        return leader if lead > self.margin / 2 or self.is_settled_on(leader) else incumbent
+
+    def most_wanted(self) -> str | None:
+        """The prior whose next episodes would help most: to settle the choice, and after that to lower the bar."""
+        if not self.is_settled_on(self.leader):
+            return min(self.contenders(), key=lambda name: len(self.records[name].outcomes), default=None)
+        highest = max(self.records, key=lambda name: self.records[name].upper)
+        slack = self.records[highest].upper - self.records[self.leader].mean
+        return highest if slack > self.margin and self._settings.gate.baseline is None else None
+
+    def soft_weights(self) -> dict[str, float]:
+        """The logistic score of the lower bounds; for more than two priors, their softmax."""
+        lowers = np.array([record.lower for record in self.records.values()])
+        if not np.isfinite(lowers).all() or self.margin == 0:
+            return {self.leader: 1.0}
+        weights = softmax(self._settings.prior_choice.sharpness * lowers / self.margin)
+        return dict(zip(self.records, weights.tolist(), strict=True))
+
+    def _best_rival(self, name: str) -> float:
+        return max((record.upper for other, record in self.records.items() if other != name), default=-math.inf)
+
+    def _less_epsilon(self, estimate: float) -> float:
+        gate = self._settings.gate
+        return lowered(estimate if gate.baseline is None else gate.baseline, gate.epsilon)

@@ -1,0 +1,79 @@
+"""Measuring deployed policies for the report (section 9 of the paper). No decision ever reads this."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import fmean
+
+from twbr_rllib.bounds.student import student_interval
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.rows import RunSummary
+from twbr_rllib.settings.gate import lowered
+from twbr_rllib.settings.run import RunSettings
+
+Measure = Callable[[Policy, int], list[float]]  # the returns of that many fresh episodes
+
+_CONFIRMATION_DELTA = 0.05
+
+
+@dataclass(frozen=True)
+class _Finding:
+    mean: float
+    gain: float  # over the best prior
+    violation: float  # how far below the floor, if fresh episodes confirm that it is; otherwise 0
+
+
+class Auditor:
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+        self._era: int | None = None
+        self._best_priors: list[float] = []  # one for each era
+        self._means: dict[str, float] = {}
+        self._findings: dict[str, _Finding] = {}
+        self._timeline: list[tuple[int, _Finding]] = []  # what was deployed from which step on
+
+    def audit(self, deployed: Policy, priors: Iterable[Policy], measure: Measure, steps: int, era: int) -> float | None:
+        """The deployed policy's return. Each policy is measured once in an era, which lasts until a drift alarm."""
+        if self._settings.audit.episodes == 0:
+            return None
+        if era != self._era:
+            self._era, self._means, self._findings = era, {}, {}
+            self._best_priors.append(max(self._mean(prior, measure) for prior in priors))
+        if deployed.hash not in self._findings:
+            self._findings[deployed.hash] = self._examine(deployed, measure)
+        self._timeline.append((steps, self._findings[deployed.hash]))
+        return self._findings[deployed.hash].mean
+
+    def summary(self, steps: int) -> RunSummary:
+        if not self._timeline:
+            return RunSummary()
+        findings = [finding for _, finding in self._timeline]
+        # The first deployed policy, a prior, also stands for the steps that chose it.
+        changes = [0, *(start for start, _ in self._timeline[1:]), steps]
+        area = sum(each.mean * (end - start) for each, start, end in zip(findings, changes, changes[1:], strict=False))
+        gap = max(finding.violation for finding in findings)
+        return RunSummary(
+            prior_return=self._best_priors[0],
+            floor=lowered(self._best_priors[0], self._settings.gate.epsilon),
+            mean_return=area / steps,
+            final_return=findings[-1].mean,
+            stability_gap=gap,
+            floor_violated=gap > 0,
+            worst_drop=min(finding.gain for finding in findings),
+            final_gain=findings[-1].gain,
+            best_gain=max(finding.gain for finding in findings),
+        )
+
+    def _mean(self, policy: Policy, measure: Measure) -> float:
+        if policy.hash not in self._means:
+            self._means[policy.hash] = fmean(measure(policy, self._settings.audit.episodes))
+        return self._means[policy.hash]
+
+    def _examine(self, policy: Policy, measure: Measure) -> _Finding:
+        """The lowest of many noisy means is too low, so one below the floor is replaced by a fresh one."""
+        best_prior = self._best_priors[-1]
+        floor = lowered(best_prior, self._settings.gate.epsilon)
+        mean = self._mean(policy, measure)
+        if mean >= floor:
+            return _Finding(mean, mean - best_prior, 0.0)
+        fresh = student_interval(measure(policy, self._settings.audit.confirm_episodes), _CONFIRMATION_DELTA)
+        return _Finding(fresh.mean, fresh.mean - best_prior, floor - fresh.mean if fresh.upper < floor else 0.0)

@@ -1,0 +1,65 @@
+"""Playing episodes: their seeds, the checks on what comes back, and their rows."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.loop.protocols import EpisodeSource
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.episodes import Episode, Purpose, episode_seed
+from twbr_rllib.records.rows import EpisodeRow
+
+
+@dataclass
+class Player:
+    """Each purpose numbers its own episodes, so that more audits, say, change no other episode."""
+
+    run_seed: int
+    discount: float
+    max_episode_steps: int
+    rows: list[EpisodeRow] = field(default_factory=list)
+    steps: Counter[Purpose] = field(default_factory=Counter)
+    _episodes: Counter[Purpose] = field(default_factory=Counter)
+
+    def play(
+        self, source: EpisodeSource, policy: Policy, purpose: Purpose, count: int, max_steps: int
+    ) -> list[Episode]:
+        first = self._episodes[purpose]
+        seeds = [episode_seed(self.run_seed, purpose, number) for number in range(first, first + count)]
+        episodes = source.play(policy, purpose, seeds, max_steps)
+        _check(episodes, policy, seeds, max_steps)
+        self._episodes[purpose] += count
+        for episode in episodes:
+            self.steps[purpose] += len(episode)
+            self.rows.append(self._row(episode, purpose, max_steps))
+        return episodes
+
+    def _row(self, episode: Episode, purpose: Purpose, max_steps: int) -> EpisodeRow:
+        return EpisodeRow(
+            steps=self.steps.total() - self.steps[Purpose.AUDIT],
+            purpose=purpose,
+            policy_hash=episode.policy_hash,
+            seed=episode.seed,
+            episode_return=episode.total_reward(self.discount),
+            length=len(episode),
+            cost=episode.cost,
+            failed=episode.failed,
+            cut_short=len(episode) == max_steps < self.max_episode_steps and not episode.transitions.terminations[-1],
+        )
+
+
+def _check(episodes: list[Episode], policy: Policy, seeds: list[int], max_steps: int) -> None:
+    """A certificate is worthless if an episode was lost, swapped or played by another policy."""
+    asked = [(policy.hash, seed) for seed in seeds]
+    played = [(episode.policy_hash, episode.seed) for episode in episodes]
+    if played != asked:
+        raise RuntimeError(f"Asked for the episodes (policy, seed) {asked}, but got {played}.")
+    for episode in episodes:
+        if not 0 < len(episode) <= max_steps:
+            raise RuntimeError(f"Asked for an episode of 1 to {max_steps} steps, but got one of {len(episode)}.")
+        if not math.isfinite(episode.total_reward() + (episode.cost or 0.0)):
+            raise InputError(
+                f"The episode with seed {episode.seed} has a reward or a cost that is not a finite number, so nothing "
+                "can be certified. Mend the environment."
+            )

@@ -1,0 +1,152 @@
+"""One fine-tuning run: the controller decides, the source plays, and the learner learns."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from twbr_rllib.control.controller import Controller
+from twbr_rllib.control.messages import Outcome, Request
+from twbr_rllib.errors import InputError
+from twbr_rllib.loop.audit import Auditor
+from twbr_rllib.loop.player import Player
+from twbr_rllib.loop.protocols import EpisodeSource, Learner
+from twbr_rllib.loop.report import Iteration, complete_summary, progress_row
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.episodes import Episode, Purpose
+from twbr_rllib.records.rows import ProgressRow, RunSummary
+from twbr_rllib.records.tables import History
+from twbr_rllib.settings.run import RunSettings
+
+STATE_VERSION = 1
+
+
+@dataclass
+class _State:
+    controller: Controller
+    player: Player
+    auditor: Auditor
+    policies: dict[str, Policy]  # by hash: the priors, the deployed policy, and a candidate during its gate
+    progress: list[ProgressRow] = field(default_factory=list)
+
+
+class Run:
+    def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner, source: EpisodeSource) -> None:
+        self._settings, self._learner, self._source = settings, learner, source
+        self._priors = dict(learner.priors())
+        self._iteration = Iteration()
+        self._state = _State(
+            Controller(settings, max_episode_steps, {name: prior.hash for name, prior in self._priors.items()}),
+            Player(settings.seed, settings.gate.discount, max_episode_steps),
+            Auditor(settings),
+            {prior.hash: prior for prior in self._priors.values()},
+        )
+
+    def step(self) -> None:
+        """One iteration. The first only evaluates the priors and deploys one, so that its row shows the start."""
+        if self.done:
+            return
+        controller, self._iteration = self._controller, Iteration()
+        controller.begin_iteration()
+        self._play(controller.collect_request)
+        self._play(controller.prior_request)
+        if self._state.progress:
+            self._learn()
+            self._gate()
+        self._restart_if_told()
+        self._state.progress.append(progress_row(controller, self._iteration, self._audit()))
+
+    @property
+    def done(self) -> bool:
+        return self._controller.done
+
+    @property
+    def steps(self) -> int:
+        """The budget spent so far."""
+        return self._controller.steps
+
+    @property
+    def deployed(self) -> Policy:
+        """Before the first iteration has chosen, the first prior."""
+        return self._state.policies[self._controller.deployed.policy_hash]
+
+    @property
+    def notices(self) -> list[str]:
+        """Sentences that the user should read, oldest first."""
+        return list(self._controller.notices.values())
+
+    @property
+    def history(self) -> History:
+        state = self._state
+        return History(list(state.progress), list(state.controller.certifier.decisions), list(state.player.rows))
+
+    def summary(self) -> RunSummary:
+        state = self._state
+        return complete_summary(state.auditor.summary(self.steps), state.controller, state.player, state.progress)
+
+    def get_state(self) -> dict[str, Any]:
+        """A picklable copy of everything but the learner and the source, between two iterations."""
+        return {"version": STATE_VERSION, "state": copy.deepcopy(self._state)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if state["version"] != STATE_VERSION:
+            raise InputError(
+                f"The checkpoint has version {state['version']}; this release reads {STATE_VERSION}. Resume it with "
+                "the release that wrote it."
+            )
+        self._state = copy.deepcopy(state["state"])
+
+    @property
+    def _controller(self) -> Controller:
+        return self._state.controller
+
+    def _play(self, next_request: Callable[[], Request | None]) -> None:
+        """Every episode that the budget pays for feeds both the learner and the controller."""
+        while request := next_request():
+            policy = self._state.policies[request.policy_hash]
+            episodes = self._episodes(policy, request.purpose, request.episodes, request.max_steps)
+            for episode in episodes:
+                self._learner.observe(episode.transitions)
+            self._controller.record(request, [self._outcome(episode) for episode in episodes])
+
+    def _learn(self) -> None:
+        while lesson := self._controller.take_lesson():
+            with self._iteration.timing("mismatch"):
+                self._controller.schedule.see_overlap(self._learner.reweigh(lesson.prescription))
+            if lesson.updates:
+                with self._iteration.timing("learning"):
+                    losses = self._learner.learn(lesson.updates, lesson.prescription)
+                self._iteration.lessons.append((losses, lesson.updates))
+
+    def _gate(self) -> None:
+        if not self._controller.wants_candidate:
+            return
+        candidate = self._learner.candidate()
+        asks_critics = self._settings.gate.enabled and self._settings.screen.kind == "critics"
+        self._state.policies.setdefault(candidate.hash, candidate)
+        self._controller.submit(candidate.hash, self._learner.predicted_gains(self.deployed) if asks_critics else ())
+        self._play(self._controller.gate_request)
+        self._state.policies = {policy.hash: policy for policy in (*self._priors.values(), self.deployed)}
+
+    def _restart_if_told(self) -> None:
+        if policy_hash := self._controller.take_restart():
+            self._learner.restart_from(self._state.policies[policy_hash])
+
+    def _audit(self) -> float | None:
+        def measure(policy: Policy, count: int) -> list[float]:
+            episodes = self._episodes(policy, Purpose.AUDIT, count, self._controller.plan.episode_steps)
+            return [episode.total_reward(self._settings.gate.discount) for episode in episodes]
+
+        era = self._controller.drift_alarms
+        return self._state.auditor.audit(self.deployed, self._priors.values(), measure, self.steps, era)
+
+    def _episodes(self, policy: Policy, purpose: Purpose, count: int, max_steps: int) -> list[Episode]:
+        with self._iteration.timing("episodes"):
+            return self._state.player.play(self._source, policy, purpose, count, max_steps)
+
+    def _outcome(self, episode: Episode) -> Outcome:
+        discount, screen_steps = self._settings.gate.discount, self._controller.plan.screen_steps
+        start = replace(episode, transitions=episode.transitions[:screen_steps])
+        return Outcome(
+            episode.total_reward(discount), len(episode), episode.cost, episode.failed, start.total_reward(discount)
+        )
