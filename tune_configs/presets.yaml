@@ -1,4 +1,4 @@
 # The shipped methods. A method is a set of settings, and any setting in a sweep file overrides it.
 twbr: {}
-online_only: {replay: {weighting: none}, gate: {enabled: false}, regimes: {enabled: false}}
-naive: {replay: {weighting: uniform}, gate: {enabled: false}, regimes: {enabled: false}}
+online_only: {replay: {weight: none}, gate: {enabled: false}, regimes: {enabled: false}}
+naive: {replay: {weight: uniform}, gate: {enabled: false}, regimes: {enabled: false}}

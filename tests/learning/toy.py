@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from twbr_rllib.learning.deep import DeepLearner
-from twbr_rllib.learning.pretraining import train_estimator
+from twbr_rllib.learning.estimation import train_estimator
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.records.learning import Prescription
@@ -54,7 +54,7 @@ def toy_networks(seed=0, hidden=(32,), critics=2):
 def toy_learner(priors=None, **overrides):
     settings, offline, networks = toy_settings(**overrides), toy_rows(2000, seed=0), toy_networks()
     networks.scaling.fit(offline)
-    scores = settings.replay.weighting == "hard"
+    scores = settings.replay.weight.type == "hard"
     estimator = train_estimator(SYSTEM, settings.mismatch, 0, offline, silent) if scores else None
     return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, estimator)
 

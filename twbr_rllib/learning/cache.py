@@ -8,7 +8,8 @@ from torch import Tensor
 
 from twbr_rllib import __version__
 from twbr_rllib.data.loading import Dataset
-from twbr_rllib.learning.pretraining import PriorPlan, train_estimator, train_priors
+from twbr_rllib.learning.estimation import train_estimator
+from twbr_rllib.learning.pretraining import PriorPlan, train_priors
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.policies.files import load_policy, save_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy

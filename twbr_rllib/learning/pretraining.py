@@ -12,15 +12,13 @@ from twbr_rllib.learning.cloning import clone
 from twbr_rllib.learning.replay import Replay, draw_pool
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.update import Updater
-from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
 from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.adam import annealed
 from twbr_rllib.nets.rows import Rows, Scaling
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
-from twbr_rllib.settings.learning import LearnerSettings, MismatchSettings, NetworkSettings, PretrainSettings
+from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
 from twbr_rllib.settings.run import RunSettings
 
 _MAX_ROWS = 1_000_000  # a larger dataset is sampled down to this many
@@ -49,7 +47,7 @@ def train_priors(plan: PriorPlan, offline: Transitions, show: ShowProgress) -> t
     pretrain, generator = plan.pretrain, torch.Generator().manual_seed(plan.pretrain.seed)
     networks = ActorCritic(plan.system, plan.networks)
     networks.initialise(generator)
-    rows = _fit_scaling(networks.scaling, offline, pretrain.seed)
+    rows = fit_scaling(networks.scaling, offline, pretrain.seed)
     updates = pretrain.cloning_updates
     show("Cloning the data", 0, updates)
     clone(
@@ -66,20 +64,7 @@ def train_priors(plan: PriorPlan, offline: Transitions, show: ShowProgress) -> t
     return cloned, networks
 
 
-def train_estimator(
-    system: System, settings: MismatchSettings, seed: int, offline: Transitions, show: ShowProgress
-) -> DomainEnsemble:
-    estimator, generator = DomainEnsemble(system, settings), torch.Generator().manual_seed(seed)
-    rows = _fit_scaling(Scaling(system), offline, seed)
-    estimator.initialise(rows, generator)
-    step_sizes = annealed(settings.pretrain_step_size, settings.pretrain_updates)
-    for done in range(0, len(step_sizes), _UPDATES_A_ROUND):
-        estimator.fit(rows, None, step_sizes[done : done + _UPDATES_A_ROUND], generator)
-        show("Modelling the old dynamics", min(done + _UPDATES_A_ROUND, len(step_sizes)), len(step_sizes))
-    return estimator
-
-
-def _fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> Rows:
+def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> Rows:
     sample = draw_pool(offline, _MAX_ROWS, np.random.default_rng(seed))
     scaling.fit(sample)
     return scaling.pack(sample)

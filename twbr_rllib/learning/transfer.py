@@ -43,7 +43,7 @@ class Transfer:
         if new_rows >= (settings.refresh_every if self._refreshed_at else 1):
             self._refresh(new_rows)
         if self._mismatch is None:
-            admits_all = settings.weighting == "uniform" and self._refreshed_at > 0
+            admits_all = settings.weight.type == "uniform" and self._refreshed_at > 0
             replay.set_weights(torch.full_like(replay.weights, admits_all))
             return Overlap(admit_rate=float(admits_all))
         replay.set_weights(hard_weights(self._mismatch, threshold=threshold))

@@ -33,7 +33,7 @@ def prepare(settings: RunSettings, cache_dir: Path, show: ShowProgress = silent)
     dataset = load_offline(settings, cache_dir, show)
     estimator = None
     # First, so that another method's trial can train the priors meanwhile.
-    if settings.replay.weighting == "hard":
+    if settings.replay.weight.type == "hard":
         estimator = cached_estimator(settings, system, dataset, cache_dir, show)
     trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
     return Prepared(system, dataset, trained, estimator)

@@ -15,7 +15,7 @@ from twbr_rllib.nets.backprop import Backprop
 from twbr_rllib.nets.mlp import StackedMLP
 from twbr_rllib.nets.rows import Rows, spread_of
 from twbr_rllib.records.system import System
-from twbr_rllib.settings.learning import MismatchSettings
+from twbr_rllib.settings.transfer import MismatchSettings
 
 _ROWS_A_PASS = 512
 _OFFLINE, _ONLINE = 0.0, 1.0

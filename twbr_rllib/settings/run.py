@@ -3,14 +3,9 @@
 from pydantic import NonNegativeInt, PositiveInt
 
 from twbr_rllib.settings.control import ControlSettings
-from twbr_rllib.settings.learning import (
-    LearnerSettings,
-    MismatchSettings,
-    NetworkSettings,
-    PretrainSettings,
-    ReplaySettings,
-)
+from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
 from twbr_rllib.settings.task import TaskSettings
+from twbr_rllib.settings.transfer import MismatchSettings, ReplaySettings
 
 
 class RunSettings(ControlSettings, TaskSettings):
