@@ -87,8 +87,8 @@ def run_settings(**changes):
     return RunSettings(**{"env": "fake", "budget": 600, "learner": {"critic_warmup": 0}} | changes)
 
 
-def start(learner=None, target=None, **changes):
-    return Run(run_settings(**changes), LENGTH, learner or FakeLearner(), target or FakeTarget())
+def start(fake_learner=None, target=None, **changes):
+    return Run(run_settings(**changes), LENGTH, fake_learner or FakeLearner(), target or FakeTarget())
 
 
 def finish(run):

@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp
 
 _HAZARD_RATIOS = np.array([4.0, 20.0, 400.0])
 _TYPICAL_CHANGE_POINT = 20  # half of the average's weight lies on earlier points
@@ -32,4 +31,4 @@ def _log_evidence_of_a_fall(order: NDArray[np.intp]) -> float:
     log_likelihoods = (count - points) * np.log(ratios) - np.log1p((ratios[..., None] - 1) * changed).sum(axis=-1)
     shifted = points + _TYPICAL_CHANGE_POINT
     weights = _TYPICAL_CHANGE_POINT / ((shifted - 1) * shifted) / len(_HAZARD_RATIOS)
-    return float(logsumexp(log_likelihoods + np.log(weights)))
+    return float(np.logaddexp.reduce(log_likelihoods + np.log(weights), axis=None))

@@ -39,9 +39,10 @@ class Bound:
             return self.formula(sample, delta)
         if value_range is None:
             raise ValueError(f"the {self.name} bound needs the range of its values")
+        if len(sample) == 0:
+            return float(value_range[0])
         low, high = float(sample.min(initial=value_range[0])), float(sample.max(initial=value_range[1]))
-        share = self.formula((sample - low) / (high - low), delta) if len(sample) else 0.0
-        return low + (high - low) * max(share, 0.0)
+        return low + (high - low) * max(self.formula((sample - low) / (high - low), delta), 0.0)
 
     def upper(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> float:
         return -self.lower(-np.asarray(values, dtype=np.float64), delta, mirrored(value_range))

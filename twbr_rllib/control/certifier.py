@@ -47,11 +47,11 @@ class Certifier:
         doubted = not last and screen.kind == "critics" and critics_object(screen, predicted_gains)
         if doubted or terms.max_episodes < self._settings.gate.episodes:
             self.skip(steps)
-        elif self._gate(terms).obstacle():
+        elif (gate := self._gate(terms)).obstacle():
             self.warn_if_hopeless(choice)
             self.skip(steps)
         else:
-            self._trial = _Trial(policy_hash, self._gate(terms), last, screening=screen.kind == "rollouts" and not last)
+            self._trial = _Trial(policy_hash, gate, last, screening=screen.kind == "rollouts" and not last)
 
     def skip(self, steps: int) -> None:
         self._end_turn(steps, last=self.calendar.is_last(steps))

@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from twbr_rllib.bounds.looks import look_after, look_sizes
+from twbr_rllib.bounds.interval import Bound
+from twbr_rllib.bounds.looks import harmonic_share, look_after, look_sizes
 from twbr_rllib.control.calendar import Calendar
 from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.plan import Plan, make_plan
+from twbr_rllib.control.priors import UPPER_SHARE
+from twbr_rllib.control.survey import priors_delta
 from twbr_rllib.settings.gate import lowered
 from twbr_rllib.settings.run import RunSettings
 
@@ -35,9 +38,14 @@ class Forecast:
         """The distance from the mean down to the lower bound, in a gate that may play this many episodes."""
         gate, bound = self.settings.gate, self.plan.bound
         delta = self.gate_delta if bound.anytime else self.gate_delta / len(look_sizes(gate.episodes, episodes))
-        typical = np.random.default_rng(0).permutation(ndtri((np.arange(episodes) + 0.5) / episodes))
-        sample = 0.5 + _ASSUMED_SPREAD * typical / typical.std(ddof=1)
-        return (0.5 - bound.lower(sample, delta, (0, 1))) / _ASSUMED_SPREAD
+        return _half_width(bound, episodes, delta)
+
+    @property
+    def bar_excess(self) -> float:
+        """How far the best prior's upper bound lies above its mean, after its first episodes."""
+        delta = priors_delta(self.settings, opening=1) * UPPER_SHARE
+        delta *= 1 if self.plan.bound.anytime else harmonic_share(1)
+        return _half_width(self.plan.bound, self.settings.prior_choice.episodes, delta)
 
     def episodes_needed(self, gain: float) -> int | None:
         """None past the most that any gate would sensibly play."""
@@ -60,11 +68,12 @@ class Forecast:
             return f"{opening} {self.obstacle}"
         most = plan.last_gate_episodes
         needs = ", ".join(f"{self.episodes_needed(gain) or 'too many'} for {self._gain(gain)}" for gain in _GAINS)
+        bar = f" The bar starts {self._gain(self.bar_excess)} above the floor." if gate.baseline is None else ""
         return (
             f"{opening} There is room for {self.gates} gate(s) of {gate.episodes} to {most} episodes, with the "
             f"{plan.bound.name} bound ({'guaranteed' if plan.bound.guaranteed else 'approximate'}) and a delta of "
             f"{self.gate_delta:.2g} for the first. {self._unit()}, {most} episodes certify a gain of "
-            f"{self._gain(self.certifiable_gain(most))}. Episodes needed: {needs}."
+            f"{self._gain(self.certifiable_gain(most))}. Episodes needed: {needs}.{bar}"
         )
 
     def _unit(self) -> str:
@@ -76,6 +85,13 @@ class Forecast:
         ends = self.settings.gate.return_range
         unit = _ASSUMED_SPREAD * (ends[1] - ends[0]) if ends and self.plan.bound.guaranteed else 1.0
         return f"{float(f'{deviations * unit:.3g}'):g}"
+
+
+def _half_width(bound: Bound, episodes: int, delta: float) -> float:
+    """In standard deviations, for a typical normal sample in the middle of the range."""
+    typical = np.random.default_rng(0).permutation(ndtri((np.arange(episodes) + 0.5) / episodes))
+    sample = 0.5 + _ASSUMED_SPREAD * typical / typical.std(ddof=1)
+    return (0.5 - bound.lower(sample, delta, (0, 1))) / _ASSUMED_SPREAD
 
 
 def forecast(settings: RunSettings, max_episode_steps: int) -> Forecast:

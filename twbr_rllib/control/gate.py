@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Requirement(RunningLower):
     def __init__(self, bound: Bound, value_range: Range | None, terms: Terms, first_look: int) -> None:
         super().__init__(bound, terms.delta, value_range, first_look, terms.max_episodes)
         self.terms = terms
+        self.best_case = _best_case(bound, terms.delta, value_range, first_look, terms.max_episodes)
 
     @property
     def upper(self) -> float:
@@ -61,7 +63,9 @@ class Gate:
         self.verdict: Verdict | None = None
         self._settings, self._bound, self.terms = settings, bound, terms
         self._returns = Requirement(bound, settings.return_range, terms, settings.episodes)
-        self._survivals = Requirement(BINOMIAL, (0, 1), limit(1 - (settings.max_failure_rate or 1)), settings.episodes)
+        # Every certificate bounds the failure rate, and an anytime bound may pass after its first wave.
+        first_look = min(settings.wave, settings.episodes) if bound.anytime else settings.episodes
+        self._survivals = Requirement(BINOMIAL, (0, 1), limit(1 - (settings.max_failure_rate or 1)), first_look)
         self._savings = None  # negated costs, so that more is better here too
         if settings.max_cost is not None:
             self._savings = Requirement(
@@ -113,26 +117,25 @@ class Gate:
         )
 
     def obstacle(self) -> str | None:
-        """Why even a perfect candidate could not pass, and what to change. It uses this gate up."""
-        settings, terms = self._settings, self.terms
+        """Why even a perfect candidate could not pass, and what to change."""
+        terms = self.terms
         if terms.bar == math.inf:
             return "the priors' episodes do not bound their return. Raise prior_choice.episodes"
-        returns = _best_case(settings.return_range, terms.bar, terms.max_episodes)
-        savings = _best_case(mirrored(settings.cost_range), -(settings.max_cost or 0.0), terms.max_episodes)
-        self.add([Outcome(value, 0, cost=-saving) for value, saving in zip(returns, savings, strict=True)])
         more = "Allow more episodes (gate.max_episodes, gate.share, budget), or raise"
         perfect = f"even {terms.max_episodes} perfect episodes would certify only"
-        if not self._returns.met:
-            shortfall = f"a return of {self._returns.lower:.4g}, and the bar is {terms.bar:.4g}"
-            return f"{perfect} {shortfall}. {more} gate.epsilon or prior_choice.share"
-        if not self._survivals.met:
-            return f"{perfect} a failure rate of {1 - self._survivals.lower:.3g}. {more} gate.max_failure_rate"
-        if self._savings is not None and not self._savings.met:
-            return f"{perfect} a cost of {-self._savings.lower:.4g}. {more} gate.max_cost"
+        if (best := self._returns.best_case) < terms.bar:
+            return f"{perfect} a return of {best:.4g}, and the bar is {terms.bar:.4g}. {more} gate.epsilon"
+        if (best := self._survivals.best_case) < self._survivals.terms.bar:
+            return f"{perfect} a failure rate of {1 - best:.3g}. {more} gate.max_failure_rate"
+        if self._savings is not None and (best := self._savings.best_case) < self._savings.terms.bar:
+            return f"{perfect} a cost of {-best:.4g}. {more} gate.max_cost"
         return None
 
 
-def _best_case(value_range: Range | None, bar: float, episodes: int) -> list[float]:
-    """The best values that can be seen. They differ a little, as real ones do, since the bootstrap depends on that."""
-    low, high = value_range or (bar, bar + 1 + abs(bar))
-    return np.linspace(high, high - 1e-9 * (high - low), episodes).tolist()
+@lru_cache(maxsize=256)
+def _best_case(bound: Bound, delta: float, value_range: Range | None, first_look: int, last_look: int) -> float:
+    """The highest lower bound that any values could earn. They differ a little, since the bootstrap depends on that."""
+    low, high = value_range or (0.0, 1.0)
+    best = RunningLower(bound, delta, value_range, first_look, last_look)
+    best.extend(np.linspace(high, high - 1e-9 * (high - low), last_look).tolist())
+    return math.inf if value_range is None and math.isfinite(best.lower) else best.lower

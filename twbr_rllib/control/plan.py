@@ -8,9 +8,12 @@ from twbr_rllib.bounds.catalog import find_bound
 from twbr_rllib.bounds.interval import Bound
 from twbr_rllib.bounds.looks import GROWTH
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.gate import GateSettings
 from twbr_rllib.settings.run import RunSettings
 
 _GUARANTEED_GATE_EPISODES = 50  # with fewer, a guaranteed bound certifies only gains above a tenth of the range
+_TYPICAL_LOOK_DELTA = 0.001
+_PARTS = 21  # of the gates' steps, even with few gates: what the last one keeps back is lost to learning
 _DEFAULT_ITERATIONS = 100
 
 
@@ -37,8 +40,7 @@ def make_plan(settings: RunSettings, episode_steps: int, priors: Collection[str]
     _check_priors(settings, priors, opening_steps)
     _check_gate(settings, bound)
     allowance = int(gate.share * settings.budget)
-    useful = _GUARANTEED_GATE_EPISODES if bound.guaranteed else 0
-    expected = max(gate.episodes, useful, allowance // episode_steps // gate.count)
+    expected = max(_fewest_useful_episodes(gate, bound), allowance // episode_steps // max(gate.count + 1, _PARTS))
     most = gate.max_episodes or math.ceil(GROWTH * expected)
     last = min(most, min(allowance, settings.budget - opening_steps) // episode_steps)
     return Plan(
@@ -53,6 +55,12 @@ def make_plan(settings: RunSettings, episode_steps: int, priors: Collection[str]
         last_gate_episodes=last if gate.enabled and last >= gate.episodes else 0,
         gates_delta=gate.delta * (1 - settings.prior_choice.delta_share) if gate.baseline is None else gate.delta,
     )
+
+
+def _fewest_useful_episodes(gate: GateSettings, bound: Bound) -> int:
+    """A few gates that can pass are worth more than many that cannot."""
+    for_failures = math.log(_TYPICAL_LOOK_DELTA) / math.log1p(-gate.max_failure_rate) if gate.max_failure_rate else 0
+    return max(gate.episodes, math.ceil(for_failures), _GUARANTEED_GATE_EPISODES if bound.guaranteed else 0)
 
 
 def _check_priors(settings: RunSettings, priors: Collection[str], opening_steps: int) -> None:

@@ -12,7 +12,7 @@ from twbr_rllib.control.messages import Outcome
 from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.gate import lowered
 
-_UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper bounds, through the bar
+UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper bounds, through the bar
 
 
 class PriorRecord:
@@ -44,8 +44,8 @@ class PriorChoice:
     """
 
     def __init__(self, settings: ControlSettings, bound: Bound, names: Collection[str], delta: float) -> None:
-        lower_delta = delta * (1 - _UPPER_SHARE) / max(1, len(names) - 1)
-        self.records = {name: PriorRecord(settings, bound, lower_delta, delta * _UPPER_SHARE) for name in names}
+        lower_delta = delta * (1 - UPPER_SHARE) / max(1, len(names) - 1)
+        self.records = {name: PriorRecord(settings, bound, lower_delta, delta * UPPER_SHARE) for name in names}
         self._settings = settings
 
     @property

@@ -12,6 +12,12 @@ from twbr_rllib.settings.run import RunSettings
 _OPENING_SHARE = 0.5  # of the priors' steps; the rest is released as the run goes on, so that learning starts early
 
 
+def priors_delta(settings: RunSettings, opening: int) -> float:
+    """A watched run keeps delta back for the openings that its alarms may bring."""
+    delta = settings.gate.delta * settings.prior_choice.delta_share
+    return delta * harmonic_share(opening) if settings.watch.enabled else delta
+
+
 class Survey:
     def __init__(self, settings: RunSettings, plan: Plan, prior_hashes: Mapping[str, str]) -> None:
         self.delta_spent = 0.0
@@ -57,9 +63,7 @@ class Survey:
     def _open(self, steps: int) -> None:
         settings = self._settings
         self._openings += 1
-        delta = settings.gate.delta * settings.prior_choice.delta_share
-        if settings.watch.enabled:
-            delta *= harmonic_share(self._openings)
+        delta = priors_delta(settings, self._openings)
         if settings.gate.baseline is None:
             self.delta_spent += delta
         self.choice = PriorChoice(settings, self._plan.bound, self._hashes, delta)

@@ -1,0 +1,46 @@
+import pytest
+
+from tests.loop.fakes import FakePolicy, run_settings, start
+from twbr_rllib.loop.audit import Auditor
+
+PRIORS = [FakePolicy("worse", 50), FakePolicy("better", 100)]
+
+
+def audited(timeline, measure=lambda policy, count: [policy.mean] * count):
+    auditor = Auditor(run_settings())
+    for steps, policy in timeline:
+        auditor.audit(policy, PRIORS, measure, steps, era=0)
+    return auditor.summary(1000)
+
+
+def test_the_metrics_of_a_worked_run():
+    policies = [PRIORS[1], FakePolicy("dip", 70), FakePolicy("peak", 200), FakePolicy("last", 150)]
+    summary = audited(zip((100, 400, 500, 800), policies, strict=True))
+    assert (summary.prior_return, summary.floor, summary.final_return) == (100, 90, 150)
+    assert summary.mean_return == pytest.approx(0.4 * 100 + 0.1 * 70 + 0.3 * 200 + 0.2 * 150)
+    assert (summary.stability_gap, summary.floor_violated, summary.worst_drop) == (20, True, -30)
+    assert (summary.final_gain, summary.best_gain) == (50, 100)
+
+
+@pytest.mark.parametrize("fresh", [[95, 96], [60, 110]])
+def test_a_violation_counts_only_if_fresh_episodes_confirm_it(fresh):
+    results = iter([[50], [100], [10], fresh])
+    summary = audited([(100, FakePolicy("unlucky", 95))], lambda policy, count: next(results))
+    assert (summary.floor_violated, summary.stability_gap, summary.final_return) == (False, 0, sum(fresh) / 2)
+
+
+def test_a_policy_is_measured_once():
+    measured = []
+    audited([(100, PRIORS[1]), (200, PRIORS[1])], lambda policy, count: measured.append(policy.hash) or [policy.mean])
+    assert measured == ["worse", "better"]
+
+
+def test_audited_columns_are_null_before_the_start_and_without_audits():
+    run = start(audit={"episodes": 0})
+    assert run.summary().final_return is None
+    run.step()
+    assert (run.summary().final_return, run.summary().steps_audit, run.history.progress[0].deployed_return) == (
+        None,
+        0,
+        None,
+    )
