@@ -1,3 +1,6 @@
+import copy
+from functools import partial
+
 import pytest
 import torch
 
@@ -14,25 +17,26 @@ def random_network(sizes, activation, members=3):
     return network
 
 
+@pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("activation", ["relu", "norm_relu", "silu"])
-@pytest.mark.parametrize("sizes", [(5, 16, 9, 1), (5, 15, 4), (5, 1, 8, 8, 2)])
+@pytest.mark.parametrize("sizes", [(5, 64, 9, 1), (5, 15, 4), (5, 1, 8, 8, 2), (5, 1)])
 @pytest.mark.parametrize("shared", [True, False])
 def test_hand_derived_passes_agree_with_autograd(activation, sizes, shared):
     torch.manual_seed(0)
-    network = random_network(sizes, activation).double()
-    backprop = Backprop(network, ROWS, shared_inputs=shared)
+    network = random_network(sizes, activation)
+    exact, backprop = copy.deepcopy(network).double(), Backprop(network, ROWS, shared_inputs=shared)
+    assert_close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-4, check_dtype=False)
     for _ in range(2):  # the second round finds the first one's values in the buffers
         inputs = torch.randn((ROWS, 5) if shared else (3, ROWS, 5), dtype=torch.float64, requires_grad=True)
-        expected = network(inputs)
-        gradient = torch.randn_like(expected)
-        by_parameters, by_inputs = torch.autograd.grad(expected, [network.flat, inputs], gradient)
+        expected = exact(inputs)
+        gradient = torch.randn_like(expected) * (torch.rand(3, ROWS, 1) < 0.7)
+        by_parameters, by_inputs = torch.autograd.grad(expected, [exact.flat, inputs], gradient)
 
-        torch.testing.assert_close(backprop.forward(inputs.detach()), expected)
-        backprop.to_parameters(gradient)
-        torch.testing.assert_close(network.flat.grad, by_parameters)
+        assert_close(backprop.forward(inputs.detach()), expected)
+        backprop.to_parameters(gradient.float())
+        assert_close(network.flat.grad, by_parameters)
         if shared:
-            backprop.forward(inputs.detach())
-            torch.testing.assert_close(backprop.to_inputs(gradient, first=2), by_inputs[:, 2:])
+            assert_close(backprop.to_inputs(gradient.float(), first=2), by_inputs[:, 2:])
 
 
 def test_each_member_is_an_ordinary_perceptron():

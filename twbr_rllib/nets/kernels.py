@@ -1,0 +1,61 @@
+"""Chooses each kernel from the hardware: `kernels.c` on a CPU with a C compiler, and torch's operations elsewhere."""
+
+import ctypes
+import os
+import shlex
+import subprocess
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from twbr_rllib.nets import torch_kernels
+from twbr_rllib.nets.mlp import NORM_EPSILON
+from twbr_rllib.records.files import build_once
+from twbr_rllib.settings.cache import content_key, default_cache_dir
+
+Step = Callable[[], object]
+
+_SOURCE = Path(__file__).with_name("kernels.c")
+_FLAGS = (
+    *("-O3", "-march=native", "-ffp-contract=fast", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"),
+    f"-DNORM_EPSILON={NORM_EPSILON}f",
+)
+
+
+def bind(name: str, *tensors: Tensor) -> Step:
+    """The kernel of that name, ready to run on these tensors [E, rows, columns] again and again."""
+    library = compiled_kernels() if tensors[0].is_cpu and tensors[0].dtype == torch.float32 else None
+    if library is None:
+        return partial(getattr(torch_kernels, name), *tensors)
+    return partial(getattr(library, name), *map(_Stack, tensors))
+
+
+class _Stack:
+    """A tensor as C's `Stack`. It keeps the tensor alive for as long as C may use its address."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self._as_parameter_ = (ctypes.c_int64 * 7)(tensor.data_ptr(), *tensor.shape, *tensor.stride())
+
+
+@cache
+def compiled_kernels() -> ctypes.CDLL | None:
+    """Built once for each kind of CPU that shares the cache. None where that fails, as it does with no compiler."""
+    compiler = [*shlex.split(os.environ.get("CC", "cc")), *_FLAGS]
+
+    def build(folder: Path) -> None:
+        _run([*compiler, "-shared", "-fPIC", str(_SOURCE), "-o", str(folder / "kernels.so")])
+
+    try:
+        target = _run([*compiler, "-dM", "-E", "-x", "c", os.devnull])  # names the compiler and the CPU's features
+        key = content_key(_SOURCE.read_text(), compiler, target)
+        return ctypes.CDLL(str(build_once(default_cache_dir() / "kernels" / key, build) / "kernels.so"))
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
+def _run(command: list[str]) -> str:
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
