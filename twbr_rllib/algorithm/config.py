@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+from ray.util import log_once
 
 from twbr_rllib.algorithm.env_runner import TWBREnvRunner
 from twbr_rllib.algorithm.learner import TWBRLearner
@@ -89,6 +90,9 @@ class TWBRConfig(AlgorithmConfig):
     def validate(self) -> None:
         if not self.in_evaluation:
             refuse_unsupported(self, default=type(self)())
+        # Uses up two idle warnings: one offers the old API stack, and RLlib's own code sets off the other.
+        log_once(f"{self.algo_class.__name__}_on_new_api_stack")
+        log_once("RLModule(config=[RLModuleConfig object])")
         super().validate()
         self.settings()
 

@@ -30,6 +30,9 @@ class TWBRLearner(TorchLearner):
     def configure_optimizers(self) -> None:
         """The deep learner has its own."""
 
+    def compute_loss_for_module(self, **kwargs: Any) -> Any:
+        raise NotImplementedError("TWBR learns from its own buffers, in train(). It takes no batch through update().")
+
     def get_state(
         self,
         components: str | Collection[str] | None = None,

@@ -19,8 +19,13 @@ def run_results(run: Run, window: int) -> dict[str, Any]:
     sampled = {keys.NUM_ENV_STEPS_SAMPLED_LIFETIME: run.steps}
     statistics = episode_statistics([row.episode_return for row in recent], [row.length for row in recent])
     latest = asdict(run.history.progress[-1]) if run.history.progress else {}
-    ours = {name: float("nan") if value is None else value for name, value in latest.items()}
+    ours = {name: _plain(value) for name, value in latest.items()}
     return {"done": run.done, **sampled, keys.ENV_RUNNER_RESULTS: statistics | sampled, "twbr": ours}
+
+
+def _plain(value: Any) -> Any:
+    """Tune's loggers and schedulers take numbers and text."""
+    return float("nan") if value is None else str(value) if isinstance(value, str) else value
 
 
 def episode_statistics(returns: Sequence[float], lengths: Sequence[int]) -> dict[str, float]:

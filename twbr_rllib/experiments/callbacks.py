@@ -1,13 +1,15 @@
 """What the driver does as trials start, report and end."""
 
+import textwrap
 import time
+from pathlib import Path
 from typing import Any
 
 from ray import tune
 
 from twbr_rllib.experiments.board import Board
 from twbr_rllib.experiments.folder import ResultsFolder
-from twbr_rllib.experiments.recorder import Recorder, describe_error
+from twbr_rllib.experiments.recorder import Recorder
 from twbr_rllib.experiments.tracking import MlflowFeed
 from twbr_rllib.records.rows import RunIdentity, Status
 from twbr_rllib.records.tables import set_status
@@ -29,6 +31,7 @@ class SweepCallback(tune.Callback):
     def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         identity = _identity(trial)
         self._folder.traceback(identity.run_id).unlink(missing_ok=True)
+        Recorder(self._folder, identity).start()
         self._tracked_at[identity.run_id] = -float("inf")
         self._board.start(identity)
 
@@ -43,27 +46,35 @@ class SweepCallback(tune.Callback):
         self._end(_identity(trial).run_id)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        identity, error = _identity(trial), trial.get_error()
-        if not self._folder.runs(identity.run_id):
-            Recorder(self._folder, identity).start()
-        set_status(self._folder.path, identity.run_id, Status.FAILED, describe_error(error))
-        self._folder.traceback(identity.run_id).parent.mkdir(exist_ok=True)
-        self._folder.traceback(identity.run_id).write_text(str(error), encoding="utf-8")
-        self._end(identity.run_id)
+        run_id, report = _identity(trial).run_id, Path(trial.error_file).read_text()
+        if run_id not in self._tracked_at:
+            self.on_trial_start(iteration, trials, trial)
+        if self._is_running(run_id):
+            set_status(self._folder.path, run_id, Status.FAILED, _cause_of_death(report))
+        self._folder.traceback(run_id).parent.mkdir(exist_ok=True)
+        self._folder.traceback(run_id).write_text(report, encoding="utf-8")
+        self._end(run_id)
 
     def mark_interrupted(self) -> None:
         """Call it once no trial can write any more."""
         for run_id in list(self._tracked_at):
-            if row := self._folder.runs(run_id).get(run_id):
-                if row["status"] == Status.RUNNING:
-                    set_status(self._folder.path, run_id, Status.STOPPED)
-                self._end(run_id)
+            if self._is_running(run_id):
+                set_status(self._folder.path, run_id, Status.STOPPED)
+            self._end(run_id)
+
+    def _is_running(self, run_id: str) -> bool:
+        return self._folder.runs(run_id)[run_id]["status"] == Status.RUNNING
 
     def _end(self, run_id: str) -> None:
-        self._tracked_at.pop(run_id, None)
+        del self._tracked_at[run_id]
         self._board.end(self._folder.runs(run_id)[run_id])
         self._mlflow.send(run_id)
 
 
 def _identity(trial: Any) -> RunIdentity:
     return trial.config["assignment"].run.identity
+
+
+def _cause_of_death(report: str) -> str:
+    last_line = textwrap.shorten(report.strip().splitlines()[-1], 200)
+    return f"The trial ended without recording why. Ray reports: {last_line}"

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from unittest.mock import patch
@@ -16,7 +17,12 @@ WORKER_VARIABLES = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # so that a relative path in `env_config` means what it did when it was checked
 }
-_LOCAL_VARIABLES = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # the second: loopback
+_LOCAL_VARIABLES = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on every platform
+    "RAY_enable_worker_prestart": "0",  # Tune starts processes of its own, so these would never be used
+    "RAY_prestart_worker_first_driver": "0",
+}
 _OBJECT_STORE_BYTES = 2**29  # only policies and episodes pass through it
 
 
@@ -47,8 +53,8 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
 
 @contextmanager
 def connected_ray(address: str) -> Iterator[None]:
-    if "://" in address:
-        raise InputError(f"--address takes `auto` or a Ray head's HOST:PORT, as `ray start` prints it, not {address}.")
+    if address != "auto":
+        _require_listener(address)
     try:
         ray.init(address=address, runtime_env={"env_vars": WORKER_VARIABLES}, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
@@ -57,3 +63,14 @@ def connected_ray(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def _require_listener(address: str) -> None:
+    """Ray itself would try for minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in host or not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(f"--address takes `auto` or a Ray head's HOST:PORT, as `ray start` prints it, not {address}.")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
+        raise InputError(f"No Ray answers at {address} ({error}). Without --address, the sweep runs here.") from error

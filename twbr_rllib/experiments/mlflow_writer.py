@@ -6,8 +6,10 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import fields
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -23,7 +25,7 @@ from twbr_rllib.settings.keys import flatten
 RUN_ID_TAG = "twbr.run_id"
 SECONDS_BEFORE_RETRY = 60.0
 _STATES = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
-_TAGGED_COLUMNS = ("run_id", "variant", "error", "versions", "data_hash", "physics_hash")
+_TAGGED_COLUMNS = ("run_id", "variant", "error", "notices", "versions", "data_hash", "physics_hash")
 _MAX_TEXT = 5000  # MLflow's limits are a little higher
 
 
@@ -33,7 +35,7 @@ class Experiment:
     def __init__(self, folder: ResultsFolder, name: str) -> None:
         server = os.environ.get("MLFLOW_TRACKING_URI")
         self._folder = folder
-        self._client = MlflowClient(server or f"sqlite:///{quote(str(folder.path / 'mlflow.db'))}")
+        self._client = MlflowClient(server or sqlite_uri(folder.path))
         found = self._client.get_experiment_by_name(name)
         artifacts = None if server else (folder.path / "mlartifacts").as_uri()
         self._id = found.experiment_id if found else self._client.create_experiment(name, artifacts)
@@ -65,6 +67,10 @@ class Experiment:
             yield from _metrics(row, step=int(row["steps"]))
 
 
+def sqlite_uri(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
+
+
 def _results(row: Row) -> Iterator[Metric]:
     if row["status"] == "finished":
         # The last admit rate is the end of its curve already.
@@ -75,7 +81,7 @@ def _results(row: Row) -> Iterator[Metric]:
 def _metrics(values: dict, step: int) -> Iterator[Metric]:
     now = int(time.time() * 1000)
     for name, value in values.items():
-        if value is not None and math.isfinite(value):
+        if isinstance(value, int | float) and math.isfinite(value):
             yield Metric(name, float(value), now, step)
 
 
@@ -86,24 +92,31 @@ def _parameters(row: Row) -> list[Param]:
     return [Param(name, str(value)[:_MAX_TEXT]) for name, value in named.items()]
 
 
-def copy_runs(folder: ResultsFolder, name: str, run_ids: Iterable[str]) -> None:
+class Backlog:
     """Never raises. After an error it leaves MLflow alone for a while, and then copies what it missed."""
-    experiment, retry_at, warned = None, 0.0, False
-    behind: set[str] = set()
-    for run_id in run_ids:
-        behind.add(run_id)
-        if time.monotonic() < retry_at:
-            continue
+
+    def __init__(self, folder: ResultsFolder, name: str) -> None:
+        self._connect = cache(lambda: Experiment(folder, name))
+        self._waiting: deque[str] = deque()
+        self._failed_at: float | None = None
+
+    def add(self, run_id: str) -> None:
+        if run_id not in self._waiting:
+            self._waiting.append(run_id)
+        if self._failed_at is None or time.monotonic() - self._failed_at >= SECONDS_BEFORE_RETRY:
+            self.copy()
+
+    def copy(self) -> None:
         try:
-            experiment = experiment or Experiment(folder, name)
-            for waiting in sorted(behind):
-                experiment.copy_run(waiting)
-                behind.remove(waiting)
+            experiment = self._connect()
+            while self._waiting:
+                experiment.copy_run(self._waiting[0])
+                self._waiting.popleft()
         except Exception as error:
-            retry_at = time.monotonic() + SECONDS_BEFORE_RETRY
-            if not warned:
+            if self._failed_at is None:
                 _warn(error)
-            warned = True
+            self._failed_at = time.monotonic()
+            self._waiting.rotate(-1)  # so that one bad run cannot block the others
 
 
 def _warn(error: Exception) -> None:
@@ -112,4 +125,8 @@ def _warn(error: Exception) -> None:
 
 
 if __name__ == "__main__":
-    copy_runs(ResultsFolder(Path(sys.argv[1])), sys.argv[2], map(str.strip, sys.stdin))
+    backlog = Backlog(ResultsFolder(Path(sys.argv[1])), sys.argv[2])
+    backlog.copy()  # connects while the first trial starts
+    for line in sys.stdin:
+        backlog.add(line.strip())
+    backlog.copy()

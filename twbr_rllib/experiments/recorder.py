@@ -49,7 +49,7 @@ class Recorder:
             self.stop()
             raise
         except Exception as error:
-            self._write(Status.FAILED, describe_error(error))
+            self._write(Status.FAILED, _describe(error))
             raise
 
     def _save_policy(self, run: "Run") -> None:
@@ -66,6 +66,6 @@ class Recorder:
         self._written_at, self._has_ended = time.monotonic(), status != Status.RUNNING
 
 
-def describe_error(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     cause = getattr(error, "cause", None) or error  # Ray wraps an error that crossed processes
     return str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"

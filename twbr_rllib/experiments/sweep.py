@@ -1,4 +1,4 @@
-"""A whole sweep: Ray, Tune, MLflow and the board, each started as early as it can be."""
+"""A whole sweep: Ray, Tune, MLflow and the board."""
 
 from contextlib import ExitStack, suppress
 
@@ -23,13 +23,13 @@ def run_sweep(checked: CheckedSweep, address: str | None) -> bool:
         if not pending:
             return True
         board = after_ray.enter_context(showing_board(len(pending)))
-        mlflow = after_ray.enter_context(feeding_mlflow(checked.folder, checked.sweep.name, board.say))
         if not address:
             capacity = local_capacity(resources)
             at_a_time = trials_at_a_time(resources, capacity, "this machine")
             ray_session.enter_context(local_ray(capacity))
+        mlflow = after_ray.enter_context(feeding_mlflow(checked.folder, checked.sweep.name, board.say))
 
-        # Imported only now, while Ray's workers and MLflow start.
+        # Imported only now, while MLflow starts.
         from twbr_rllib.experiments.callbacks import SweepCallback
         from twbr_rllib.experiments.tuning import run_trials
 

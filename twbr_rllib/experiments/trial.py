@@ -1,6 +1,5 @@
 """One run as a Tune trial. Only the trial's process imports RLlib and torch, and it is reused for the next trial."""
 
-import logging
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +72,5 @@ class Trial(tune.Trainable):
     def _start(self) -> "TWBR":
         from twbr_rllib.algorithm.twbr import TWBR
 
-        self._recorder.start()
-        logging.getLogger("ray").setLevel(logging.ERROR)
         self._algorithm = TWBR(self._assignment.rllib_config(), storage=self._storage)
         return self._algorithm

@@ -16,6 +16,7 @@ from twbr_rllib.experiments.trial import Assignment, Trial
 _TUNE_VARIABLES = {
     # The tables are the record, so Tune's own logs and snapshots would only cost time.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",  # the newer output prints even at verbose=0
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
     "TUNE_FORCE_TRIAL_CLEANUP_S": "5",  # after Ctrl-C, a trial that is still training priors is not waited for
     "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "inf",

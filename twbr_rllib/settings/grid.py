@@ -15,8 +15,7 @@ from twbr_rllib.settings.paths import under
 from twbr_rllib.settings.presets import method_name, preset
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.schema import Key
-from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_keys
+from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_keys, lists_values
 from twbr_rllib.settings.task import RECIPES
 
 # The runs table has a column for each of these, so they stay out of a cell's variant.
@@ -33,10 +32,7 @@ class Cell:
 def expand(sweep: Sweep) -> list[Cell]:
     """Each distinct cell once. Seeds come last to vary, so a sweep that is cut short still covers every method."""
     _check_size(sweep)
-    exclusions = [nest(exclusion) for exclusion in sweep.keys.exclude]
-    for exclusion in exclusions:
-        check_keys(exclusion)
-        method_name(exclusion.get("method", "twbr"), sweep.keys.methods)
+    exclusions = [_exclusion(values, sweep) for values in sweep.keys.exclude]
     cells: dict[str, Cell] = {}
     for given, variant in _combinations(sweep):
         if any(_has_values(given, exclusion) for exclusion in exclusions):
@@ -81,16 +77,25 @@ def _combinations(sweep: Sweep) -> Iterator[tuple[Values, str]]:
 
 
 def _points(axes: Axes) -> list[Values]:
-    choices = [[nest({".".join(key): value}) for value in values] for key, values in sorted(axes.items(), key=_depth)]
+    keys = sorted(axes, key=len)  # so that `data.rows` goes over `data`
+    choices = [[nest({".".join(key): value}) for value in axes[key]] for key in keys]
     return [merge(*point) for point in itertools.product(*choices)]
-
-
-def _depth(axis: tuple[Key, Any]) -> int:
-    return len(axis[0])
 
 
 def _without(values: Values, axes: Axes) -> Values:
     return nest({".".join(key): value for key, value in flatten(values).items() if key not in axes})
+
+
+def _exclusion(values: Values, sweep: Sweep) -> Values:
+    """Refuses a slip that would silently match nothing."""
+    exclusion = nest(values)
+    check_keys(exclusion)
+    for key, value in flatten(exclusion).items():
+        if lists_values(key, value, on_grid=False):
+            raise InputError(f"An entry of `exclude` takes one value for `{'.'.join(key)}`. Write an entry for each.")
+    if "method" in exclusion:
+        method_name(exclusion["method"], sweep.keys.methods)
+    return exclusion
 
 
 def _has_values(given: Values, exclusion: Values) -> bool:

@@ -23,8 +23,7 @@ def nest(values: Mapping[Any, Any], hint: Any = RunSettings, prefix: Key = ()) -
             value = nest({rest: value}, inner, (*prefix, name))
         elif isinstance(value, Mapping) and not is_free_form(inner):
             value = nest(value, inner, (*prefix, name))
-        _refuse_twice(nested, {name: value}, prefix)
-        nested = merge(nested, {name: value}, hint=hint)
+        nested[name] = _join(nested[name], value, inner, (*prefix, name)) if name in nested else value
     return nested
 
 
@@ -62,9 +61,15 @@ def _spelling(name: str, hint: Any) -> str:
     return name.lower() if section and name.lower() in section.model_fields else name
 
 
-def _refuse_twice(earlier: Values, later: Values, prefix: Key) -> None:
-    for key in flatten(earlier).keys() & flatten(later).keys():
-        raise InputError(f"`{'.'.join((*prefix, *key))}` is set twice. Keep one of the two.")
+def _join(one: Any, other: Any, hint: Any, key: Key) -> Values:
+    """Two entries of one mapping, such as `gate` and `gate.delta`, which must not set the same thing."""
+    first, second = _long_form(one, hint), _long_form(other, hint)
+    if not (first or one == {}) or not (second or other == {}):
+        raise InputError(f"`{'.'.join(key)}` is set twice. Keep one of the two.")
+    shared = first.keys() & second.keys()
+    return {**first, **second} | {
+        name: _join(first[name], second[name], child_hint(hint, name), (*key, name)) for name in shared
+    }
 
 
 def _long_form(value: Any, hint: Any) -> Mapping[str, Any]:

@@ -124,6 +124,10 @@ def _split(values: Mapping[str, Any]) -> tuple[Values, Values]:
         own["methods"] = {
             str(name): nest(one) if isinstance(one, Mapping) else one for name, one in own["methods"].items()
         }
+        for method in own["methods"].values():
+            check_keys(
+                {key: value for key, value in method.items() if key != "base"} if isinstance(method, dict) else {}
+            )
     return own, nested
 
 
@@ -154,14 +158,14 @@ def _override_axes(overrides: Values, file_axes: Axes) -> Axes:
     """A list of values makes an axis, and a single value pins an axis of the file."""
     axes: Axes = {}
     for key, value in flatten(overrides).items():
-        if _lists_values(key, value, on_grid=key in file_axes):
+        if lists_values(key, value, on_grid=key in file_axes):
             axes[key] = value
         elif any(axis[: len(key)] == key for axis in file_axes):
             axes[key] = [value]
     return axes
 
 
-def _lists_values(key: Key, value: Any, *, on_grid: bool) -> bool:
+def lists_values(key: Key, value: Any, *, on_grid: bool) -> bool:
     hint = hint_at(RunSettings, key)
     if not isinstance(value, list):
         return False

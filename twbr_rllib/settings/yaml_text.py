@@ -24,13 +24,29 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_yaml(text: str, *, source: str) -> Any:
+    text = _without_tabs(text, source)
     try:
-        return YAML(typ="safe", pure=True).load(_without_tabs(text, source))
+        document = YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
         cause = "; ".join(filter(None, [error.context, error.problem]))
         raise InputError(f"{source}, line {error.problem_mark.line + 1}, is not valid YAML: {cause}.") from error
     except (YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid YAML: {error}") from error
+    _check_size(document, source)
+    return document
+
+
+def _check_size(document: Any, source: str) -> None:
+    """Aliases can make a short text stand for a vast or endless value."""
+    waiting = [document]
+    for _ in range(MAX_FILE_BYTES):
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        if not waiting or len(waiting) > MAX_FILE_BYTES:
+            break
+    if waiting:
+        raise InputError(f"{source} stands for too many values. Check for an alias, such as *name, inside its anchor.")
 
 
 def _without_tabs(text: str, source: str) -> str:
