@@ -155,23 +155,22 @@ def prior_choice(spread_over_margin: float, runs: int, rivals: int = 1) -> tuple
     return errors / runs, episodes / runs / len(priors)
 
 
-def first_alarm(watch: Watch, returns: NDArray[np.float64], every: int = 1) -> float:
+def first_alarm(watch: Watch, policy: str, returns: NDArray[np.float64], every: int = 1) -> float:
     for start in range(0, len(returns), every):
-        watch.add(returns[start : start + every].tolist())
-        if watch.sees_a_change():
+        watch.add(policy, returns[start : start + every].tolist())
+        if watch.sees_a_change(policy):
             return start + every
     return math.inf
 
 
 def false_alarm_rate(returns: Returns, runs: int) -> float:
-    """Three deployments of 40 episodes, tested after every fourth."""
+    """Three policies of 40 episodes, tested after every fourth."""
     rng = np.random.default_rng(0)
 
     def alarms(watch: Watch) -> bool:
-        watch.restart()
-        return first_alarm(watch, returns(rng, 40), every=4) < math.inf
+        return any(first_alarm(watch, policy, returns(rng, 40), every=4) < math.inf for policy in "abc")
 
-    return fmean(any(map(alarms, itertools.repeat(Watch(DELTA, seed), 3))) for seed in range(runs))
+    return fmean(alarms(Watch(DELTA, seed)) for seed in range(runs))
 
 
 def alarm_delay(history: int, deviations: float, runs: int) -> float:
@@ -179,8 +178,8 @@ def alarm_delay(history: int, deviations: float, runs: int) -> float:
     rng = np.random.default_rng(0)
 
     def delay(watch: Watch) -> float:
-        watch.add(rng.normal(0, 1, history).tolist())
-        return first_alarm(watch, rng.normal(-deviations, 1, 40))
+        watch.add("a", rng.normal(0, 1, history).tolist())
+        return first_alarm(watch, "a", rng.normal(-deviations, 1, 40))
 
     return median(delay(Watch(DELTA, seed)) for seed in range(runs))
 

@@ -50,8 +50,8 @@ def test_a_settled_choice_asks_for_more_only_while_the_bar_is_loose():
 
 
 def test_the_incumbent_gives_way_only_to_a_clear_lead():
-    assert choice_between({"a": 100, "b": 102}, spread=5).choose("a") == "a"
-    assert choice_between({"a": 100, "b": 110}, spread=5).choose("a") == "b"
+    assert choice_between({"a": 100, "b": 110}, spread=5).choose("a") == "a"
+    assert choice_between({"a": 100, "b": 115}, spread=5).choose("a") == "b"
 
 
 def test_a_fixed_prior_is_chosen_but_the_best_sets_the_floor():

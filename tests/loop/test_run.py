@@ -49,10 +49,10 @@ def test_priors_too_close_to_call_are_uncertified_and_evaluated_as_the_run_goes_
 def test_a_prior_that_overtakes_is_deployed_and_raises_the_kl_weight():
     class UnluckyAtFirst(FakeTarget):
         def episode(self, policy, seed, max_steps):
-            self.offset = -70.0 if policy.hash == "cloned" and not run.history.progress else 0.0
+            self.offset = -165.0 if policy.hash == "cloned" and not run.history.progress else 0.0
             return super().episode(policy, seed, max_steps)
 
-    learner = FakeLearner(skill=0.0, prior_means={"offline": 100.0, "cloned": 150.0})
+    learner = FakeLearner(skill=0.0, prior_means={"offline": 100.0, "cloned": 250.0})
     settings = {"prior_choice": {"share": 0.3}, "gate": {"count": 1}, "regimes": {"enabled": False}}
     run = start(learner, UnluckyAtFirst(spread=30), budget=1500, **settings)
     rows = finish(run).history.progress
@@ -206,6 +206,12 @@ def test_an_alarm_too_late_to_certify_again_falls_back_to_the_prior():
         run.step()
     assert (verdicts(run), run.deployed.hash, run.summary().certified_from) == (["pass"], "offline", None)
     assert "without a certificate" in run.notices[0]
+
+
+def test_every_iteration_spends_steps_even_if_the_last_gate_is_skipped():
+    run = finish(start(budget=110, gate={"bound": "hoeffding", "return_range": (0, 250)}))
+    steps = [row.steps for row in run.history.progress]
+    assert steps == [80, 90, 100, 110]
 
 
 def test_returns_may_be_discounted():

@@ -10,6 +10,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from twbr_rllib.bounds.looks import harmonic_share
+
 _HAZARD_RATIOS = np.array([4.0, 20.0, 400.0])
 _TYPICAL_CHANGE_POINT = 20  # half of the average's weight lies on earlier points
 _RECENT_POINTS = 100  # leaving out older points saves time, and can only lower the evidence
@@ -29,6 +31,5 @@ def _log_evidence_of_a_fall(order: NDArray[np.intp]) -> float:
     changed = (order[::-1] >= points[:, None]).cumsum(axis=1) / np.arange(1, count + 1)
     ratios = _HAZARD_RATIOS[:, None]
     log_likelihoods = (count - points) * np.log(ratios) - np.log1p((ratios[..., None] - 1) * changed).sum(axis=-1)
-    shifted = points + _TYPICAL_CHANGE_POINT
-    weights = _TYPICAL_CHANGE_POINT / ((shifted - 1) * shifted) / len(_HAZARD_RATIOS)
+    weights = [harmonic_share(point, _TYPICAL_CHANGE_POINT) / len(_HAZARD_RATIOS) for point in points.tolist()]
     return float(np.logaddexp.reduce(log_likelihoods + np.log(weights), axis=None))

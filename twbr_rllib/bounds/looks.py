@@ -8,9 +8,9 @@ from twbr_rllib.bounds.interval import Bound, Range
 GROWTH = 1.5
 
 
-def harmonic_share(number: int) -> float:
-    """The share of delta for test 1, 2, ... when their number is not known. The shares sum to 1."""
-    return 1 / (number * (number + 1))
+def harmonic_share(number: int, typical: int = 1) -> float:
+    """The share of delta for test 1, 2, ... when their number is not known. The first `typical` tests get half."""
+    return typical / ((number + typical - 1) * (number + typical))
 
 
 def look_after(size: int, last: int | None) -> int:

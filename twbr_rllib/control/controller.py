@@ -90,7 +90,7 @@ class Controller:
     def submit(self, candidate_hash: str, predicted_gains: Sequence[float] = ()) -> None:
         """Offer a frozen candidate. Only the `critics` screen reads its predicted gains over the deployed policy."""
         if not self._settings.gate.enabled:
-            self._deploy(Deployment(candidate_hash))
+            self.deployed = Deployment(candidate_hash)
         elif candidate_hash == self.deployed.policy_hash:
             self.certifier.skip(self.steps)
         else:
@@ -111,7 +111,7 @@ class Controller:
             if decision := self.certifier.record(outcomes, self.survey.choice, self.steps):
                 self._follow(decision)
         elif whole:
-            if request.purpose is Purpose.COLLECT and self._drifted(outcomes):
+            if self._drifted(request, outcomes):
                 self._start_over()
             elif request.prior is not None:
                 self.survey.record(request, outcomes)
@@ -123,7 +123,7 @@ class Controller:
 
     def _follow(self, decision: GateRow) -> None:
         if decision.verdict is Verdict.PASS:
-            self._deploy(Deployment(decision.policy_hash))
+            self.deployed = Deployment(decision.policy_hash)
         elif decision.verdict is Verdict.HARMFUL:
             if self._settings.gate.rollback == "prior":
                 self._deploy_prior()
@@ -153,11 +153,13 @@ class Controller:
             if notice := broken_limit(gate, prior, self.survey.choice.records[prior].outcomes):
                 self.notices.setdefault("limit", notice)
 
-    def _drifted(self, outcomes: Sequence[Outcome]) -> bool:
+    def _drifted(self, request: Request, outcomes: Sequence[Outcome]) -> bool:
+        """Tested once an iteration. A gate's returns never get here, since passing has selected them."""
         if self._watch is None or self.survey.stale:
             return False
-        self._watch.add([outcome.episode_return for outcome in outcomes])
-        return self.steps >= self._collect_until and self._watch.sees_a_change()
+        self._watch.add(request.policy_hash, [outcome.episode_return for outcome in outcomes])
+        due = request.purpose is Purpose.COLLECT and self.steps >= self._collect_until
+        return due and self._watch.sees_a_change(request.policy_hash)
 
     def _start_over(self) -> None:
         """The old episodes describe another system, so every certificate lapses."""
@@ -169,7 +171,7 @@ class Controller:
         self.schedule.set_back()
         self._deploy_prior()
         if self._watch is not None:
-            self._watch.restart()
+            self._watch.forget()
         sequel = "The priors are evaluated again, and candidates must pass again."
         if self.survey.stale:
             sequel = "Too little budget is left to certify again, so the prior is deployed without a certificate."
@@ -178,9 +180,4 @@ class Controller:
         )
 
     def _deploy_prior(self) -> None:
-        self._deploy(Deployment(self._prior_hashes[self.schedule.prior], self.schedule.prior))
-
-    def _deploy(self, deployment: Deployment) -> None:
-        if deployment != self.deployed and self._watch is not None:
-            self._watch.restart()
-        self.deployed = deployment
+        self.deployed = Deployment(self._prior_hashes[self.schedule.prior], self.schedule.prior)

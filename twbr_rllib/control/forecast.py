@@ -66,25 +66,28 @@ class Forecast:
             return f"{opening} There is no gate: every candidate is deployed."
         if self.obstacle:
             return f"{opening} {self.obstacle}"
-        most = plan.last_gate_episodes
-        needs = ", ".join(f"{self.episodes_needed(gain) or 'too many'} for {self._gain(gain)}" for gain in _GAINS)
-        bar = f" The bar starts {self._gain(self.bar_excess)} above the floor." if gate.baseline is None else ""
+        kind = "guaranteed" if plan.bound.guaranteed else "approximate"
         return (
-            f"{opening} There is room for {self.gates} gate(s) of {gate.episodes} to {most} episodes, with the "
-            f"{plan.bound.name} bound ({'guaranteed' if plan.bound.guaranteed else 'approximate'}) and a delta of "
-            f"{self.gate_delta:.2g} for the first. {self._unit()}, {most} episodes certify a gain of "
-            f"{self._gain(self.certifiable_gain(most))}. Episodes needed: {needs}.{bar}"
+            f"{opening} There is room for {self.gates} gate{'s' * (self.gates > 1)} of {gate.episodes} to "
+            f"{plan.last_gate_episodes} episodes. The {plan.bound.name} bound is {kind}, and the first gate's delta is "
+            f"{self.gate_delta:.2g}. {self._describe_gains()}"
         )
 
-    def _unit(self) -> str:
-        if self.plan.bound.guaranteed:
-            return f"In return above the bar, if its standard deviation is {self._gain(1)}"
-        return "In standard deviations of the return above the bar"
+    def _describe_gains(self) -> str:
+        gate, most = self.settings.gate, self.plan.last_gate_episodes
+        if self.plan.bound.guaranteed and gate.return_range:
+            scale, unit = _ASSUMED_SPREAD * (gate.return_range[1] - gate.return_range[0]), ""
+            premise = f"If returns lie mid-range with a standard deviation of {scale:g}"
+        else:
+            scale, unit, premise = 1.0, " sd", "In standard deviations (sd) of the return"
 
-    def _gain(self, deviations: float) -> str:
-        ends = self.settings.gate.return_range
-        unit = _ASSUMED_SPREAD * (ends[1] - ends[0]) if ends and self.plan.bound.guaranteed else 1.0
-        return f"{float(f'{deviations * unit:.3g}'):g}"
+        def amount(deviations: float) -> str:
+            return f"{float(f'{deviations * scale:.3g}'):g}{unit}"
+
+        needs = ", ".join(f"{amount(gain)} needs {self.episodes_needed(gain) or 'too many'}" for gain in _GAINS)
+        bar = f" The bar starts {amount(self.bar_excess)} above the floor." if gate.baseline is None else ""
+        gain = amount(self.certifiable_gain(most))
+        return f"{premise}, {most} episodes certify a gain of {gain} over the bar; {needs}.{bar}"
 
 
 def _half_width(bound: Bound, episodes: int, delta: float) -> float:

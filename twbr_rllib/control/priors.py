@@ -29,6 +29,10 @@ class PriorRecord:
     def episodes_to_next_look(self) -> int:
         return self._returns.next_look - len(self.outcomes)
 
+    @property
+    def standard_error(self) -> float:
+        return float(np.std(self._returns.values, ddof=1)) / math.sqrt(len(self.outcomes))
+
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self.outcomes.extend(outcomes)
         self._returns.extend(outcome.episode_return for outcome in outcomes)
@@ -86,8 +90,11 @@ class PriorChoice:
         leader = self._settings.prior_choice.fixed or self.leader
         if incumbent is None or (self.certifies(incumbent) and not self.certifies(leader)):
             return incumbent or leader
+        if leader == incumbent or self.is_settled_on(leader):
+            return leader
         lead = self.records[leader].mean - self.records[incumbent].mean
-        return leader if lead > self.margin / 2 or self.is_settled_on(leader) else incumbent
+        noise = math.hypot(self.records[leader].standard_error, self.records[incumbent].standard_error)
+        return leader if lead > self.margin / 2 + noise else incumbent
 
     def most_wanted(self) -> str | None:
         """The prior whose next episodes would help most: to settle the choice, and after that to lower the bar."""

@@ -46,7 +46,7 @@ class Run:
         """One iteration. The first only evaluates the priors and deploys one, so that its row shows the start."""
         if self.done:
             return
-        controller, self._iteration = self._controller, Iteration()
+        controller, start, self._iteration = self._controller, self.steps, Iteration()
         controller.begin_iteration()
         self._play(controller.collect_request)
         self._play(controller.prior_request)
@@ -54,6 +54,8 @@ class Run:
             self._learn()
             self._gate()
         self._restart_if_told()
+        if self.steps == start:  # the last gate was skipped, which frees the steps that it had kept
+            self._play(controller.collect_request)
         self._state.progress.append(progress_row(controller, self._iteration, self._audit()))
 
     @property

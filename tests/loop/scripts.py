@@ -1,0 +1,5 @@
+"""Scripted priors for Pendulum."""
+
+
+def idle(observation):
+    return [0.0]
