@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -37,3 +38,18 @@ def twbr(capsys):
         return (stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(params=["compiled", "no compiler"])
+def kernels(request, monkeypatch):
+    """Runs a test on the C kernels, and again on torch's."""
+    from twbr_rllib.nets.kernels import compiled_kernels
+
+    if request.param == "no compiler":
+        monkeypatch.setenv("CC", "no-such-compiler")
+    elif not shutil.which("cc"):
+        pytest.skip("this machine has no C compiler")
+    compiled_kernels.cache_clear()
+    assert (compiled_kernels() is None) == (request.param == "no compiler")
+    yield
+    compiled_kernels.cache_clear()

@@ -11,6 +11,7 @@ from twbr_rllib.learning.fast_gradients import FastGradients
 from twbr_rllib.learning.gradients import ReferenceGradients
 from twbr_rllib.learning.replay import Replay
 from twbr_rllib.learning.update import Updater
+from twbr_rllib.nets.mlp import StackedMLP
 from twbr_rllib.nets.rows import Rows
 from twbr_rllib.settings.learning import LearnerSettings
 
@@ -36,12 +37,13 @@ def trained(settings, updates):
     return networks
 
 
+@pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("critics", [1, 2, 5])
-@pytest.mark.parametrize(("weights", "blend"), [([1.0], "mixture"), ([0.3, 0.7], "mixture"), ([0.3, 0.7], "product")])
-def test_the_fast_step_has_the_reference_gradients(critics, weights, blend):
+@pytest.mark.parametrize("weights", [[1.0], [0.3, 0.7]])
+def test_the_fast_step_has_the_reference_gradients(critics, weights):
     torch.manual_seed(0)
     actors = [toy_networks(seed).actor for seed in range(1, len(weights) + 1)]
-    anchor = Anchor(actors, weights, rows=BATCH, blend=blend, noise_scale=0.8)
+    anchor = Anchor(actors, weights, rows=BATCH, noise_scale=0.8)
     batch, noise, row_weights = Rows(torch.randn(BATCH, 8), 2), torch.randn(BATCH, 2), torch.rand(BATCH)
     found = []
     for kind in (FastGradients, ReferenceGradients):
@@ -53,6 +55,14 @@ def test_the_fast_step_has_the_reference_gradients(critics, weights, blend):
         found.append((networks.critics.flat.grad, networks.actor.flat.grad))
     assert all(gradient.abs().max() > 1e-3 for gradient in found[0])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize(("blend", "mean"), [("mixture", [[[0.0]], [[3.0]]]), ("product", [[2.25]])])
+def test_an_anchor_blends_its_priors(blend, mean):
+    actors = [StackedMLP((1, 2), members=1, activation="relu") for _ in range(2)]
+    actors[1].layers()[0][1][..., 0] = 3.0
+    prior = Anchor(actors, [0.25, 0.75], rows=1, blend=blend).at(torch.zeros(1, 1))
+    torch.testing.assert_close(prior.mean, torch.tensor(mean))
 
 
 def test_both_steps_train_the_same_networks():
@@ -83,14 +93,15 @@ def test_a_batch_is_half_offline_with_all_rows_admitted_and_online_with_none(wei
 
 def test_gradients_stay_on_the_networks_device():
     """A meta tensor has no values, so reading one back, or mixing in a CPU tensor, raises."""
-    networks, priors = toy_networks().to("meta"), [toy_networks().to("meta").actor] * 2
+    networks, priors = toy_networks().to("meta"), [toy_networks().to("meta").actor]
     gradients, noise = FastGradients(networks, SETTINGS), torch.empty(BATCH, 2, device="meta")
     batch = Rows(torch.empty(BATCH, 8, device="meta"), 2)
     gradients.of_critics(batch, noise[:, 0], noise)
-    gradients.of_actor(batch.observations, Anchor(priors, [0.5, 0.5], rows=BATCH), 0.1, noise)
+    gradients.of_actor(batch.observations, Anchor(priors, rows=BATCH), 0.1, noise)
     assert networks.actor.flat.grad.is_meta
 
 
+@pytest.mark.usefixtures("kernels")
 def test_updates_read_no_value_back_to_the_host():
     class Spy(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):

@@ -36,7 +36,9 @@ def test_hand_derived_passes_agree_with_autograd(activation, sizes, shared):
         backprop.to_parameters(gradient.float())
         assert_close(network.flat.grad, by_parameters)
         if shared:
-            assert_close(backprop.to_inputs(gradient.float(), first=2), by_inputs[:, 2:])
+            last_columns = torch.empty(1, ROWS, 3)
+            backprop.bind_to_inputs(last_columns)()
+            assert_close(last_columns[0], by_inputs[:, 2:])
 
 
 def test_each_member_is_an_ordinary_perceptron():

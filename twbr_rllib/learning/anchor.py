@@ -25,17 +25,17 @@ class Anchor:
         blend: Blend = "mixture",
         noise_scale: float = 1.0,
     ) -> None:
-        self._actors = [Backprop(actor, rows) for actor in actors]
+        self.actors = [Backprop(actor, rows) for actor in actors]
         self.rows = rows
-        self._log_noise_scale = math.log(noise_scale)
+        self.log_noise_scale = math.log(noise_scale)
         self.weights = torch.tensor(weights, device=actors[0].flat.device)
         self.is_mixture = len(actors) > 1 and blend == "mixture"
 
     def at(self, observations: Tensor) -> Gaussian:
         """Shapes: [B, O] -> [B, A], or a mixture's components [K, B, A]."""
-        heads = [actor.forward(observations) for actor in self._actors]
+        heads = [actor.forward(observations) for actor in self.actors]
         mean, log_std = Gaussian.from_head(heads[0][0] if len(heads) == 1 else torch.cat(heads))
-        priors = Gaussian(mean, log_std + self._log_noise_scale)
+        priors = Gaussian(mean, log_std + self.log_noise_scale)
         return priors if len(heads) == 1 or self.is_mixture else product_of_experts(priors, self.weights)
 
     def divergence(self, policy: Gaussian, prior: Gaussian, sample: Tensor) -> Tensor:

@@ -4,6 +4,8 @@ At these sizes autograd's bookkeeping and temporaries cost about as much as the 
 fixed list of kernels on fixed buffers, and a column of ones in each layer's input makes the bias part of its product.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -44,32 +46,33 @@ class Backprop:
             bind("product", layer_inputs.mT, gradient, block)
             for layer_inputs, gradient, block in zip(inputs, gradients, network.blocks(flat.grad), strict=True)
         ]
-        self._inputs, self._outputs = inputs[0][: 1 if shared_inputs else None, :, :-1], outputs[-1]
-        self._first_block, self._first_gradient, self._last_gradient = blocks[0], gradients[0], gradients[-1]
-        self._to_inputs: dict[int, tuple[Step, Tensor]] = {}
+        self._first_block, self._first_gradient = blocks[0], gradients[0]
+        self.inputs = inputs[0][: 1 if shared_inputs else None, :, :-1]
+        self.outputs, self.output_gradient = outputs[-1], gradients[-1]
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        """The outputs [E, B, O], in a buffer that the next call overwrites."""
-        self._inputs.copy_(inputs)
+    def forward(self, inputs: Tensor | None = None) -> Tensor:
+        """Gives `outputs` [E, B, O], which the next call overwrites. With no argument, `inputs` is filled already."""
+        if inputs is not None:
+            self.inputs.copy_(inputs)
         _run(self._forward)
-        return self._outputs
+        return self.outputs
 
-    def to_parameters(self, gradient: Tensor) -> None:
-        """Overwrite the network's `.grad`, given the gradient [E, B, O] of the last outputs."""
-        self._last_gradient.copy_(gradient)
+    def to_parameters(self, gradient: Tensor | None = None) -> None:
+        """Overwrite the network's `.grad`. With no argument, `output_gradient` is filled already."""
+        if gradient is not None:
+            self.output_gradient.copy_(gradient)
         _run(self._backward)
         _run(self._to_blocks)
 
-    def to_inputs(self, gradient: Tensor, *, first: int) -> Tensor:
-        """The gradient of the shared inputs, from column `first` on. Shapes: [E, B, O] -> [B, I - first]."""
-        if first not in self._to_inputs:
-            weights = self._first_block[:, first:-1].mT
-            out = gradient.new_zeros(*self._outputs.shape[:2], weights.shape[-1])
-            self._to_inputs[first] = bind("product", self._first_gradient, weights, out), out
-        last_step, by_member = self._to_inputs[first]
-        self._last_gradient.copy_(gradient)
-        _run([*self._backward, last_step])
-        return by_member.sum(dim=0)
+    def bind_to_inputs(self, out: Tensor) -> Step:
+        """The pass from `output_gradient` to the gradient of the shared inputs' last columns, into `out` [1, B, N]."""
+        weights = self._first_block[:, -1 - out.shape[-1] : -1].mT
+        by_member = out.new_zeros(len(weights), *out.shape[1:])
+        last_steps = [
+            bind("product", self._first_gradient, weights, by_member),
+            partial(torch.sum, by_member, dim=0, keepdim=True, out=out),
+        ]
+        return partial(_run, self._backward + last_steps)
 
 
 def _with_ones(like: Tensor, members: int, rows: int, width: int) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.nets import torch_kernels
+from twbr_rllib.nets.gaussian import LOG_STD_RANGE
 from twbr_rllib.nets.mlp import NORM_EPSILON
 from twbr_rllib.records.files import build_once
 from twbr_rllib.settings.cache import content_key, default_cache_dir
@@ -21,7 +22,7 @@ Step = Callable[[], object]
 _SOURCE = Path(__file__).with_name("kernels.c")
 _FLAGS = (
     *("-O3", "-march=native", "-ffp-contract=fast", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"),
-    f"-DNORM_EPSILON={NORM_EPSILON}f",
+    *(f"-DNORM_EPSILON={NORM_EPSILON}f", f"-DLOG_STD_LOW={LOG_STD_RANGE[0]}f", f"-DLOG_STD_HIGH={LOG_STD_RANGE[1]}f"),
 )
 
 

@@ -1,4 +1,4 @@
-"""The operations that `Backprop` is made of, on any device. `kernels.c` has the same ones, by the same names.
+"""The operations that a fast update is made of, on any device. `kernels.c` has the same ones, by the same names.
 
 Each writes into its last argument. All tensors are [E, rows, columns].
 """
@@ -6,6 +6,7 @@ Each writes into its last argument. All tensors are [E, rows, columns].
 import torch
 from torch import Tensor
 
+from twbr_rllib.nets.gaussian import Gaussian, log_std_slope
 from twbr_rllib.nets.mlp import NORM_EPSILON
 
 
@@ -44,6 +45,26 @@ def silu(before: Tensor, after: Tensor) -> None:
 
 def silu_backward(before: Tensor, gradient: Tensor) -> None:
     torch.ops.aten.silu_backward.grad_input(gradient, before, grad_input=gradient)
+
+
+def squashed_sample(head: Tensor, noise: Tensor, actions: Tensor) -> None:
+    torch.tanh(Gaussian.from_head(head).sample(noise), out=actions)
+
+
+def squashed_sample_backward(
+    head: Tensor, noise: Tensor, actions: Tensor, by_actions: Tensor, prior_head: Tensor, kl_terms: Tensor, out: Tensor
+) -> None:
+    """With the KL term's gradient added. `kl_terms` holds that term's weight, and the log of the prior's noise scale.
+
+    The KL divergence's derivative is (μ - μ₀) / σ₀² by μ, and σ² / σ₀² - 1 by log σ.
+    """
+    policy, prior = Gaussian.from_head(head), Gaussian.from_head(prior_head)
+    kl_weight, log_noise_scale = kl_terms.unbind(dim=-1)
+    std, precision = policy.log_std.exp(), (-2 * (prior.log_std + log_noise_scale)).exp()
+    by_sample = by_actions * (1 - actions * actions)
+    by_mean = by_sample + kl_weight * (policy.mean - prior.mean) * precision
+    by_log_std = by_sample * std * noise + kl_weight * (std * std * precision - 1)
+    torch.cat([by_mean, by_log_std * log_std_slope(policy.log_std)], dim=-1, out=out)
 
 
 def _inverse_rms(values: Tensor) -> Tensor:
