@@ -1,24 +1,41 @@
+import shutil
+
 import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from twbr_rllib.nets.kernels import bind
+from twbr_rllib.nets.kernels import bind, compiled_kernels
 
 SIZES = st.integers(1, 70)
 
 
-@given(rows=SIZES, depth=SIZES, columns=SIZES, flip_left=st.booleans(), flip_right=st.booleans())
-@example(rows=1100, depth=600, columns=33, flip_left=True, flip_right=False)
-@example(rows=513, depth=289, columns=64, flip_left=False, flip_right=True)
-@example(rows=9, depth=300, columns=1, flip_left=False, flip_right=False)
-def test_a_product_of_any_shape_and_layout_is_right_and_writes_nothing_else(
-    rows, depth, columns, flip_left, flip_right
-):
+@pytest.fixture(params=[4, 8, 16], scope="module")
+def lanes(request):
+    """The vectors of NEON, AVX2 and AVX-512. The compiler emulates those that this CPU lacks."""
+    if not shutil.which("cc"):
+        pytest.skip("this machine has no C compiler")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CC", f"cc -DLANES={request.param}")
+        compiled_kernels.cache_clear()
+        assert compiled_kernels() is not None
+        yield
+    compiled_kernels.cache_clear()
+
+
+@pytest.mark.usefixtures("lanes")
+@given(shape=st.tuples(SIZES, SIZES, SIZES | st.just(128)), flips=st.tuples(st.booleans(), st.booleans()))
+@example(shape=(1100, 600, 33), flips=(True, False))
+@example(shape=(513, 289, 64), flips=(False, True))
+@example(shape=(600, 257, 256), flips=(True, False))
+@example(shape=(9, 300, 1), flips=(False, False))
+def test_a_product_of_any_shape_and_layout_is_right_and_writes_nothing_else(shape, flips):
     torch.manual_seed(0)
-    left = torch.randn(2, depth, rows).mT if flip_left else torch.randn(2, rows, depth)
-    right = torch.randn(2, columns, depth).mT if flip_right else torch.randn(2, depth, columns)
-    left[0, ::3] = left[1, :, 0] = 0
+    rows, depth, columns = shape
+    left = torch.randn(2, depth, rows).mT if flips[0] else torch.randn(2, rows, depth)
+    right = torch.randn(2, columns, depth).mT if flips[1] else torch.randn(2, depth, columns)
+    left[0, ::3] = 0
+    left[1].relu_()
     fenced = torch.full((2 * rows * columns + 200,), 7.0)
     out = fenced[100:-100].view(2, rows, columns)
     bind("product", left, right, out)()

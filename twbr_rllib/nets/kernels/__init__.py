@@ -1,4 +1,4 @@
-"""Chooses each kernel from the hardware: `kernels.c` on a CPU with a C compiler, and torch's operations elsewhere."""
+"""Chooses each kernel from the hardware: ours in C on a CPU with a compiler, and torch's operations elsewhere."""
 
 import ctypes
 import os
@@ -11,15 +11,15 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from twbr_rllib.nets import torch_kernels
 from twbr_rllib.nets.gaussian import LOG_STD_RANGE
+from twbr_rllib.nets.kernels import portable
 from twbr_rllib.nets.mlp import NORM_EPSILON
 from twbr_rllib.records.files import build_once
 from twbr_rllib.settings.cache import content_key, default_cache_dir
 
 Step = Callable[[], object]
 
-_SOURCE = Path(__file__).with_name("kernels.c")
+_SOURCES = sorted(Path(__file__).parent.glob("*.[ch]"))
 _FLAGS = (
     *("-O3", "-march=native", "-ffp-contract=fast", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"),
     *(f"-DNORM_EPSILON={NORM_EPSILON}f", f"-DLOG_STD_LOW={LOG_STD_RANGE[0]}f", f"-DLOG_STD_HIGH={LOG_STD_RANGE[1]}f"),
@@ -30,7 +30,7 @@ def bind(name: str, *tensors: Tensor) -> Step:
     """The kernel of that name, ready to run on these tensors [E, rows, columns] again and again."""
     library = compiled_kernels() if tensors[0].is_cpu and tensors[0].dtype == torch.float32 else None
     if library is None:
-        return partial(getattr(torch_kernels, name), *tensors)
+        return partial(getattr(portable, name), *tensors)
     return partial(getattr(library, name), *map(_Stack, tensors))
 
 
@@ -48,11 +48,12 @@ def compiled_kernels() -> ctypes.CDLL | None:
     compiler = [*shlex.split(os.environ.get("CC", "cc")), *_FLAGS]
 
     def build(folder: Path) -> None:
-        _run([*compiler, "-shared", "-fPIC", str(_SOURCE), "-o", str(folder / "kernels.so")])
+        units = [str(path) for path in _SOURCES if path.suffix == ".c"]
+        _run([*compiler, "-shared", "-fPIC", *units, "-o", str(folder / "kernels.so")])
 
     try:
         target = _run([*compiler, "-dM", "-E", "-x", "c", os.devnull])  # names the compiler and the CPU's features
-        key = content_key(_SOURCE.read_text(), compiler, target)
+        key = content_key([path.read_text() for path in _SOURCES], compiler, target)
         return ctypes.CDLL(str(build_once(default_cache_dir() / "kernels" / key, build) / "kernels.so"))
     except (OSError, subprocess.CalledProcessError):
         return None

@@ -1,4 +1,4 @@
-"""The operations that a fast update is made of, on any device. `kernels.c` has the same ones, by the same names.
+"""The operations that a fast update is made of, on any device. The C files have the same ones, by the same names.
 
 Each writes into its last argument. All tensors are [E, rows, columns].
 """

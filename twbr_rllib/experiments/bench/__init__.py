@@ -1,0 +1,1 @@
+"""`twbr bench`: our speed beside the peers', as ratios from one run."""

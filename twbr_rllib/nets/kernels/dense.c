@@ -1,0 +1,90 @@
+// The matrix product. BLAS is tuned for large matrices: it is slow on narrow layers, and cannot skip zeros.
+#include "stack.h"
+
+// A tile of 6 rows by 2 vectors keeps its 12 sums in registers, and the panel that it multiplies stays in the L1 cache.
+enum { TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES, PANEL_DEPTH = 288, BLOCK_ROWS = 512 };
+
+static void pack_panel(float (*restrict panel)[TILE_COLUMNS], const float *from, const Stack *right, int64_t depth,
+                       int64_t width) {
+    int64_t down = right->row_stride, across = right->column_stride;
+    if (width == TILE_COLUMNS && across == 1) {
+        for (int64_t k = 0; k < depth; k++) memcpy(panel[k], from + k * down, sizeof panel[k]);
+        return;
+    }
+    if (width < TILE_COLUMNS) memset(panel, 0, depth * sizeof panel[0]);
+    for (int64_t column = 0; column < width; column++)
+        for (int64_t k = 0; k < depth; k++) panel[k][column] = from[k * down + column * across];
+}
+
+// The sums are separate variables, in a function of their own: as an array, or inlined, they spill out of registers.
+#define EACH_TILE_ROW(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5)
+#define CLEAR(row) Vector low##row = {0}, high##row = {0};
+#define ADD(row) low##row += from[row][offset] * low, high##row += from[row][offset] * high;
+#define STORE(row) ((Vector *)(to[row] + column))[0] = low##row, ((Vector *)(to[row] + column))[1] = high##row;
+
+__attribute__((noinline)) static void multiply_tile(const float *const *from, int64_t step, int64_t first, int64_t depth,
+                                                    float (*panel)[TILE_COLUMNS], float *const *to, int64_t column) {
+    EACH_TILE_ROW(CLEAR)
+#pragma GCC unroll 4
+    for (int64_t k = 0, offset = first * step; k < depth; k++, offset += step) {
+        Vector low = ((Vector *)panel[k])[0], high = ((Vector *)panel[k])[1];
+        EACH_TILE_ROW(ADD)
+    }
+    EACH_TILE_ROW(STORE)
+}
+
+static int is_zero(const float *row, int64_t length, int64_t step) {
+    for (int64_t k = 0; k < length; k++)
+        if (row[k * step] != 0) return 0;
+    return 1;
+}
+
+// Zero rows are skipped. They are common: the actor's gradient passes through only the lowest critic of each row.
+static void multiply_block(const Stack *left, const Stack *right, const Stack *out, int64_t member, int64_t first_row) {
+    const float *from[BLOCK_ROWS + TILE_ROWS];
+    float *to[BLOCK_ROWS + TILE_ROWS];
+    int64_t count = 0;
+    for (int64_t row = first_row; row < least(first_row + BLOCK_ROWS, out->rows); row++) {
+        from[count] = at(left, member, row, 0);
+        to[count] = at(out, member, row, 0);
+        if (is_zero(from[count], left->columns, left->column_stride)) memset(to[count], 0, out->columns * sizeof(float));
+        else count++;
+    }
+    if (count == 0) return;
+    for (int spare = 0; spare < TILE_ROWS; spare++) {  // a short last tile computes the last row again
+        from[count + spare] = from[count - 1];
+        to[count + spare] = to[count - 1];
+    }
+
+    _Alignas(64) float panel[PANEL_DEPTH][TILE_COLUMNS], draft[TILE_ROWS][TILE_COLUMNS];
+    float *draft_rows[TILE_ROWS];
+    for (int row = 0; row < TILE_ROWS; row++) draft_rows[row] = draft[row];
+    for (int64_t k = 0; k < left->columns; k += PANEL_DEPTH)
+        for (int64_t column = 0; column < out->columns; column += TILE_COLUMNS) {
+            int64_t depth = least(PANEL_DEPTH, left->columns - k), width = least(TILE_COLUMNS, out->columns - column);
+            pack_panel(panel, at(right, member, k, column), right, depth, width);
+            for (int64_t tile = 0; tile < count; tile += TILE_ROWS) {
+                if (k == 0 && width == TILE_COLUMNS) {
+                    multiply_tile(from + tile, left->column_stride, k, depth, panel, to + tile, column);
+                    continue;
+                }
+                // A narrow tile must not write past its row, and a later panel adds to the earlier ones.
+                multiply_tile(from + tile, left->column_stride, k, depth, panel, draft_rows, 0);
+                for (int64_t row = 0; row < least(TILE_ROWS, count - tile); row++) {
+                    float *sums = to[tile + row] + column;
+                    for (int64_t lane = 0; lane < width; lane++) sums[lane] = (k ? sums[lane] : 0) + draft[row][lane];
+                }
+            }
+        }
+}
+
+void product(const Stack *left, const Stack *right, const Stack *out) {
+    if (out->columns == 1 && left->column_stride == 1 && right->row_stride == 1) {
+        EACH_ROW(out) *ROW(out) = dot(ROW(left), at(right, member, 0, 0), left->columns);
+        return;
+    }
+    for (int64_t member = 0; member < out->members; member++)
+        if (suits_sparse(left, right, member)) multiply_sparse(left, right, out, member);
+        else
+            for (int64_t row = 0; row < out->rows; row += BLOCK_ROWS) multiply_block(left, right, out, member, row);
+}
