@@ -52,10 +52,9 @@ def test_pandas_sees_qpos_and_qvel_and_its_copy_reads_back(parquet_file, hopper)
     ("edit", "message"),
     [
         (lambda frame: frame[:0], "no rows"),
-        (lambda frame: frame.drop(columns="rewards"), "not a dataset"),
+        (lambda frame: frame.drop(columns="actions"), "No actions were found"),
         (lambda frame: frame.assign(rewards="high"), "`rewards`.*must hold numbers"),
-        (lambda frame: frame.assign(terminations=None), "`terminations`.*must hold numbers"),
-        (lambda frame: frame.assign(terminations=0.5), "`terminations`.*one bool"),
+        (lambda frame: frame.assign(terminations=0.5), "`terminations` is 0.5 in row 0"),
         (lambda frame: frame.assign(actions=[[0.0], *frame.actions[1:]]), r"`actions`.*lengths \[1, 3\]"),
     ],
 )
@@ -88,11 +87,10 @@ def test_imitation_episodes_are_never_joined(tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"rews": None}, "no `rews`"),
+        ({"rews": [1, 2]}, "3 actions but 2 rewards"),
         ({"obs": np.array([{}] * 5)}, "unpickling runs code"),
-        ({"obs": [[0], [1], [2]]}, r"need \(5, 3, 2\) rows, but have \(3, 3, 2\)"),
+        ({"obs": [[0], [1], [2]]}, r"need \(5, 2\) rows, but have \(3, 2\)"),
         ({"indices": [3]}, "episode with no steps"),
-        ({"indices": None}, "not a dataset"),
     ],
 )
 def test_inconsistent_imitation_arrays_are_refused(tmp_path, changes, message):

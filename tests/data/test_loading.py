@@ -58,7 +58,7 @@ def test_several_files_form_one_dataset_and_other_versions_are_reported(load, tm
 def test_a_cached_load_maps_the_rows_and_reads_nothing(load, tmp_path, monkeypatch):
     record(tmp_path / "a.parquet")
     first = load(tmp_path / "a.parquet")
-    for owner, name in [(loading, "read_recording"), (loading, "file_hash"), (Transitions, "content_hash")]:
+    for owner, name in [(loading, "read_files"), (loading, "file_hash"), (Transitions, "content_hash")]:
         monkeypatch.delattr(owner, name)
     again = load(tmp_path / "a.parquet")
     assert again.hash == first.hash
@@ -70,10 +70,24 @@ def test_a_rewritten_file_is_read_again(load, tmp_path):
         assert record(tmp_path / "a.parquet", seed).content_hash() == load(tmp_path / "a.parquet").hash
 
 
+def test_a_change_to_the_columns_or_to_the_reward_function_is_never_served_stale(load, tmp_path):
+    (tmp_path / "log.csv").write_text("a,b,c,u\n1,0,3,1\n0,1,4,2\n1,1,5,\n")
+
+    def rewards(observations, factor):
+        (tmp_path / "paid.py").write_text(f"def reward(now, action, then): return {factor} * now[0] + action + then[2]")
+        columns = {"observations": observations, "actions": "u"}
+        data = {"paths": tmp_path / "log.csv", "columns": columns, "reward": "paid:reward"}
+        return load(data, code=tmp_path / "paid.py").transitions.rewards.tolist()
+
+    assert rewards(["a", "b", "c"], 10) == [15, 7]
+    assert rewards(["b", "a", "c"], 10) == [5, 17]
+    assert rewards(["b", "a", "c"], 20) == [5, 27]
+
+
 def test_data_from_another_system_is_refused_even_when_cached(load, tmp_path):
     record(tmp_path / "a.parquet")
     load(tmp_path / "a.parquet")
-    with pytest.raises(InputError, match=r"a\.parquet cannot be used for Hopper-v5: an observation has 3 .* has 11"):
+    with pytest.raises(InputError, match=r"a\.parquet: An observation has 3 numbers, but in Hopper-v5 it has 11"):
         load(tmp_path / "a.parquet", env="Hopper-v5")
 
 

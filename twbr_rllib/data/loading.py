@@ -9,10 +9,9 @@ import numpy as np
 
 from twbr_rllib import __version__
 from twbr_rllib.data.collection import collect
-from twbr_rllib.data.formats import read_recording
+from twbr_rllib.data.reading import read_files, target_of
 from twbr_rllib.data.recipes import recipe_policies, recipe_rows
-from twbr_rllib.data.recording import Origin
-from twbr_rllib.data.repairs import Repaired, repair
+from twbr_rllib.data.rewards import source_hash
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.simulators import versions
 from twbr_rllib.errors import InputError
@@ -21,11 +20,12 @@ from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.paths import file_hash, file_stamp
 from twbr_rllib.settings.task import ShiftSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +39,21 @@ def load_offline(task: TaskSettings, cache_dir: Path, show: ShowProgress = silen
     """The task's data, checked against its environment. Once it is cached, a load reads none of its rows."""
     if task.data.recipe is not None:
         return _load_recipe(task, cache_dir, show)
-    with make_env(task) as env:
-        system = describe(env)
-    files = task.data.files()
-    key = (task.env, system, [(path.name, _remembered_hash(path, cache_dir)) for path in files])
-    return _cached(cache_dir, key, lambda: _read_files(files, task.env, system, show))
+    target = target_of(task)
+
+    def read() -> tuple[Transitions, list[str]]:
+        reading = read_files(task.data, target, show)
+        return reading.transitions, reading.warnings
+
+    return _cached(cache_dir, (target, _files_key(task, cache_dir)), read)
+
+
+def _files_key(task: TaskSettings, cache_dir: Path) -> tuple:
+    """The files' names are part of it because warnings give them."""
+    data = task.data
+    files = [(path.name, [_remembered_hash(part, cache_dir) for part in parts_of(path)]) for path in data.files()]
+    reward_code = data.reward and [source_hash(data.reward), *(file_hash(Path(path)) for path in task.code)]
+    return files, data.model_dump(exclude={"paths"}), reward_code
 
 
 def _load_recipe(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dataset:
@@ -66,32 +76,6 @@ def _require_same_spaces(task: TaskSettings, nominal: System) -> None:
         )
 
 
-def _read_files(files: list[Path], env: str, system: System, show: ShowProgress) -> Repaired:
-    parts: list[Transitions] = []
-    warnings: list[str] = []
-    for path in files:
-        show("Reading data", len(parts), len(files))
-        recording = read_recording(path)
-        try:
-            rows, changes = repair(recording, system)
-        except InputError as error:
-            raise InputError(f"{path} cannot be used for {env}: {error}") from error
-        parts.append(rows)
-        warnings += [f"{path.name}: {text}" for text in (*changes, *_differences(recording.origin, env))]
-    show("Reading data", len(files), len(files))
-    if len({part.simulator_states.shape[1] for part in parts if part.simulator_states is not None}) > 1:
-        parts = [replace(part, simulator_states=None) for part in parts]
-    return (parts[0] if len(parts) == 1 else Transitions.concatenate(parts)), warnings
-
-
-def _differences(origin: Origin | None, env: str) -> list[str]:
-    """Shifts that the user may not know of."""
-    if origin is None:
-        return []
-    then, now = {"environment": origin.env, **origin.versions}, {"environment": env, **versions()}
-    return [f"Recorded with {key} {then[key]}, not {now[key]}." for key in now if then.get(key, now[key]) != now[key]]
-
-
 def _remembered_hash(path: Path, cache_dir: Path) -> str:
     """The file's hash, which only the first process to see this state of the file computes."""
 
@@ -102,7 +86,7 @@ def _remembered_hash(path: Path, cache_dir: Path) -> str:
     return (build_once(entry, remember) / "hash").read_text()
 
 
-def _cached(cache_dir: Path, key: tuple, produce: Callable[[], Repaired]) -> Dataset:
+def _cached(cache_dir: Path, key: tuple, produce: Callable[[], tuple[Transitions, list[str]]]) -> Dataset:
     def store(folder: Path) -> None:
         rows, warnings = produce()
         for name, column in rows.columns().items():

@@ -1,7 +1,13 @@
-"""What a reader gives back."""
+"""What a reader gives back, and what it is checked against."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -19,10 +25,37 @@ class Origin:
     position_count: int | None  # how many of a simulator state's numbers are qpos; the rest are qvel
 
 
+@dataclass(frozen=True)
+class Target:
+    """The system that the data is meant for."""
+
+    name: str
+    system: System
+    observation_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """One file's rows, in our types, and before any repair."""
+    """One file's rows, in our types. Each repair gives a changed one, and may write over its arrays."""
 
     transitions: Transitions
+    lacks_next: NDArray[np.bool_]  # [N]; no next observation is known, and the row's own stands in for it
+    format: str = ""
     origin: Origin | None = None
+    recorded_with: Mapping[str, str] = field(default_factory=dict)  # the environment's id, and library versions
+    columns: Mapping[str, list[str]] = field(default_factory=dict)  # the names that were read, by role
+    times: NDArray[np.float64] | None = None  # [N]
+    has_rewards: bool = True
+    stores_next: bool = True  # False where each next observation was taken from the following row
     marks_timeouts: bool = True  # False where a termination may really be a time-out
+    marks_episodes: bool = True  # False where one episode may run into the next with no sign
+    may_be_normalised: bool = False  # whether the writer often stores actions from -1 to 1, whatever their range
+    warnings: tuple[str, ...] = ()
+
+    def warned(self, warning: str, **columns: Any) -> Self:
+        """A copy with these columns of the transitions changed, and with the sentence that says so."""
+        return replace(self, transitions=replace(self.transitions, **columns), warnings=(*self.warnings, warning))
+
+
+def some_rows(found: NDArray[np.bool_]) -> str:
+    return f"{found.sum():,} of {len(found):,} rows (first at row {found.argmax():,})"

@@ -30,7 +30,7 @@ class ColumnSettings(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     observations: tuple[str, ...] = ()
-    """The observation's columns, in the environment's order. `q*` stands for all that match, in the file's order."""
+    """The observation's columns, in the environment's order. `q*` stands for all that match."""
     actions: tuple[str, ...] = ()
     """The columns of the action that was taken at that observation."""
     next_observations: tuple[str, ...] = ()
@@ -63,6 +63,8 @@ class DataSettings(Section):
     columns: ColumnSettings = ColumnSettings()
     reward: str | None = None
     """A `module:function` of (observation, action, next_observation) that gives each step's reward."""
+    normalised_actions: bool | None = None
+    """Whether actions are stored from -1 to 1, to be scaled to their range. By default, only in an SB3 buffer."""
     allow_pickle: bool = False
     """Read formats that hold pickles. Unpickling runs code from the file, so allow it only for files that you trust."""
 
@@ -81,8 +83,10 @@ class DataSettings(Section):
             raise ValueError("give either a recipe or paths")
         if self.paths and (self.rows is not None or self.seed != 0):
             raise ValueError("rows and seed belong to a recipe; files are read whole, so remove them")
-        if self.recipe and (self.columns != ColumnSettings() or self.reward or self.allow_pickle):
-            raise ValueError("columns, reward and allow_pickle are for your own files; give paths, or remove them")
+        if self.recipe and (self.columns != ColumnSettings() or self.reward or self.normalised_actions):
+            raise ValueError(
+                "columns, reward and normalised_actions are for your own files; give paths, or remove them"
+            )
         if self.reward and self.columns.rewards:
             raise ValueError("give either reward (a function) or columns.rewards, not both")
         return self
@@ -111,12 +115,15 @@ def parts_of(path: Path) -> list[Path]:
     """The files of a dataset folder, as Minari and RLlib write them. A plain file is its own only part."""
     if not path.is_dir():
         return [path]
-    for pattern in ("data/metadata.json", "metadata.json"):
-        if (path / pattern).is_file():
-            return sorted(part for part in (path / pattern).parent.rglob("[!.]*") if part.is_file())
+    if folder := minari_folder(path):
+        return sorted(part for part in folder.rglob("[!.]*") if part.is_file())
     if parts := sorted(part for part in path.rglob("[!._]*.parquet") if part.is_file()):
         return parts
     raise InputError(
         f"{path} is a folder, but holds neither a Minari dataset nor parquet files. Name the files in it, or give a "
         f"pattern such as {path / '*.csv'}."
     )
+
+
+def minari_folder(path: Path) -> Path | None:
+    return next((folder for folder in (path / "data", path) if (folder / "metadata.json").is_file()), None)

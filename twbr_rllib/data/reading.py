@@ -1,0 +1,140 @@
+"""The user's files as one repaired dataset. The data commands and a sweep both read through here."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from twbr_rllib.data.boundaries import episode_lengths, mend_episodes
+from twbr_rllib.data.checks import constant_columns, mismatches, require_sizes
+from twbr_rllib.data.formats import read_recording
+from twbr_rllib.data.limits import require_size
+from twbr_rllib.data.recording import Origin, Recording, Target
+from twbr_rllib.data.repairs import mend_rows, sample_time, scale_actions
+from twbr_rllib.data.rewards import with_rewards
+from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.errors import InputError
+from twbr_rllib.records.progress import ShowProgress, silent
+from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.data import DataSettings
+from twbr_rllib.settings.task import TaskSettings
+
+_SAMPLE_TIME_SPREAD = 1.1
+
+
+@dataclass(frozen=True, eq=False)
+class FileReading:
+    """`returns`, `lengths` and `terminated` describe the episodes as logged, before any row was dropped."""
+
+    path: Path
+    format: str
+    columns: Mapping[str, list[str]]
+    origin: Origin | None
+    transitions: Transitions
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.intp]
+    terminated: NDArray[np.bool_]
+    sample_time: float | None
+    warnings: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    transitions: Transitions
+    files: list[FileReading]
+    warnings: list[str]
+
+
+def target_of(task: TaskSettings) -> Target:
+    with make_env(task) as env:
+        low, high = (tuple(getattr(env.observation_space, side).tolist()) for side in ("low", "high"))
+        return Target(task.env, describe(env), (low, high))
+
+
+def read_files(settings: DataSettings, target: Target | None = None, show: ShowProgress = silent) -> Reading:
+    """With no target, actions are not clipped, and only the data itself can show which endings are time-outs."""
+    paths, rows = settings.files(), 0
+    files: list[FileReading] = []
+    for path in paths:
+        show("Reading data", len(files), len(paths))
+        files.append(read_file(path, settings, target))
+        _require_same_sizes(files[0], files[-1])
+        rows += len(files[-1].transitions)
+        require_size("The data", (rows, files[0].transitions.observations.shape[1]))
+    show("Reading data", len(paths), len(paths))
+    transitions, files = _joined(files)
+    warnings = [*_by_file(files), *_between_files(files), *constant_columns(transitions, files[0].columns)]
+    return Reading(transitions, files, warnings)
+
+
+def read_file(path: Path, settings: DataSettings, target: Target | None = None) -> FileReading:
+    recording = read_recording(path, settings)
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):  # NaNs and infinities get a warning of ours
+            return _repaired(path, recording, settings, target)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _repaired(path: Path, recording: Recording, settings: DataSettings, target: Target | None) -> FileReading:
+    system = target.system if target else None
+    if target:
+        require_sizes(recording, target)
+    if settings.normalised_actions:
+        recording = scale_actions(recording, system)
+    recording = with_rewards(mend_episodes(recording, system.max_episode_steps if system else None), settings.reward)
+    logged, interval = recording.transitions, sample_time(recording)
+    lengths = episode_lengths(logged)
+    returns = replace(logged, rewards=np.nan_to_num(logged.rewards, posinf=0, neginf=0)).episode_returns()
+    terminated = logged.terminations[np.cumsum(lengths) - 1]
+    mended = mend_rows(recording, system)
+    knows_scale = settings.normalised_actions is not None
+    warnings = (*mended.warnings, *(mismatches(mended, target, knows_action_scale=knows_scale) if target else ()))
+    source = (path, mended.format, mended.columns, mended.origin)
+    return FileReading(*source, mended.transitions, returns, lengths, terminated, interval, warnings)
+
+
+def _require_same_sizes(first: FileReading, other: FileReading) -> None:
+    sizes = [(file.transitions.observations.shape[1], file.transitions.actions.shape[1]) for file in (first, other)]
+    if sizes[0] != sizes[1]:
+        raise InputError(
+            f"Observations and actions have sizes {sizes[0]} in {first.path}, but {sizes[1]} in {other.path}. The "
+            "files of one dataset must come from one system."
+        )
+
+
+def _joined(files: list[FileReading]) -> tuple[Transitions, list[FileReading]]:
+    """All rows, and the files with views of them in place of their own copies."""
+    parts = [file.transitions for file in files]
+    if len(parts) == 1:
+        return parts[0], files
+    if len({part.simulator_states.shape[1] for part in parts if part.simulator_states is not None}) > 1:
+        parts = [replace(part, simulator_states=None) for part in parts]
+    rows, ends = Transitions.concatenate(parts), np.cumsum([len(part) for part in parts])
+    views = [rows[end - len(part) : end] for part, end in zip(parts, ends, strict=True)]
+    return rows, [replace(file, transitions=view) for file, view in zip(files, views, strict=True)]
+
+
+def _by_file(files: Sequence[FileReading]) -> Iterator[str]:
+    """A warning that many files share is given once."""
+    names = defaultdict(list)
+    for file in files:
+        for warning in file.warnings:
+            names[warning].append(file.path.name)
+    for warning, (first, *others) in names.items():
+        yield f"{first}{f' and {len(others):,} more' if others else ''}: {warning}"
+
+
+def _between_files(files: Sequence[FileReading]) -> Iterator[str]:
+    if len(files) < 2:
+        return
+    first_with: dict[str, Path] = {}
+    for file in files:
+        if (twin := first_with.setdefault(file.transitions.content_hash(), file.path)) != file.path:
+            yield f"{file.path.name}: It has the same rows as {twin.name}, so they count twice."
+    timed = sorted((file.sample_time, file.path.name) for file in files if file.sample_time)
+    if timed and timed[-1][0] > _SAMPLE_TIME_SPREAD * timed[0][0]:
+        yield f"The sample time is {timed[0][0]:.4g} in {timed[0][1]}, but {timed[-1][0]:.4g} in {timed[-1][1]}."

@@ -1,0 +1,1 @@
+"""Files of named columns, whatever stores them: arrays, parquet or text."""
