@@ -3,6 +3,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 import ray
@@ -165,9 +166,15 @@ def test_the_module_acts_as_the_deployed_policy_does(values):
     assert algorithm.evaluate()["policy_hash"] == deterministic.hash
 
 
-def test_an_environment_registered_with_tune_gets_its_config(values):
-    tune.register_env("my-ledge", lambda config: sys.modules["ledge"].make(flag=config["flag"]))
-    algorithm = config_of(values).environment("my-ledge", env_config={"flag": "mine"}).build_algo()
+class MyLedge(gymnasium.Wrapper):
+    def __init__(self, config):
+        super().__init__(sys.modules["ledge"].make(flag=config["flag"]))
+
+
+@pytest.mark.parametrize("env", ["my-ledge", MyLedge])
+def test_an_environment_named_in_rllibs_ways_gets_its_config(values, env):
+    tune.register_env("my-ledge", MyLedge)
+    algorithm = config_of(values).environment(env, env_config={"flag": "mine"}).build_algo()
     algorithm.train()
     assert algorithm.env_runner.env.unwrapped.flag == "mine"
 

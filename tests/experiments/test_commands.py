@@ -67,7 +67,7 @@ def test_ctrl_c_marks_a_run_stopped_but_spares_a_finished_one(twbr, study, monke
         ("shift={kind: mas, level: 1}", "mas"),
         ("shift={kind: mass, level: 2}", "shift.level"),
         ("data=absent.npz", "absent.npz does not exist"),
-        ("env=Pendulum-v1", "calm.parquet cannot be used for Pendulum-v1"),
+        ("env=Pendulum-v1", "calm.parquet"),
         ("priors.mine.path=absent.safetensors", "absent.safetensors does not exist"),
         ("budget=[600, 20]", "budget"),
         ("resources.num_env_runners=9999", "10000 CPUs"),

@@ -48,6 +48,7 @@ def test_the_grid_is_crossed_with_the_seeds_which_vary_last(cells):
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("  ", "\t").replace(": ", ":\t"),
+        CLEAN.replace("  ", "\xa0 ").replace(": ", ":\xa0"),
         CLEAN.replace("0.0002", "2e-4"),
         CLEAN.replace("seeds", "Seeds").replace("grid", "GRID").replace("naive", "Naive").replace("shift.l", "Shift.L"),
         CLEAN.replace("shift.level: [0, 1]", "shift: {level: [0, 1]}"),

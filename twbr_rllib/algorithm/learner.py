@@ -1,6 +1,6 @@
 """The deep learner inside RLlib's Learner, and the run's handle on it, whether it is in this process or remote."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -33,13 +33,7 @@ class TWBRLearner(TorchLearner):
     def compute_loss_for_module(self, **kwargs: Any) -> Any:
         raise NotImplementedError("TWBR learns from its own buffers, in train(). It takes no batch through update().")
 
-    def get_state(
-        self,
-        components: str | Collection[str] | None = None,
-        *,
-        not_components: str | Collection[str] | None = None,
-        **kwargs: Any,
-    ) -> dict[str, Any]:
+    def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
         if self._check_component(COMPONENT_DEEP_LEARNER, components, not_components):
             state[COMPONENT_DEEP_LEARNER] = self.deep.get_state()

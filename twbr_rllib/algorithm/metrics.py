@@ -28,14 +28,14 @@ def _plain(value: Any) -> Any:
     return float("nan") if value is None else str(value) if isinstance(value, str) else value
 
 
-def episode_statistics(returns: Sequence[float], lengths: Sequence[int]) -> dict[str, float]:
+def episode_statistics(returns: Sequence[float], lengths: Sequence[float]) -> dict[str, float]:
     """With no episode yet each is NaN, since Tune refuses a result that lacks the metric it was given."""
     count = len(returns)
-    returns, steps = returns or [float("nan")], lengths or [float("nan")]
+    returns, lengths = returns or [float("nan")], lengths or [float("nan")]
     return {
         keys.EPISODE_RETURN_MEAN: fmean(returns),
         keys.EPISODE_RETURN_MIN: min(returns),
         keys.EPISODE_RETURN_MAX: max(returns),
-        keys.EPISODE_LEN_MEAN: fmean(steps),
+        keys.EPISODE_LEN_MEAN: fmean(lengths),
         keys.NUM_EPISODES: count,
     }

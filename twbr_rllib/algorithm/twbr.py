@@ -1,6 +1,5 @@
 """TWBR as an RLlib Algorithm. The run itself is `loop.run.Run`, to which this hands RLlib's learner and pools."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -76,8 +75,6 @@ class TWBR(Algorithm):
 
     def evaluate(self, parallel_train_future: Any = None) -> dict[str, Any]:
         """Plays the deployed policy on fresh seeds. Like an audit, this costs no budget and the run never sees it."""
-        if self.config.custom_evaluation_function:
-            return super().evaluate()
         self._call_back("on_evaluate_start")
         first = FIRST_EVALUATION_EPISODE + self._episodes_evaluated
         numbers = range(first, first + self.config.evaluation_duration)
@@ -89,13 +86,7 @@ class TWBR(Algorithm):
         self._call_back("on_evaluate_end", evaluation_metrics=results)
         return results
 
-    def get_state(
-        self,
-        components: str | Collection[str] | None = None,
-        *,
-        not_components: str | Collection[str] | None = None,
-        **kwargs: Any,
-    ) -> dict[str, Any]:
+    def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
         if self._check_component(COMPONENT_RUN, components, not_components):
             run = {"run": self.run.get_state(), "episodes_evaluated": self._episodes_evaluated}

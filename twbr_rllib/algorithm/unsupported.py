@@ -35,6 +35,7 @@ _FIXED = {
     "min_sample_timesteps_per_iteration": _ITERATION,
     "min_train_timesteps_per_iteration": _ITERATION,
     "evaluation_parallel_to_training": "training needs the evaluation workers for the gate",
+    "custom_evaluation_function": "play `algorithm.deployed_policy` in an on_train_result callback",
     "evaluation_duration_unit": "evaluation plays whole episodes",
 }
 

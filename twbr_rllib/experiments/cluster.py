@@ -20,6 +20,7 @@ WORKER_VARIABLES = {
 _LOCAL_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on every platform
+    "RAY_worker_niceness": "0",  # at its default of 15, any other busy process starves the trials
     "RAY_enable_worker_prestart": "0",  # Tune starts processes of its own, so these would never be used
     "RAY_prestart_worker_first_driver": "0",
 }

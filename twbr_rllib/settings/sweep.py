@@ -1,5 +1,6 @@
 """A sweep file, and the `KEY=VALUE` arguments that change it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,8 +51,8 @@ class SweepKeys(Section):
     @field_validator("name")
     @classmethod
     def _is_a_folder_name(cls, name: str | None) -> str | None:
-        if name and (not name.isprintable() or set(name) & set("/\\") or not name.strip(". ")):
-            raise InputError("it names a folder, so it takes no slashes. Choose the place with --out")
+        if name and re.search(r"[/\\\x00-\x1f]|^[. ]+$", name):
+            raise InputError("it names a folder, so it takes no slashes or line breaks. Choose the place with --out")
         return name
 
 

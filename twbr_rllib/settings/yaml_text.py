@@ -10,6 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from twbr_rllib.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000
+_PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=[:,-])\xa0", re.MULTILINE)  # web pages lay text out with no-break spaces
 
 
 def read_yaml(path: Path) -> Any:
@@ -24,7 +25,7 @@ def read_yaml(path: Path) -> Any:
 
 
 def parse_yaml(text: str, *, source: str) -> Any:
-    text = _without_tabs(text, source)
+    text = _without_tabs(_PASTED_SPACES.sub(lambda found: " " * len(found[0]), text), source)
     try:
         document = YAML(typ="safe", pure=True).load(text)
     except MarkedYAMLError as error:
