@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from tests.data.rows import RETURNS, assert_rows, log, read, without_last_observations
+from tests.data.rows import RETURNS, assert_rows, flat, log, read, without_last_observations
 from twbr_rllib.errors import InputError
 
 CLEAN = log().to_csv(index=False, lineterminator="\n")
@@ -44,6 +44,7 @@ AS_SAVED = {
     "logs appended": "".join(one.drop(columns=["episode", "time"]).to_csv() for _, one in log().groupby("episode")),
     "episodes taking turns": log().sort_values("time", kind="stable"),
     "dates": log().assign(time=pd.to_datetime(log().time, unit="s")),
+    "a vector in a cell": pd.DataFrame({name: list(column) for name, column in flat().items()}),
     "a totals row": CLEAN + "Total,1,2,3,4,5,6,1\n",
 }
 
@@ -83,6 +84,20 @@ def test_named_columns_are_found_in_any_case_and_a_pattern_counts_upwards(saved)
     assert_rows(read(saved(log().rename(columns=ROBOT).rename(columns=str.upper).iloc[:, ::-1]), columns=COLUMNS))
     with pytest.raises(InputError, match="Did you mean `fell`"):
         read(saved(log().rename(columns=ROBOT)), columns=COLUMNS | {"terminations": "fall"})
+
+
+def test_an_order_that_names_do_not_give_is_reported_and_must_agree_between_files(saved):
+    frame = log().rename(columns={"obs_0": "obs_cos", "obs_1": "obs_sin", "obs_2": "obs_speed"})
+    paths = [saved(frame, "a.csv"), saved(frame.iloc[:, ::-1], "b.csv")]
+    assert "in the file's order: obs_speed, obs_sin, obs_cos" in read(paths[1]).warnings[0]
+    with pytest.raises(InputError, match="observations in different orders"):
+        read(paths)
+    assert_rows(read(paths[1], columns={"observations": ["obs_cos", "obs_sin", "obs_speed"]}))
+
+
+def test_next_observations_follow_the_order_of_the_named_ones(saved):
+    path = saved("a,b,next_a,next_b,action,reward\n1,2,3,4,0,0\n")
+    assert read(path, None, columns={"observations": ["b", "a"]}).transitions.next_observations.tolist() == [[4, 3]]
 
 
 def test_with_no_episode_column_a_file_is_an_episode(saved, tmp_path):

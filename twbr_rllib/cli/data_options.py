@@ -92,7 +92,7 @@ class DataSource:
         from twbr_rllib.settings.plugins import load_code
 
         load_code(self.code)
-        return read_files(self.data, self.task and target_of(self.task), show)
+        return read_files(self.data, target_of(self.task) if self.task else None, show)
 
 
 def files_and_settings(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:
@@ -101,7 +101,6 @@ def files_and_settings(arguments: Sequence[str] | None) -> tuple[list[str], list
 
 
 def _stored(config: Path, keys: Sequence[str]) -> dict[str, Any]:
-    from twbr_rllib.settings.data import listed
     from twbr_rllib.settings.keys import merge
     from twbr_rllib.settings.paths import matches_under, under
     from twbr_rllib.settings.sweep import load_sweep
@@ -111,8 +110,12 @@ def _stored(config: Path, keys: Sequence[str]) -> dict[str, Any]:
     if "data" in values:
         data = values["data"] = merge({"data": values["data"]}, {"data": {}})["data"]  # spells out `data: logs.csv`
         if data.get("paths"):
-            data["paths"] = [path for one in listed(data["paths"]) for path in matches_under(sweep.folder, str(one))]
-    return values | {"code": [under(sweep.folder, str(path)) for path in listed(values.get("code", []))]}
+            data["paths"] = [path for one in _texts(data["paths"]) for path in matches_under(sweep.folder, one)]
+    return values | {"code": [under(sweep.folder, path) for path in _texts(values.get("code", []))]}
+
+
+def _texts(value: Any) -> list[str]:
+    return [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
 
 
 def _with_files(stored: Mapping[str, Any], files: Sequence[str]) -> dict[str, Any]:

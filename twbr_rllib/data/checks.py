@@ -63,7 +63,7 @@ def constant_columns(rows: Transitions, names: Mapping[str, Sequence[str]]) -> I
                 break
         given = names.get(role, [])
         labels = given if len(given) == len(varies) else [f"{role}[{index}]" for index in range(len(varies))]
-        constant += [f"{labels[index]} = {column[0, index]:g}" for index in np.flatnonzero(~varies)]
+        constant += [f"{labels[index]} = {column[0, index]:g}" for index in np.flatnonzero(~varies).tolist()]
     if constant:
         yield f"These columns are constant: {listing(constant)}. Look for a dead sensor, or a wrong column."
 

@@ -15,6 +15,7 @@ from twbr_rllib.data.limits import require_size
 from twbr_rllib.data.recording import Origin, Recording, Target
 from twbr_rllib.data.repairs import mend_rows, sample_time, scale_actions
 from twbr_rllib.data.rewards import with_rewards
+from twbr_rllib.data.roles import plain
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.progress import ShowProgress, silent
@@ -62,6 +63,7 @@ def read_files(settings: DataSettings, target: Target | None = None, show: ShowP
         show("Reading data", len(files), len(paths))
         files.append(read_file(path, settings, target))
         _require_same_sizes(files[0], files[-1])
+        _require_same_order(files[0], files[-1])
         rows += len(files[-1].transitions)
         require_size("The data", (rows, files[0].transitions.observations.shape[1]))
     show("Reading data", len(paths), len(paths))
@@ -104,6 +106,16 @@ def _require_same_sizes(first: FileReading, other: FileReading) -> None:
             f"Observations and actions have sizes {sizes[0]} in {first.path}, but {sizes[1]} in {other.path}. The "
             "files of one dataset must come from one system."
         )
+
+
+def _require_same_order(first: FileReading, other: FileReading) -> None:
+    for role in ("observations", "actions"):
+        one, another = ([plain(name) for name in file.columns.get(role, [])] for file in (first, other))
+        if one != another and sorted(one) == sorted(another):
+            raise InputError(
+                f"{first.path} and {other.path} have their {role} in different orders. List each column in "
+                f"data.columns.{role}."
+            )
 
 
 def _joined(files: list[FileReading]) -> tuple[Transitions, list[FileReading]]:

@@ -1,7 +1,7 @@
 """Which of a table's columns are the observations, the actions and the rest."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from twbr_rllib.errors import InputError
@@ -41,14 +41,24 @@ def find_roles(names: Sequence[str], given: ColumnSettings) -> Roles:
     roles = {
         role: _named(role, [wanted] if isinstance(wanted, str) else wanted, names) for role, wanted in given if wanted
     }
-    if "observations" in roles and "next_observations" not in roles:
-        roles |= _counterparts(roles["observations"], names)
     for role in SPELLINGS:
         taken = {name for chosen in roles.values() for name in chosen}
         if role not in roles and (found := _spelt(role, [name for name in names if name not in taken])):
             roles[role] = found
+    if "observations" in roles and not given.next_observations:
+        roles |= _counterparts(roles["observations"], names)
     _require_usable(roles, names)
     return roles
+
+
+def guessed_orders(roles: Roles, given: ColumnSettings) -> Iterator[str]:
+    """Names such as `obs_angle` and `obs_speed` do not say which comes first."""
+    for role in ("observations", "actions"):
+        if not getattr(given, role) and len(roles[role]) > 1 and not _differ_only_in_number(roles[role]):
+            yield (
+                f"The {role} are read in the file's order: {listing(roles[role])}. List them in the environment's "
+                f"order, with --{role} or data.columns.{role}."
+            )
 
 
 def listing(names: Sequence[str]) -> str:
@@ -91,8 +101,11 @@ def _like(wanted: str, names: Sequence[str]) -> list[str]:
         return [name for name in names if plain(name) == plain(wanted)]
     pattern = "*".join(map(plain, wanted.split("*")))
     found = [name for name in names if plain(name) and fnmatchcase(plain(name), pattern)]
-    stems = {plain(name).rstrip("0123456789") for name in found}
-    return sorted(found, key=_number) if len(stems) == 1 else found
+    return sorted(found, key=_number) if _differ_only_in_number(found) else found
+
+
+def _differ_only_in_number(names: Sequence[str]) -> bool:
+    return len({plain(name).rstrip("0123456789") for name in names}) == 1
 
 
 def _number(name: str) -> int:

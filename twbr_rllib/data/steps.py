@@ -36,7 +36,7 @@ def as_vectors(values: Any, name: str, keys: Sequence[str] = ()) -> NDArray[np.f
         return np.hstack([as_vectors(part, name) for part in values])
     values = values if hasattr(values, "shape") else np.asarray(values)
     require_vectors(name, values.shape)
-    return np.require(values, np.float32, "CW").reshape(values.shape[0], -1)
+    return np.require(values, np.float32, ["C", "W"]).reshape(values.shape[0], -1)
 
 
 def require_vectors(name: str, shape: Sequence[int]) -> None:

@@ -59,8 +59,9 @@ def read(path: Path, settings: DataSettings) -> Recording:
 
 def _steps(table: ParquetTable) -> tuple[Steps, NDArray]:
     observations, actions, following = (table.vectors([name]) for name in ("obs", "actions", "new_obs"))
-    rewards, flags = table.scalars("rewards", np.float32), map(table.flags, ("terminateds", "truncateds"))
-    return Steps(observations, actions, rewards, following, *flags), table.labels("eps_id")
+    rewards = table.scalars("rewards", np.float32)
+    steps = Steps(observations, actions, rewards, following, table.flags("terminateds"), table.flags("truncateds"))
+    return steps, table.labels("eps_id")
 
 
 def _serialised_episodes(table: ParquetTable, settings: DataSettings) -> tuple[Steps, NDArray]:
@@ -85,8 +86,8 @@ def _piece(state: Mapping[str, Any], settings: DataSettings) -> Steps:
         return as_vectors(values, name, settings.columns.observations)[state[name]["lookback"] :]
 
     observations, rewards = column("observations"), column("rewards").ravel()
-    flags = (on_last_step(len(rewards), state[name]) for name in ("is_terminated", "is_truncated"))
-    return Steps(observations[:-1], column("actions"), rewards, observations[1:], *flags)
+    terminations, truncations = (on_last_step(len(rewards), state[name]) for name in ("is_terminated", "is_truncated"))
+    return Steps(observations[:-1], column("actions"), rewards, observations[1:], terminations, truncations)
 
 
 def _numpy_value(value: dict) -> Any:

@@ -40,7 +40,7 @@ class NpzTable(Table):
         stored = self.stored(name)
         require_vectors(name, stored.shape)
         _require_numbers(name, stored)
-        return np.require(stored, dtype, "CW").reshape(len(stored), -1)
+        return np.require(stored, dtype, ["C", "W"]).reshape(len(stored), -1)
 
     def labels(self, name: str) -> NDArray:
         return np.unique(self.stored(name).ravel(), return_inverse=True)[1]

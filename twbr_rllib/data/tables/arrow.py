@@ -39,7 +39,7 @@ class ParquetTable(Table):
     def numbers(self, name: str, dtype: DTypeLike) -> NDArray:
         column, done = np.empty((0, 0), dtype), 0
         for batch in self.batches(name):
-            values = _vectors(batch, name)
+            values = vectors_of(batch, name)
             if not done:
                 require_size(f"`{name}`", (self._rows, values.shape[1]))
                 column = np.empty((self._rows, values.shape[1]), dtype)
@@ -76,11 +76,11 @@ def seconds_of(texts: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
     return (stamps - stamps.min()).dt.total_seconds().to_numpy(copy=True)
 
 
-def _vectors(column: pa.Array, name: str) -> NDArray:
+def vectors_of(column: pa.Array, name: str) -> NDArray:
     """Shape [N, width], where plain numbers have width 1, and the fields of a struct are joined in name order."""
     column, rows = getattr(column, "storage", column), len(column)
     if pa.types.is_struct(column.type):
-        return np.hstack([_vectors(column.field(key), name) for key in sorted(field.name for field in column.type)])
+        return np.hstack([vectors_of(column.field(key), name) for key in sorted(field.name for field in column.type)])
     present = None
     if hasattr(column, "value_lengths"):
         present = column.is_valid().to_numpy(zero_copy_only=False)

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from twbr_rllib.data.limits import require_size
 from twbr_rllib.data.recording import Recording
-from twbr_rllib.data.roles import SPELLINGS, Roles, find_roles, plain
+from twbr_rllib.data.roles import SPELLINGS, Roles, find_roles, guessed_orders, plain
 from twbr_rllib.data.steps import Steps, assemble
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.data import ColumnSettings
@@ -59,6 +59,7 @@ class Table(ABC):
 def read_table(table: Table, given: ColumnSettings) -> Recording:
     roles = find_roles(table.names, given)
     times, warnings = _times(table, roles, is_named=given.time is not None)
+    warnings += guessed_orders(roles, given)
     steps = _with_episodes(replace(_stored_steps(table, roles), times=times), table, roles)
     # A column that the user chose, such as `fell`, means what it says. One called `done` often does not.
     trusted = bool(given.terminations) and plain(str(given.terminations)) not in SPELLINGS["terminations"]

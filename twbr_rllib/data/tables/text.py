@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from twbr_rllib.data.tables.arrow import seconds_of
+from twbr_rllib.data.tables.arrow import seconds_of, vectors_of
 from twbr_rllib.data.tables.table import Table
 from twbr_rllib.errors import InputError
 
@@ -15,6 +15,7 @@ _BLANKS = pa.array(["", "-", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"]
 _TRUE = pa.array(["true", "yes", "t", "y", "wahr", "vrai", "verdadero"])
 _FALSE = pa.array(["false", "no", "f", "n", "falsch", "faux", "falso"])
 _NUMBER = r"^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
+_LIST = r"^\[\s*(([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|-?inf)[,\s]*)+\]$"
 _COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 
@@ -33,6 +34,9 @@ class TextTable(Table):
 
     def numbers(self, name: str, dtype: DTypeLike) -> NDArray:
         cells = self._cells[name]
+        if pc.all(pc.match_substring_regex(cells, _LIST)).as_py():  # a vector in each cell, as pandas writes it
+            lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[], \n"), r"[,\s]+").cast(pa.list_(pa.float64()))
+            return np.array(vectors_of(lists.combine_chunks(), name), dtype)
         cells = pc.if_else(pc.is_in(cells, _TRUE), "1", pc.if_else(pc.is_in(cells, _FALSE), "0", cells))
         if (row := _first(pc.invert(pc.match_substring_regex(cells, _NUMBER)))) is not None:
             raise InputError(
