@@ -81,7 +81,7 @@ def test_deterministic_takes_the_noise_from_a_policy_file(twbr, tmp_path):
         (["random", *PENDULUM, "--shift", "mass"], "KIND=LEVEL"),
         (["random", *PENDULUM, "--shift", "mass=1", "--shift", "length=1"], "--shift once"),
         (["random", *PENDULUM, "--deterministic"], "no deterministic mode"),
-        (["random", *PENDULUM, "--noise", 0.2], "--noise is for a scripted"),
+        (["random", *PENDULUM, "--noise", 0.2], "takes no --noise"),
         (["exprt", *PENDULUM], "Did you mean `expert`"),
         (["ours_absent:act", *PENDULUM], "--code"),
     ],

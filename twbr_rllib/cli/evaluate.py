@@ -20,20 +20,26 @@ def command(
     seed: options.SeedOption = 0,
     deterministic: options.DeterministicFlag = False,
     noise: options.NoiseOption = None,
+    obs_stats: Annotated[
+        str | None, typer.Option(metavar="FILE", help="An npz of the policy's observation statistics.")
+    ] = None,
     env_config: options.EnvConfigOption = "{}",
     code: options.CodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure a policy's return, with its interval."""
-    from twbr_rllib.data.named_policies import action_mode, named_policy
+    from twbr_rllib.data.named_policies import named_policy
     from twbr_rllib.envs.factory import describe, make_env
+    from twbr_rllib.policies.modes import action_mode
     from twbr_rllib.policies.rollout import play_episode
     from twbr_rllib.records.episodes import Purpose, episode_seed
 
     task = options.task_from_options(env, shift, env_config, code)
     returns, failures = [], 0
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
-        behaviour = named_policy(policy, task.env, describe(target), deterministic=deterministic, noise=noise)
+        behaviour = named_policy(
+            policy, task.env, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
+        )
         with progress_bars() as show:
             for number in range(episodes):
                 episode = play_episode(target, behaviour, episode_seed(seed, Purpose.AUDIT, number))

@@ -1,49 +1,53 @@
 """The policy that a word on the command line names."""
 
-from dataclasses import replace
+import sys
 from pathlib import Path
+from typing import Any
 
 from twbr_rllib.data.recipes import SKILLS, behaviour_file
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.priors import load_prior
-from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.policies.priors import load_prior, prior_warning
 from twbr_rllib.policies.uniform import UniformPolicy
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.task import PriorSettings
 from twbr_rllib.settings.validation import validated
+from twbr_rllib.settings.yaml_text import parse_yaml
 
 WORDS = (*SKILLS, "random")
 
 
-def named_policy(name: str, env: str, system: System, *, deterministic: bool, noise: float | None) -> Policy:
-    policy = UniformPolicy(system) if name == "random" else load_prior(_as_prior(name, env, noise), system)
-    if noise is not None and (deterministic or not isinstance(policy, ScriptedPolicy)):
-        raise InputError("--noise is for a scripted module:object, without --deterministic. Remove it.")
-    if not deterministic:
-        return policy
-    if isinstance(policy, GaussianPolicy):
-        return replace(policy, deterministic=True)
-    if isinstance(policy, ScriptedPolicy):
-        return replace(policy, noise=0.0)
-    raise InputError(f"`{name}` has no deterministic mode. Remove --deterministic.")
+def named_policy(
+    name: str, env: str, system: System, *, deterministic: bool, noise: float | None, obs_stats: str | None = None
+) -> Policy:
+    """`name` may also be a mapping in YAML, as under `priors`."""
+    if deterministic and noise is not None:
+        raise InputError("Give either --noise or --deterministic, which is a noise of 0.")
+    given = {"noise": 0.0 if deterministic else noise, "obs_stats": obs_stats}
+    options = {key: value for key, value in given.items() if value is not None}
+    if name == "random":
+        if options:
+            raise InputError("`random` has no deterministic mode, and takes no --noise or --obs-stats. Remove that.")
+        return UniformPolicy(system)
+    prior = validated(PriorSettings, _as_prior(name, env) | options)
+    if prior.is_trained:
+        raise InputError(f"{name} names no policy. Give it a `path` or a `policy`.")
+    policy = load_prior(prior, system)
+    if warning := prior_warning(prior):
+        print(f"Warning: {warning}", file=sys.stderr)
+    return policy
 
 
-def action_mode(policy: Policy) -> str:
-    if isinstance(policy, ScriptedPolicy):
-        return "stochastic" if policy.noise else "deterministic"
-    return "deterministic" if isinstance(policy, GaussianPolicy) and policy.deterministic else "stochastic"
-
-
-def _as_prior(name: str, env: str, noise: float | None) -> PriorSettings:
+def _as_prior(name: str, env: str) -> dict[str, Any]:
     if name in SKILLS:
-        return PriorSettings(path=str(behaviour_file(env, name)))
+        return {"path": str(behaviour_file(env, name))}
+    if name.startswith("{") and name.endswith("}"):
+        return parse_yaml(name, source="the policy")
     if Path(name).exists():
-        return PriorSettings(path=name)
+        return {"path": name}
     if ":" in name:
-        return validated(PriorSettings, {"policy": name} | ({} if noise is None else {"noise": noise}))
+        return {"policy": name}
     raise InputError(
         f"There is no policy file {name}.{did_you_mean(name, WORDS)} Give a file, {', '.join(WORDS)}, or module:object."
     )

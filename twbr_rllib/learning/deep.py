@@ -8,24 +8,23 @@ import numpy as np
 import torch
 
 from twbr_rllib.learning.anchor import Anchor
-from twbr_rllib.learning.cloning import actions_of, clone
+from twbr_rllib.learning.cloning import actions_of
 from twbr_rllib.learning.diagnostics import draw_indices, measure
+from twbr_rllib.learning.distillation import PriorActors
 from twbr_rllib.learning.gradients import ReferenceGradients
-from twbr_rllib.learning.replay import Replay, draw_pool
+from twbr_rllib.learning.replay import Replay
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
-from twbr_rllib.learning.snapshots import can_hold, load_policy_into, snapshot
+from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.transfer import Transfer
 from twbr_rllib.learning.update import Updater
 from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
 from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.mlp import StackedMLP
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.records.learning import Losses, Overlap, Prescription
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
-_DISTILLED_ROWS = 20_000
 _SCREENED_ROWS = 512
 
 
@@ -49,14 +48,13 @@ class DeepLearner:
         self._replay = Replay(networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device)
         self._transfer = Transfer(settings, offline, networks.scaling, self._replay, estimator)
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
-        self._prior_actors = {name: self._actor_like(prior) for name, prior in priors.items()}
+        self._prior_actors = PriorActors(priors, settings, offline, networks, self._replay)
 
     def priors(self) -> Mapping[str, Policy]:
         return self._priors
 
     def restart_from(self, policy: Policy) -> None:
-        known = {prior.hash: self._prior_actors[name] for name, prior in self._priors.items()}
-        self._networks.actor.load_state_dict((known.get(policy.hash) or self._actor_like(policy)).state_dict())
+        self._networks.actor.load_state_dict(self._prior_actors.like(policy).state_dict())
         self._updater.actor_optimiser.reset()  # its momentum points to the policy that was given up
 
     def observe(self, transitions: Transitions) -> None:
@@ -107,27 +105,13 @@ class DeepLearner:
     def get_state(self) -> dict[str, Any]:
         """With the same settings and data, all that a new learner needs to go on exactly as this one would."""
         live = {"updater": self._updater.state_dict(), "transfer": self._transfer.get_state()}
-        return copy.deepcopy(live) | {"replay": self._replay.get_state()}
+        return copy.deepcopy(live) | {"replay": self._replay.get_state(), "priors": self._prior_actors.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._updater.load_state_dict(state["updater"])
         self._transfer.set_state(state["transfer"])
         self._replay.set_state(state["replay"])
+        self._prior_actors.set_state(state["priors"])
 
     def _diagnostic_generator(self) -> torch.Generator:
         return stream_generator(self._settings.seed, "diagnostics", self._updater.updates, self._device)
-
-    def _actor_like(self, policy: Policy) -> StackedMLP:
-        """An actor that acts as `policy` does: exactly where it can, and else distilled on the offline states."""
-        networks, pretrain = copy.deepcopy(self._networks), self._settings.pretrain
-        if isinstance(policy, GaussianPolicy) and can_hold(networks, policy):
-            load_policy_into(networks, policy)
-            return networks.actor
-        generator = stream_generator(self._settings.seed, "distillation", 0, self._device)
-        rng = np.random.default_rng(generator.initial_seed())
-        observations = networks.scaling.pack(draw_pool(self._offline, _DISTILLED_ROWS, rng)).observations
-        actions = actions_of(policy, observations, networks.scaling, rng)
-        networks.actor.initialise(generator)
-        noise, updates = pretrain.action_noise, pretrain.cloning_updates
-        clone(networks.actor, observations, actions, noise=noise, updates=updates, generator=generator)
-        return networks.actor

@@ -1,36 +1,93 @@
-"""Priors that come from outside, as opposed to those that we train."""
+"""Priors that come from outside, as opposed to those that we train. A file's format is found by its content."""
+
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.policies.files import load_policy
+from twbr_rllib.policies.files import StoredPolicy, load_any_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.obs_stats import HOW_TO_SAVE
+from twbr_rllib.policies.sb3 import read_sb3, was_normalised
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.records.system import System
-from twbr_rllib.settings.task import PriorSettings
+from twbr_rllib.settings.paths import first_bytes
+from twbr_rllib.settings.task import DEFAULT_NOISE, MAX_POLICY_BYTES, PriorSettings
+
+_OURS, _SB3, _ONNX = "a twbr policy file", "a Stable-Baselines3 model", "an ONNX model"
 
 
 def load_prior(prior: PriorSettings, system: System) -> Policy:
     """The prior exactly as it is evaluated and deployed. A scripted one needs the task's `code` loaded first."""
     if prior.policy is not None:
-        return ScriptedPolicy.named(prior.policy, prior.noise, system)
+        return ScriptedPolicy.named(prior.policy, DEFAULT_NOISE if prior.noise is None else prior.noise, system)
     if prior.path is None:
         raise ValueError("A prior with neither a path nor a policy is trained, not loaded.")
-    policy = load_policy(prior.path)
+    policy = _read(Path(prior.path), prior, system)
     _require_fit(policy, system, prior.path)
     return policy
 
 
-def _require_fit(policy: GaussianPolicy, system: System, path: str) -> None:
+def prior_warning(prior: PriorSettings) -> str | None:
+    """For a prior that has loaded."""
+    if prior.path and not prior.obs_stats and _format(Path(prior.path)) == _SB3 and was_normalised(Path(prior.path)):
+        return (
+            f"{prior.path} was trained in a VecNormalize. If that scaled the observations, it acts wrongly without "
+            f"`obs_stats`. {HOW_TO_SAVE}"
+        )
+    return None
+
+
+def _format(path: Path) -> str:
+    start = first_bytes(path)
+    if path.stat().st_size > MAX_POLICY_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_POLICY_BYTES:,} bytes for a policy. Check the path.")
+    if start[8:10] == b'{"':
+        return _OURS
+    if start.startswith(b"PK"):
+        return _SB3
+    if start.startswith(b"\x08"):  # the tag of a model's first field
+        return _ONNX
+    raise InputError(
+        f"{path} is neither {_OURS}, {_SB3} nor {_ONNX}. Export the policy to ONNX, or wrap it as module:object."
+    )
+
+
+def _read(path: Path, prior: PriorSettings, system: System) -> StoredPolicy:
+    found = _format(path)
+    if prior.normalised_actions and found != _ONNX:
+        raise InputError(f"{path} is {found}, which scales its own actions. Remove `normalised_actions`.")
+    if found == _ONNX:
+        from twbr_rllib.policies.onnx_file import read_onnx  # `onnx` is slow to load
+
+        return read_onnx(path, prior, system)
+    if found == _SB3:
+        return read_sb3(path, prior)
+    if prior.obs_stats is not None:
+        raise InputError(f"{path} is {found}, which standardises its own observations. Remove `obs_stats`.")
+    policy = load_any_policy(path)
+    if prior.noise is None:
+        return policy
+    if not isinstance(policy, GaussianPolicy):
+        return replace(policy, noise=prior.noise)
+    if prior.noise > 0:
+        raise InputError(f"{path} has noise of its own. Remove `noise` to keep that, or set it to 0 for none.")
+    return replace(policy, deterministic=True)
+
+
+def _require_fit(policy: StoredPolicy, system: System, path: str) -> None:
     sizes = len(policy.observation_mean), len(policy.action_low)
     if sizes != (system.observation_size, system.action_size):
         raise InputError(
             f"{path} maps {sizes[0]} observations to {sizes[1]} actions, but the environment has "
-            f"{system.observation_size} and {system.action_size}. Use a policy that was made for this environment."
+            f"{system.observation_size} and {system.action_size}. Use a policy that was made for this environment, "
+            "and give that the wrappers that the policy was trained with."
         )
     if not np.allclose([policy.action_low, policy.action_high], [system.action_low, system.action_high]):
         raise InputError(
             f"{path} acts from {policy.action_low} to {policy.action_high}, but the environment from "
-            f"{list(system.action_low)} to {list(system.action_high)}. Use a policy that was made for this environment."
+            f"{list(system.action_low)} to {list(system.action_high)}. Use a policy that was made for this "
+            "environment, and give that the wrappers that the policy was trained with, such as RescaleAction."
         )

@@ -13,6 +13,7 @@ from twbr_rllib.settings.plugins import did_you_mean
 
 TRAINED_PRIORS = ("offline", "cloned")
 MAX_RECORDED_ROWS = MAX_ROWS
+MAX_POLICY_BYTES = 10**9
 DEFAULT_NOISE = 0.1
 
 
@@ -41,11 +42,15 @@ class PriorSettings(Section):
     """With neither `path` nor `policy`, the prior is trained on the offline data."""
 
     path: str | None = None
-    """A policy file, as a run or `twbr pretrain` writes it."""
+    """A Stable-Baselines3 zip (SAC, TD3 or PPO), an ONNX model, or a policy file that twbr wrote."""
     policy: str | None = None
     """A scripted policy as `module:object`: a callable from an observation to an action."""
-    noise: NonNegativeFloat = DEFAULT_NOISE
-    """The standard deviation of a scripted policy's exploration noise, as a share of half the action range."""
+    noise: NonNegativeFloat | None = None
+    """Noise on its deterministic action, as a share of half the action range. Unset: its own, or 0.1 if it has none."""
+    obs_stats: str | None = None
+    """An npz with the `mean` and `var` that standardised a zip's or an ONNX model's observations in training."""
+    normalised_actions: bool = False
+    """An ONNX model's actions run from -1 to 1, and are to be scaled to the environment's range."""
 
     @property
     def is_trained(self) -> bool:
@@ -60,9 +65,17 @@ class PriorSettings(Section):
     def _check(self) -> Self:
         if self.path is not None and self.policy is not None:
             raise ValueError("give either path or policy, not both")
-        if self.policy is None and self.noise != DEFAULT_NOISE:
-            raise ValueError("noise is for a scripted policy; other priors carry their own, so remove it")
+        if self.is_trained and self.noise is not None:
+            raise ValueError(
+                "noise is for a scripted policy or a file; for the trained priors, set pretrain.action_noise"
+            )
+        if self.path is None and (self.obs_stats is not None or self.normalised_actions):
+            raise ValueError("obs_stats and normalised_actions are for a policy file, so give its path")
         return self
+
+    def files(self) -> dict[str, str]:
+        """By the key that names each."""
+        return {key: path for key in ("path", "obs_stats") if (path := getattr(self, key)) is not None}
 
 
 class TaskSettings(Section):
@@ -91,7 +104,7 @@ class TaskSettings(Section):
     def with_paths_under(self, folder: Path) -> Self:
         """A copy whose paths are absolute, with relative ones taken from `folder`, and whose patterns are expanded."""
         priors = {
-            name: prior if prior.path is None else prior.model_copy(update={"path": under(folder, prior.path)})
+            name: prior.model_copy(update={key: under(folder, path) for key, path in prior.files().items()})
             for name, prior in self.priors.items()
         }
         code = tuple(under(folder, path) for path in self.code)
@@ -103,7 +116,6 @@ class TaskSettings(Section):
         dump = self.model_dump(mode="json")
         dump["data"] = self.data.content_dump()
         dump["code"] = {Path(path).stem: file_hash(Path(path)) for path in self.code}
-        for prior in dump["priors"].values():
-            if prior["path"] is not None:
-                prior["path"] = file_hash(Path(prior["path"]))
+        for name, prior in self.priors.items():
+            dump["priors"][name] |= {key: file_hash(Path(path)) for key, path in prior.files().items()}
         return dump

@@ -1,0 +1,125 @@
+"""Actors that act as a given policy does: what the candidate restarts from, and what the KL term pulls toward."""
+
+import copy
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from twbr_rllib.learning.cloning import actions_of, clone
+from twbr_rllib.learning.replay import Replay, draw_pool
+from twbr_rllib.learning.seeds import stream_generator
+from twbr_rllib.learning.snapshots import can_hold, load_policy_into
+from twbr_rllib.nets.actor_critic import ActorCritic
+from twbr_rllib.nets.gaussian import LOG_STD_RANGE, logit_of_std
+from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.imported import NetworkPolicy
+from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.run import RunSettings
+
+_OFFLINE_ROWS = 10_000
+_ONLINE_ROWS = 20_000
+_JITTER = 0.1  # in standard deviations of the offline states
+_NOISE_ROWS = 1000
+_STDS = np.geomspace(0.1, 2.0, 32).tolist()  # with less noise, the KL term would freeze the actor
+
+
+class PriorActors:
+    """Each prior's actor, by name. It is made when it is first needed. By then the prior has played, so it can be
+    fitted on the prior's own states on the target, which the offline data may not cover."""
+
+    def __init__(
+        self,
+        priors: Mapping[str, Policy],
+        settings: RunSettings,
+        offline: Transitions,
+        networks: ActorCritic,
+        replay: Replay,
+    ) -> None:
+        self._priors, self._settings, self._offline = priors, settings, offline
+        self._networks, self._replay = networks, replay
+        self._made: dict[str, StackedMLP] = {}
+
+    def __getitem__(self, name: str) -> StackedMLP:
+        if name not in self._made:
+            self._made[name] = self._make(self._priors[name])
+        return self._made[name]
+
+    def like(self, policy: Policy) -> StackedMLP:
+        """For a prior, or for an earlier candidate."""
+        names = {prior.hash: name for name, prior in self._priors.items()}
+        return self[names[policy.hash]] if policy.hash in names else self._make(policy)
+
+    def get_state(self) -> dict[str, Tensor]:
+        return {name: actor.flat.detach().to("cpu", copy=True) for name, actor in self._made.items()}
+
+    def set_state(self, state: dict[str, Tensor]) -> None:
+        self._made = {name: copy.deepcopy(self._networks.actor) for name in state}
+        for name, actor in self._made.items():
+            actor.load_state_dict({"flat": state[name]})
+
+    def _make(self, policy: Policy) -> StackedMLP:
+        networks = copy.deepcopy(self._networks)
+        if isinstance(policy, GaussianPolicy) and can_hold(networks, policy):
+            load_policy_into(networks, policy)
+            return networks.actor
+        generator = stream_generator(self._settings.seed, "distillation", 0, networks.actor.flat.device)
+        rng = np.random.default_rng(generator.initial_seed())
+        # A scripted controller may fail in a state that cannot occur.
+        states = self._states(rng, jitter=0 if isinstance(policy, ScriptedPolicy) else _JITTER)
+        std = _matching_std(policy, states[-_NOISE_ROWS:], networks, rng)
+        if isinstance(policy, NetworkPolicy) and _has_our_shape(policy, networks):
+            load_policy_into(networks, _as_gaussian(policy, std))
+            return networks.actor
+        actions = actions_of(without_noise(policy), states, networks.scaling, rng)
+        networks.actor.initialise(generator)
+        updates = self._settings.pretrain.cloning_updates
+        clone(networks.actor, states, actions, noise=std, updates=updates, generator=generator)
+        return networks.actor
+
+    def _states(self, rng: np.random.Generator, jitter: float) -> Tensor:
+        """Offline states, then online ones. Those are jittered, so that the actor learns the way back to them."""
+        offline = self._networks.scaling.pack(draw_pool(self._offline, _OFFLINE_ROWS, rng)).observations
+        online = self._replay.online.observations
+        if not len(online):
+            return offline
+        online = online[torch.from_numpy(rng.integers(len(online), size=_ONLINE_ROWS))]
+        return torch.cat([offline, online + jitter * online.new_tensor(rng.standard_normal(online.shape))])
+
+
+def _matching_std(policy: Policy, states: Tensor, networks: ActorCritic, rng: np.random.Generator) -> float:
+    """The σ before the tanh that spreads the actions as widely as the policy's own noise does."""
+    steady, noisy = (actions_of(each, states, networks.scaling, rng) for each in (without_noise(policy), policy))
+    before_tanh, draws = steady.clamp(-0.99, 0.99).atanh(), steady.new_tensor(rng.standard_normal(steady.shape))
+    spread = (noisy - steady).norm()
+    return min(_STDS, key=lambda std: float((((before_tanh + std * draws).tanh() - steady).norm() - spread).abs()))
+
+
+def _has_our_shape(policy: NetworkPolicy, networks: ActorCritic) -> bool:
+    hidden = [weight.shape for weight in policy.weights[:-1]] == list(pairwise(networks.actor.sizes[:-1]))
+    return hidden and policy.activation == "ReLU" and policy.squashed and policy.mean_clip is None
+
+
+def _as_gaussian(policy: NetworkPolicy, std: float) -> GaussianPolicy:
+    """Its mean action is the policy's, wherever that does not clip the observation."""
+    size, weight, bias = len(policy.action_low), policy.weights[-1], policy.biases[-1]
+    logit_weight, logit_bias = np.zeros_like(weight[:, :size]), np.full_like(bias[:size], logit_of_std(std))
+    if policy.noise is None:  # SAC's log σ is linear in the last layer, and ours nearly so in the middle of its range
+        low, high = LOG_STD_RANGE
+        slope = (high - low) / 4
+        logit_weight, logit_bias = weight[:, size:] / slope, (bias[size:] - (low + high) / 2) / slope
+    return GaussianPolicy(
+        weights=(*policy.weights[:-1], np.hstack([weight[:, :size], logit_weight])),
+        biases=(*policy.biases[:-1], np.hstack([bias[:size], logit_bias])),
+        observation_mean=policy.observation_mean,
+        observation_std=policy.observation_std,
+        action_low=policy.action_low,
+        action_high=policy.action_high,
+        log_std_range=LOG_STD_RANGE,
+    )

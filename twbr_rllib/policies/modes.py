@@ -1,0 +1,34 @@
+"""A policy's action mode: with its noise, or without."""
+
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.gaussian import Array, GaussianPolicy
+from twbr_rllib.policies.imported import ImportedPolicy
+from twbr_rllib.policies.scripted import ScriptedPolicy
+
+ActionMode = Literal["stochastic", "deterministic"]
+
+
+def without_noise(policy: Policy) -> Policy:
+    """Another policy, with a hash of its own. One that has no such mode is returned as it is."""
+    if isinstance(policy, GaussianPolicy):
+        return replace(policy, deterministic=True)
+    return replace(policy, noise=0.0) if isinstance(policy, ImportedPolicy | ScriptedPolicy) else policy
+
+
+def action_mode(policy: Policy) -> ActionMode:
+    is_steady = isinstance(policy, ImportedPolicy | ScriptedPolicy) and policy.noise == 0
+    return (
+        "deterministic" if is_steady or (isinstance(policy, GaussianPolicy) and policy.deterministic) else "stochastic"
+    )
+
+
+def action_gap(ours: GaussianPolicy, theirs: Policy, observations: Array) -> float:
+    """The RMS difference of their noiseless actions along one episode [T, O], as a share of half the action range."""
+    acts = [without_noise(policy).start_episode(np.random.default_rng(0)) for policy in (ours, theirs)]
+    first, second = (np.array([act(observation) for observation in observations]) for act in acts)
+    return float(np.sqrt(np.square(2 * (first - second) / (ours.action_high - ours.action_low)).mean()))
