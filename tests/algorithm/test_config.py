@@ -6,6 +6,9 @@ from ray import tune
 
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.plan import PlannedRun
+from twbr_rllib.experiments.trial import Assignment
+from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.resources import Resources
 
 
@@ -33,6 +36,14 @@ def test_rllibs_own_names_set_the_learner():
 def test_a_config_survives_the_trip_through_a_dict():
     config = pendulum().training(budget=5000, shift={"kind": "mass", "level": 0.5}, gamma=0.9).debugging(seed=3)
     assert TWBRConfig().update_from_dict(config.to_dict()).settings() == config.settings()
+
+
+@pytest.mark.parametrize("data", ["expert", "old.npz"])
+def test_a_trials_config_has_exactly_its_cells_settings(data, tmp_path):
+    values = {"env": "Pendulum-v1", "data": data, "method": "naive", "seed": 4, "learner.polyak": 0.5}
+    cell = resolve_run(values).with_paths_under(tmp_path)
+    config = Assignment(PlannedRun(None, cell), Resources(), None, tmp_path).rllib_config()
+    assert config.settings().model_dump() | {"method": "naive"} == cell.model_dump()
 
 
 def test_a_dict_takes_dotted_keys():

@@ -113,7 +113,7 @@ class TWBRConfig(AlgorithmConfig):
             "batch_size": self._train_batch_size_per_learner,
         }
         values = {name: value for name, value in given.items() if value is not None}
-        for name in values.keys() & self._own_values().get("learner", {}).keys():
+        for name in values.keys() & dict(self._own_values().get("learner", {})).keys():
             raise InputError(f"`learner.{name}` is set twice: also by RLlib's own name for it. Keep one of the two.")
         return values
 

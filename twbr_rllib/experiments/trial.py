@@ -29,7 +29,7 @@ class Assignment:
     def rllib_config(self) -> "TWBRConfig":
         from twbr_rllib.algorithm.twbr import TWBRConfig
 
-        values = self.run.settings.model_dump()
+        values = dict(self.run.settings)  # the sections stay objects, so they are not validated a second time
         return (
             TWBRConfig()
             .environment(values.pop("env"), env_config=values.pop("env_config"))

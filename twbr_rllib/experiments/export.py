@@ -1,0 +1,109 @@
+"""Taking a run's deployed policy away: as ONNX and safetensors, with its certificate."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from twbr_rllib.data.outputs import prepare_output
+from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.certificate import certificate_of
+from twbr_rllib.experiments.folder import ResultsFolder, Row
+from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, run_label
+from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
+from twbr_rllib.policies.graphs import onnx_of
+from twbr_rllib.policies.modes import action_mode
+from twbr_rllib.records.files import replacing
+from twbr_rllib.records.rows import Status
+from twbr_rllib.settings.keys import flatten
+from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.yaml_text import parse_yaml
+
+ONNX, SAFETENSORS, CERTIFICATE = "policy.onnx", "policy.safetensors", "certificate.json"
+
+
+def export_run(
+    folder: ResultsFolder, selectors: Sequence[str], out: Path, *, deterministic: bool, overwrite: bool
+) -> dict[str, Any]:
+    """Gives the certificate. Its file is removed first and written last, so it never lies beside another policy."""
+    run = choose_run(folder, selectors)
+    policy = _deployed_policy(folder, run)
+    if deterministic and action_mode(policy) != "deterministic":
+        raise InputError(_why_stochastic(run))
+    certificate = certificate_of(folder, run, policy) | {"interface": _interface(run, policy)}
+    graph = onnx_of(policy)
+    inputs = [*folder.path.glob("*.parquet"), folder.policy(run["run_id"]).parent, *_prior_files(run)]
+    for name in (ONNX, SAFETENSORS, CERTIFICATE):
+        prepare_output(out / name, inputs, overwrite=overwrite)
+    (out / CERTIFICATE).unlink(missing_ok=True)
+    _write(out / ONNX, graph)
+    save_policy(policy, out / SAFETENSORS)
+    certificate["sha256"] = {name: hashlib.sha256((out / name).read_bytes()).hexdigest() for name in (ONNX, SAFETENSORS)}
+    _write(out / CERTIFICATE, json.dumps(certificate, indent=2).encode() + b"\n")
+    return certificate
+
+
+def choose_run(folder: ResultsFolder, selectors: Sequence[str]) -> Row:
+    """A selector is the start of a run's id, or KEY=VALUE of its settings."""
+    runs = sorted(folder.runs().values(), key=run_label)
+    if not runs:
+        raise InputError(f"{folder.path} holds no runs. Give the folder that `twbr run` or `twbr sweep` wrote.")
+    chosen = [run for run in runs if all(_matches(run, selector) for selector in selectors)]
+    if len(chosen) == 1:
+        return chosen[0]
+    problem = f"{len(chosen)} runs match" if chosen else f"No run matches {' '.join(selectors)}"
+    lines = [f"  {run['run_id']}  {run_label(run)}  ({run['status']})" for run in chosen or runs]
+    if len(lines) > MAX_LISTED_RUNS:
+        lines[MAX_LISTED_RUNS:] = [f"  ... and {len(lines) - MAX_LISTED_RUNS} more, in runs.parquet."]
+    raise InputError("\n".join([f"{problem}. After the folder, give a run's id, or settings such as seed=0:", *lines]))
+
+
+def _matches(run: Row, selector: str) -> bool:
+    key, is_setting, text = (part.strip() for part in selector.partition("="))
+    if not is_setting:
+        return run["run_id"].startswith(key.lower())
+    settings = {".".join(path): value for path, value in flatten(json.loads(run["settings"])).items()}
+    if f", {key}={text}, " in f", {run['variant']}, ":  # as the list of runs prints it
+        return True
+    if key not in settings and f"{key}=" not in run["variant"]:
+        raise InputError(f"`{key}` is not a setting of these runs.{did_you_mean(key, settings)}")
+    return key in settings and settings[key] in (text, parse_yaml(text, source=selector))
+
+
+def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:
+    if run["status"] != Status.FINISHED:
+        raise InputError(f"The run {run_label(run)} is {run['status']}. Only a finished run has a policy to export.")
+    path = folder.policy(run["run_id"])
+    script = json.loads(run["settings"])["priors"].get(run["prior"], {}).get("policy")
+    if script and not path.exists():
+        raise InputError(
+            f"This run ended with its prior `{run['prior']}` deployed. That is your own Python code, {script}, which "
+            "cannot be written as ONNX. Keep running it, or give the run a larger budget, so that a candidate passes."
+        )
+    return load_any_policy(path)
+
+
+def _why_stochastic(run: Row) -> str:
+    way_out = "Run again with gate.deterministic=true, which holds the last gate without it."
+    if json.loads(run["settings"])["gate"].get("deterministic"):
+        way_out = "Its deterministic candidate did not pass the last gate. Raise budget or gate.max_episodes."
+    return f"This run ended with a stochastic policy, and nothing has tested that without its noise. {way_out}"
+
+
+def _interface(run: Row, policy: StoredPolicy) -> dict[str, Any]:
+    return {
+        "observation_size": len(policy.observation_mean),
+        "observation_parts": json.loads(run["observation_parts"] or "null"),
+        "action_low": policy.action_low.tolist(),
+        "action_high": policy.action_high.tolist(),
+    }
+
+
+def _prior_files(run: Row) -> list[Path]:
+    return [Path(prior["path"]) for prior in json.loads(run["settings"])["priors"].values() if prior["path"]]
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
