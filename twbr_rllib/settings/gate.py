@@ -57,7 +57,7 @@ class GateSettings(Section):
     """Gate episodes played side by side. Harm is checked after each wave."""
     count: PositiveInt = 20
     """The most gates in a run. There are fewer where the gate's share does not pay for them."""
-    share: float = Field(0.5, gt=0, le=1)
+    share: float = Field(0.65, gt=0, le=1)
     """The largest share of the budget that uncertified candidates may play."""
     spending: Literal["even", "harmonic"] = "even"
     """How the gates divide their delta: `even`ly over those still to come, or 1/(k(k+1)) of it for gate k."""
