@@ -61,7 +61,7 @@ def wide_networks(env: gymnasium.Env, plan: Plan, seed: int) -> ActorCritic:
 def train(env: gymnasium.Env, plan: Plan, seed: int) -> list[tuple[float, GaussianPolicy]]:
     """Snapshots with their mean returns, the untrained policy first."""
     networks = wide_networks(env, plan, seed)
-    settings = LearnerSettings(critic_warmup=0, critic_step_size=1e-3, actor_step_size=1e-3)
+    settings = LearnerSettings(critic_warmup=0)
     system, anchor = networks.system, Anchor([copy.deepcopy(networks.actor)], rows=settings.batch_size)
     replay = Replay(system, pool_rows=0, online_rows=plan.steps + system.max_episode_steps, device=torch.device("cpu"))
     updater = Updater(networks, settings, seed)

@@ -11,8 +11,7 @@ grid:
 
 # Sized for a small task, and the same for every method. A reversed motor needs bold exploration to be found out.
 networks: {hidden: [64, 64]}
-learner: {batch_size: 128, discount: 0.97, actor_every: 1, actor_step_size: 1e-3, critic_step_size: 1e-3}
+learner: {batch_size: 128, discount: 0.97, actor_every: 1}
 pretrain: {cloning_updates: 2000, offline_updates: 4000, action_noise: 0.8}
-kl: {weight: 0.02}
 mismatch: {hidden: [64, 64], pretrain_updates: 2000}
 audit: {episodes: 10}

@@ -3,7 +3,7 @@ name: halfcheetah-actuator
 env: HalfCheetah-v5
 data: medium
 shift: {kind: actuator}
-budget: 30000
+budget: 40000
 seeds: 3
 grid:
   shift.level: [0.0, 1.0]

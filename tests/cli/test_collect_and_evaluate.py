@@ -33,7 +33,7 @@ def test_collect_writes_the_rows_that_it_reports_with_their_origin(twbr, tmp_pat
     ("out", "extra", "message"),
     [
         ("old.parquet", [], "--overwrite"),
-        ("policy.parquet", ["--overwrite"], "policy's own file"),
+        ("policy.parquet", ["--overwrite"], "would change the input"),
         ("rows.csv", [], ".parquet file"),
         ("old.parquet/rows.parquet", [], "Cannot write"),
         ("rows.parquet", ["--steps", 10**9], "limited to 50,000,000"),

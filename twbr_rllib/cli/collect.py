@@ -3,7 +3,6 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Annotated
 
 import typer
@@ -31,16 +30,19 @@ def command(
     from twbr_rllib.data.collection import collect, origin_of
     from twbr_rllib.data.formats import parquet
     from twbr_rllib.data.named_policies import named_policy
+    from twbr_rllib.data.outputs import prepare_output
     from twbr_rllib.envs.factory import describe, make_env
-    from twbr_rllib.settings.task import MAX_RECORDED_ROWS
+    from twbr_rllib.settings.data import MAX_ROWS
 
-    if steps > MAX_RECORDED_ROWS:
-        raise InputError(f"--steps is limited to {MAX_RECORDED_ROWS:,}. Record several files, each with its own seed.")
+    if steps > MAX_ROWS:
+        raise InputError(f"--steps is limited to {MAX_ROWS:,}. Record several files, each with its own seed.")
+    if out.suffix.lower() != ".parquet":
+        raise InputError(f"--out must name a .parquet file, but is {out}.")
     task = options.task_from_options(env, shift, env_config, code)
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
         behaviour = named_policy(policy, task.env, describe(target), deterministic=deterministic, noise=noise)
         origin = origin_of(task, target, behaviour, seed)
-        _prepare_output(out, Path(policy), overwrite=overwrite)
+        prepare_output(out, [Path(policy)], overwrite=overwrite)
         with progress_bars() as show:
             rows = collect(target, [behaviour], steps, seed, show)
     parquet.write(rows, origin, out)
@@ -52,18 +54,3 @@ def command(
         f"Episodes: {len(returns):,}. Mean return: {mean:.6g}.",
         as_json=as_json,
     )
-
-
-def _prepare_output(out: Path, policy_file: Path, *, overwrite: bool) -> None:
-    """Refuses now whatever would otherwise lose the recording at its end."""
-    if out.suffix.lower() != ".parquet" or out.is_dir():
-        raise InputError(f"--out must name a .parquet file, but is {out}.")
-    if out.exists() and policy_file.exists() and out.samefile(policy_file):
-        raise InputError(f"{out} is the policy's own file. Choose another --out.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise InputError(f"Cannot write in {out.parent}: {error.strerror}. Choose another --out.") from error

@@ -68,7 +68,7 @@ class Backprop:
         """The pass from `output_gradient` to the gradient of the shared inputs' last columns, into `out` [1, B, N]."""
         weights = self._first_block[:, -1 - out.shape[-1] : -1].mT
         by_member = out.new_zeros(len(weights), *out.shape[1:])
-        last_steps = [
+        last_steps: list[Step] = [
             bind("product", self._first_gradient, weights, by_member),
             partial(torch.sum, by_member, dim=0, keepdim=True, out=out),
         ]

@@ -28,7 +28,7 @@ class PriorChoiceSettings(Section):
 
 
 class KlSettings(Section):
-    weight: NonNegativeFloat = 0.05
+    weight: NonNegativeFloat = 0.02
     """The first weight of the KL term that anchors the candidate to the prior."""
     decay: float = Field(0.1, gt=0, le=1)
     """The weight decays geometrically, to this share of itself at the end of the budget."""

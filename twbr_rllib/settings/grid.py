@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.data import RECIPES
 from twbr_rllib.settings.keys import Values, flatten, merge, nest
 from twbr_rllib.settings.paths import under
 from twbr_rllib.settings.presets import method_name, preset
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_keys, lists_values
-from twbr_rllib.settings.task import RECIPES
 
 # The runs table has a column for each of these, so they stay out of a cell's variant.
 COLUMN_KEYS = frozenset({("env",), ("shift", "kind"), ("shift", "level"), ("method",), ("seed",)})

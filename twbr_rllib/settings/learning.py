@@ -23,9 +23,9 @@ class LearnerSettings(Section):
     """The critics' discount."""
     reward_scale: PositiveFloat = 0.1
     """Multiplies the rewards that the critics learn from. Reported returns are not scaled."""
-    critic_step_size: PositiveFloat = 5e-4
+    critic_step_size: PositiveFloat = 1e-3
     """Adam's step size for the critics."""
-    actor_step_size: PositiveFloat = 3e-4
+    actor_step_size: PositiveFloat = 1e-3
     """Adam's step size for the actor."""
     actor_every: PositiveInt = 2
     """Critic updates for each actor update."""
@@ -46,5 +46,5 @@ class PretrainSettings(Section):
     """Updates of the offline actor-critic, which starts from the cloned policy and is held near it."""
     value_weight: PositiveFloat = 2.5
     """TD3+BC's α: the weight of the critics' value beside cloning."""
-    action_noise: float = Field(0.3, ge=0.01, le=2)
+    action_noise: float = Field(0.5, ge=0.01, le=2)
     """The standard deviation of the trained priors' noise, before the tanh. They are evaluated with it."""

@@ -6,13 +6,11 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from twbr_rllib.settings.base import Section
-from twbr_rllib.settings.data import MAX_ROWS, DataSettings, listed
-from twbr_rllib.settings.data import RECIPES as RECIPES
+from twbr_rllib.settings.data import DataSettings, listed
 from twbr_rllib.settings.paths import file_hash, under
 from twbr_rllib.settings.plugins import did_you_mean
 
 TRAINED_PRIORS = ("offline", "cloned")
-MAX_RECORDED_ROWS = MAX_ROWS
 MAX_POLICY_BYTES = 10**9
 DEFAULT_NOISE = 0.1
 

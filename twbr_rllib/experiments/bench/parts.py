@@ -62,7 +62,7 @@ def whole_run(show: ShowProgress) -> Figures:
 
 
 def overhead(show: ShowProgress) -> Figures:
-    """Each command is compared with its own runs' timers: two long commands would differ more by the machine's noise."""
+    """Each command is set against its own runs' timers, since two long commands would differ more by noise."""
     _prepare({"env": ENV}, show)
     show("A default run, with and without Ray", 0, 2)
     bare = time_command(["run", *_CELL, "seeds=1", "learner.update_ratio=0.01", "budget=9000", "audit.episodes=0"])
@@ -104,7 +104,7 @@ def data_size(show: ShowProgress) -> Figures:
 
 
 def _prepare(values: dict[str, Any], show: ShowProgress) -> int:
-    """Fills the cache, so that no contender's time includes pretraining. Gives the size of the rows that it learns on."""
+    """Fills the cache, so that no time includes pretraining. Gives the bytes of the columns that a run learns from."""
     from twbr_rllib.algorithm.threads import use_one_thread
     from twbr_rllib.loop.assembly import prepare
 
