@@ -4,8 +4,9 @@ import numpy as np
 import torch
 
 from twbr_rllib.learning.deep import DeepLearner
-from twbr_rllib.learning.estimation import train_estimator
+from twbr_rllib.learning.estimation import train_model
 from twbr_rllib.learning.snapshots import snapshot
+from twbr_rllib.mismatch.catalog import build_filter
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.records.learning import Prescription
 from twbr_rllib.records.progress import silent
@@ -28,7 +29,6 @@ SETTINGS = {
     "pretrain.cloning_updates": 300,
     "mismatch.hidden": [32, 32],
     "mismatch.pretrain_updates": 400,
-    "mismatch.step_size": 1e-2,
 }
 
 
@@ -54,9 +54,8 @@ def toy_networks(seed=0, hidden=(32,), critics=2):
 def toy_learner(priors=None, **overrides):
     settings, offline, networks = toy_settings(**overrides), toy_rows(2000, seed=0), toy_networks()
     networks.scaling.fit(offline)
-    scores = settings.replay.weight.type == "hard"
-    estimator = train_estimator(SYSTEM, settings.mismatch, 0, offline, silent) if scores else None
-    return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, estimator)
+    filter = build_filter(settings, lambda: train_model(SYSTEM, settings.mismatch, 0, offline, silent))
+    return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, filter)
 
 
 def prescribe(**changes):

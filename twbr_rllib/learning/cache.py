@@ -8,9 +8,10 @@ from torch import Tensor
 
 from twbr_rllib import __version__
 from twbr_rllib.data.loading import Dataset
-from twbr_rllib.learning.estimation import train_estimator
+from twbr_rllib.learning.estimation import train_model
 from twbr_rllib.learning.pretraining import PriorPlan, train_priors
 from twbr_rllib.learning.snapshots import snapshot
+from twbr_rllib.mismatch.model import DynamicsModel
 from twbr_rllib.policies.files import load_policy, save_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.records.files import build_once
@@ -22,7 +23,7 @@ from twbr_rllib.settings.task import TRAINED_PRIORS
 
 # Raise it when pretraining or an entry's layout changes, so that older entries are not reused.
 CACHE_VERSION = 1
-_ONLINE_ONLY_SETTINGS = {"updates", "step_size"}
+_MODEL_SETTINGS = {"members", "hidden", "batch_size", "pretrain_updates", "pretrain_step_size"}
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,15 @@ def cached_priors(plan: PriorPlan, dataset: Dataset, cache_dir: Path, show: Show
     return TrainedPriors(policies, load_file(folder / "networks.safetensors"))
 
 
-def cached_estimator(
+def cached_model(
     settings: RunSettings, system: System, dataset: Dataset, cache_dir: Path, show: ShowProgress
-) -> dict[str, Tensor]:
-    """The `state_dict` of an estimator that has learned the offline dynamics."""
+) -> DynamicsModel:
     mismatch, seed = settings.mismatch, settings.pretrain.seed
 
     def store(folder: Path) -> None:
-        estimator = train_estimator(system, mismatch, seed, dataset.transitions, show)
-        save_file(estimator.state_dict(), folder / "estimator.safetensors")
+        model = train_model(system, mismatch, seed, dataset.transitions, show)
+        save_file(model.state_dict(), folder / "model.safetensors")
 
-    plan = (system, seed, mismatch.model_dump(exclude=_ONLINE_ONLY_SETTINGS))
-    folder = build_once(cache_dir / "estimators" / content_key(CACHE_VERSION, __version__, dataset.hash, plan), store)
-    return load_file(folder / "estimator.safetensors")
+    plan = (system, seed, mismatch.model_dump(include=_MODEL_SETTINGS))
+    folder = build_once(cache_dir / "dynamics" / content_key(CACHE_VERSION, __version__, dataset.hash, plan), store)
+    return DynamicsModel.restored(system, mismatch, load_file(folder / "model.safetensors"))

@@ -9,7 +9,7 @@ import torch
 
 from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.cloning import actions_of
-from twbr_rllib.learning.diagnostics import draw_indices, measure
+from twbr_rllib.learning.diagnostics import measure, random_rows
 from twbr_rllib.learning.distillation import PriorActors
 from twbr_rllib.learning.gradients import ReferenceGradients
 from twbr_rllib.learning.replay import Replay
@@ -17,7 +17,7 @@ from twbr_rllib.learning.seeds import stream_generator, stream_seed
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.transfer import Transfer
 from twbr_rllib.learning.update import Updater
-from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
+from twbr_rllib.mismatch.catalog import Filter
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -37,7 +37,7 @@ class DeepLearner:
         offline: Transitions,
         priors: Mapping[str, Policy],
         networks: ActorCritic,
-        estimator: DomainEnsemble | None,
+        filter: Filter | None,
     ) -> None:
         self._settings = settings
         self._offline = offline
@@ -46,7 +46,7 @@ class DeepLearner:
         self._device = networks.actor.flat.device
         pool_rows = min(settings.replay.pool_rows, len(offline))
         self._replay = Replay(networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device)
-        self._transfer = Transfer(settings, offline, networks.scaling, self._replay, estimator)
+        self._transfer = Transfer(settings, offline, networks, self._replay, filter)
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
         self._prior_actors = PriorActors(priors, settings, offline, networks, self._replay)
 
@@ -61,7 +61,7 @@ class DeepLearner:
         self._replay.add_online(self._networks.scaling.pack(transitions))
 
     def reweigh(self, prescription: Prescription) -> Overlap:
-        return self._transfer.reweigh(prescription.threshold)
+        return self._transfer.reweigh(prescription)
 
     def learn(self, updates: int, prescription: Prescription) -> Losses:
         anchor = Anchor(
@@ -85,7 +85,8 @@ class DeepLearner:
                 "learner.critic_step_size or learner.actor_step_size."
             )
         reference = ReferenceGradients(self._networks, self._settings.learner)
-        return measure(reference, self._replay, anchor, prescription.kl_weight, self._diagnostic_generator())
+        rewards, generator = self._transfer.target_rewards(), self._diagnostic_generator()
+        return measure(reference, self._replay, rewards, anchor, prescription.kl_weight, generator)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)
@@ -93,7 +94,7 @@ class DeepLearner:
     @torch.no_grad()
     def predicted_gains(self, over: Policy) -> list[float]:
         networks, online, generator = self._networks, self._replay.online, self._diagnostic_generator()
-        observations = online[draw_indices(online, _SCREENED_ROWS, generator)].observations
+        observations = online[random_rows(online, _SCREENED_ROWS, generator)].observations
 
         def mean_values(policy: Policy) -> torch.Tensor:
             same_noise = np.random.default_rng(generator.initial_seed())

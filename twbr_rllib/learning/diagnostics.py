@@ -15,12 +15,20 @@ _DRIFT_ROWS = 1024
 
 @torch.no_grad()
 def measure(
-    reference: ReferenceGradients, replay: Replay, anchor: Anchor, kl_weight: float, generator: torch.Generator
+    reference: ReferenceGradients,
+    replay: Replay,
+    pool_rewards: Tensor,
+    anchor: Anchor,
+    kl_weight: float,
+    generator: torch.Generator,
 ) -> Losses:
-    online = replay.online[draw_indices(replay.online, anchor.rows, generator)]
+    """TD drift is measured with `pool_rewards`, so that a changed reward does not pass for changed dynamics."""
+    online = replay.online[random_rows(replay.online, anchor.rows, generator)]
     values, divergence = reference.values_and_divergence(online.observations, anchor, _noise(online, generator))
-    offline = draw_indices(replay.pool, _DRIFT_ROWS, generator)
-    drift, admitted = _squared_td_errors(reference, replay.pool[offline], generator), replay.weights[offline] > 0
+    offline = random_rows(replay.pool, _DRIFT_ROWS, generator)
+    rows = replay.pool[offline]
+    rows.rewards.copy_(pool_rewards[offline])
+    drift, admitted = _squared_td_errors(reference, rows, generator), replay.weights[offline] > 0
     return Losses(
         critic_loss=float(_squared_td_errors(reference, online, generator).mean()),
         actor_loss=float(actor_loss(values, divergence, kl_weight=kl_weight)),
@@ -31,7 +39,7 @@ def measure(
     )
 
 
-def draw_indices(rows: Rows, count: int, generator: torch.Generator) -> Tensor:
+def random_rows(rows: Rows, count: int, generator: torch.Generator) -> Tensor:
     return torch.randint(len(rows), (count,), generator=generator, device=generator.device)
 
 

@@ -1,27 +1,32 @@
-"""The mismatch estimator's training on the offline data alone."""
+"""Mismatch estimation from plain transitions, with no learner and no simulator."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
-from twbr_rllib.learning.pretraining import fit_scaling
-from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
-from twbr_rllib.nets.adam import annealed
+from twbr_rllib.learning.pretraining import MAX_ROWS, fit_scaling
+from twbr_rllib.learning.replay import draw_indices
+from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.mismatch.pretraining import pretrain
 from twbr_rllib.nets.rows import Scaling
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.transfer import MismatchSettings
 
-_UPDATES_A_ROUND = 250
+
+def episodes_of(rows: NDArray[np.intp], starts: NDArray[np.intp]) -> Tensor:
+    """The number of each row's episode, given the first row of every episode."""
+    return torch.from_numpy(np.searchsorted(starts, rows, side="right") - 1)
 
 
-def train_estimator(
+def train_model(
     system: System, settings: MismatchSettings, seed: int, offline: Transitions, show: ShowProgress
-) -> DomainEnsemble:
-    estimator, generator = DomainEnsemble(system, settings), torch.Generator().manual_seed(seed)
-    rows = fit_scaling(Scaling(system), offline, seed)
-    estimator.initialise(rows, generator)
-    step_sizes = annealed(settings.pretrain_step_size, settings.pretrain_updates)
-    for done in range(0, len(step_sizes), _UPDATES_A_ROUND):
-        estimator.fit(rows, None, step_sizes[done : done + _UPDATES_A_ROUND], generator)
-        show("Modelling the old dynamics", min(done + _UPDATES_A_ROUND, len(step_sizes)), len(step_sizes))
-    return estimator
+) -> DynamicsModel:
+    """It sees rows as the learner's own scaling, fitted with the same seed, packs them."""
+    rows, starts = fit_scaling(Scaling(system), offline, seed), offline.episode_starts()
+    episodes = episodes_of(draw_indices(len(offline), MAX_ROWS, np.random.default_rng(seed)), starts)
+    model = DynamicsModel(system, settings, len(starts))
+    pretrain(model, rows, episodes, settings, torch.Generator().manual_seed(seed), show)
+    return model

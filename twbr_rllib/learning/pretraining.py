@@ -21,7 +21,7 @@ from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
 from twbr_rllib.settings.run import RunSettings
 
-_MAX_ROWS = 1_000_000  # a larger dataset is sampled down to this many
+MAX_ROWS = 1_000_000  # a larger dataset is sampled down to this many
 _UPDATES_A_ROUND = 250
 _VALUE_ROWS = 1024
 
@@ -65,7 +65,7 @@ def train_priors(plan: PriorPlan, offline: Transitions, show: ShowProgress) -> t
 
 
 def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> Rows:
-    sample = draw_pool(offline, _MAX_ROWS, np.random.default_rng(seed))
+    sample = draw_pool(offline, MAX_ROWS, np.random.default_rng(seed))
     scaling.fit(sample)
     return scaling.pack(sample)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from twbr_rllib.nets.rows import Rows
@@ -13,9 +14,14 @@ from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 
 
+def draw_indices(total: int, rows: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """A uniform sample without replacement, in order."""
+    return np.sort(rng.choice(total, min(rows, total), replace=False))
+
+
 def draw_pool(offline: Transitions, rows: int, rng: np.random.Generator) -> Transitions:
-    """A uniform sample without replacement. Only its pages of a memory-mapped dataset are touched."""
-    return offline[np.sort(rng.choice(len(offline), min(rows, len(offline)), replace=False))]
+    """Only the sample's pages of a memory-mapped dataset are touched."""
+    return offline[draw_indices(len(offline), rows, rng)]
 
 
 class Replay:

@@ -1,75 +1,109 @@
 """Keeps the replay's offline pool drawn, scored and weighted."""
 
-import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from twbr_rllib.learning.replay import Replay, draw_pool
+from twbr_rllib.learning.estimation import episodes_of
+from twbr_rllib.learning.replay import Replay, draw_indices
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
-from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
-from twbr_rllib.mismatch.weights import hard_weights
-from twbr_rllib.nets.adam import annealed
-from twbr_rllib.nets.rows import Scaling
-from twbr_rllib.records.learning import Overlap
+from twbr_rllib.mismatch.catalog import Filter
+from twbr_rllib.mismatch.protocol import EstimateError, Evidence, Mismatch
+from twbr_rllib.mismatch.recency import recent_rows, remembered
+from twbr_rllib.mismatch.weights import hard_weights, reward_certificate
+from twbr_rllib.nets.actor_critic import ActorCritic
+from twbr_rllib.records.learning import Overlap, Prescription
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
+
+_NEW_SHARE = 1 / 8  # fewer new rows than this share of the old ones hardly move an estimate
 
 
 class Transfer:
     """Only the pool is ever scored. Each refresh draws it anew, so every offline row is equally likely to be in it."""
 
     def __init__(
-        self,
-        settings: RunSettings,
-        offline: Transitions,
-        scaling: Scaling,
-        replay: Replay,
-        estimator: DomainEnsemble | None,
+        self, settings: RunSettings, offline: Transitions, networks: ActorCritic, replay: Replay, filter: Filter | None
     ) -> None:
         self._settings = settings
         self._offline = offline
-        self._scaling = scaling
+        self._networks = networks
         self._replay = replay
-        self._estimator = estimator
-        self._refreshed_at = 0  # the online rows at the last refresh
-        self._mismatch: Tensor | None = None
+        self._filter = filter
+        self._device = replay.weights.device
+        self._episode_starts = offline.episode_starts()
+        self._draw_pool(0)
+        self._mismatch: Mismatch | None = None
+        self._fallback: str | None = None
 
-    def reweigh(self, threshold: float) -> Overlap:
+    def reweigh(self, prescription: Prescription) -> Overlap:
         replay, settings = self._replay, self._settings.replay
-        new_rows = len(replay.online) - self._refreshed_at
-        if new_rows >= (settings.refresh_every if self._refreshed_at else 1):
-            self._refresh(new_rows)
-        if self._mismatch is None:
+        if self._refresh_is_due:
+            self._refresh()
+        if self._filter is None or self._mismatch is None:
             admits_all = settings.weight.type == "uniform" and self._refreshed_at > 0
             replay.set_weights(torch.full_like(replay.weights, admits_all))
-            return Overlap(admit_rate=float(admits_all))
-        replay.set_weights(hard_weights(self._mismatch, threshold=threshold))
+            return Overlap(float(admits_all), None if self._fallback is None else 0.0, fallback=self._fallback)
+        mismatch, certified = self._mismatch, reward_certificate(self._mismatch, settings)
+        replay.set_weights(certified * self._filter.weigh(self._evidence(), mismatch, prescription.threshold))
         return Overlap(
             admit_rate=float((replay.weights > 0).float().mean()),
-            reference_admit_rate=float(hard_weights(self._mismatch, threshold=settings.threshold).mean()),
-            median_mismatch=float(self._mismatch.median()),
+            reference_admit_rate=float((certified * hard_weights(mismatch.bound, threshold=settings.threshold)).mean()),
+            median_mismatch=float(mismatch.bound.nanmedian()),
         )
 
-    def _refresh(self, new_rows: int) -> None:
-        settings, replay = self._settings, self._replay
-        self._refreshed_at = len(replay.online)
-        rng = np.random.default_rng(stream_seed(settings.seed, "pool", self._refreshed_at))
-        replay.set_pool(self._scaling.pack(draw_pool(self._offline, len(replay.pool), rng)))
-        if self._estimator is not None:
-            updates = math.ceil(settings.mismatch.updates * new_rows / settings.replay.refresh_every)
-            generator = stream_generator(settings.seed, "estimator", self._refreshed_at, replay.weights.device)
-            self._estimator.fit(replay.pool, replay.online, annealed(settings.mismatch.step_size, updates), generator)
-            self._mismatch = self._estimator.score(replay.pool).bound
+    def target_rewards(self) -> Tensor:
+        """The pool's rewards, by the online reward model where there is one."""
+        recorded = torch.tensor(self._recorded.rewards, device=self._device)
+        if self._mismatch is None or self._mismatch.reward is None:
+            return recorded
+        return recorded + self._mismatch.reward.change.nan_to_num(0.0, 0.0, 0.0)
 
     def get_state(self) -> dict[str, Any]:
-        estimator = None if self._estimator is None else self._estimator.state_dict()
-        return {"refreshed_at": self._refreshed_at, "mismatch": self._mismatch, "estimator": estimator}
+        mismatch = None if self._mismatch is None else self._mismatch.to(torch.device("cpu"))
+        return {"refreshed_at": self._refreshed_at, "mismatch": mismatch, "fallback": self._fallback}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._refreshed_at = state["refreshed_at"]
-        self._mismatch = None if state["mismatch"] is None else state["mismatch"].to(self._replay.weights.device)
-        if self._estimator is not None:
-            self._estimator.load_state_dict(state["estimator"])
+        self._draw_pool(state["refreshed_at"])
+        self._mismatch = None if state["mismatch"] is None else state["mismatch"].to(self._device)
+        self._fallback = state["fallback"]
+
+    @property
+    def _refresh_is_due(self) -> bool:
+        settings, before = self._settings, self._refreshed_at
+        new_rows = len(self._replay.online) - before
+        if before < (1 if self._filter is None else settings.mismatch.min_rows):
+            return new_rows > 0
+        return new_rows >= max(settings.replay.refresh_every, _NEW_SHARE * remembered(before, settings.mismatch))
+
+    def _refresh(self) -> None:
+        replay = self._replay
+        self._draw_pool(len(replay.online))
+        replay.set_pool(self._networks.scaling.pack(self._recorded))
+        if self._filter is None:
+            return
+        try:
+            self._mismatch, self._fallback = self._estimate(self._filter), None
+        except (EstimateError, FloatingPointError, torch.linalg.LinAlgError) as error:
+            self._mismatch, self._fallback = None, str(error)
+        if self._settings.replay.reward == "relabel":
+            replay.pool.rewards.copy_(self.target_rewards())
+
+    def _estimate(self, filter: Filter) -> Mismatch:
+        if len(self._replay.online) < (needed := self._settings.mismatch.min_rows):
+            raise EstimateError(f"it needs {needed:,} online rows (`mismatch.min_rows`)")
+        return filter.estimate(self._evidence()).to(self._device)
+
+    def _draw_pool(self, step: int) -> None:
+        self._refreshed_at = step
+        rng = np.random.default_rng(stream_seed(self._settings.seed, "pool", step))
+        rows = draw_indices(len(self._offline), len(self._replay.pool), rng)
+        self._recorded, self._episodes = self._offline[rows], episodes_of(rows, self._episode_starts).to(self._device)
+
+    def _evidence(self) -> Evidence:
+        replay, step = self._replay, len(self._replay.online)
+        online, recency = recent_rows(replay.online, self._settings.mismatch)
+        generator = stream_generator(self._settings.seed, "estimator", step, self._device)
+        return Evidence(replay.pool, self._recorded, self._episodes, online, recency, step, generator, self._networks)

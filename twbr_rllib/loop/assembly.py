@@ -7,10 +7,10 @@ import torch
 
 from twbr_rllib.data.loading import Dataset, load_offline
 from twbr_rllib.envs.factory import describe, make_env
-from twbr_rllib.learning.cache import TrainedPriors, cached_estimator, cached_priors
+from twbr_rllib.learning.cache import TrainedPriors, cached_model, cached_priors
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.learning.pretraining import PriorPlan
-from twbr_rllib.mismatch.domain_ensemble import DomainEnsemble
+from twbr_rllib.mismatch.catalog import Filter, build_filter
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.policies.priors import load_prior
 from twbr_rllib.records.progress import ShowProgress, silent
@@ -23,20 +23,20 @@ class Prepared:
     system: System
     dataset: Dataset
     trained: TrainedPriors
-    estimator: dict[str, torch.Tensor] | None  # None for a method that scores no rows
+    filter: Filter | None  # None for a method that scores no rows
 
 
-def prepare(settings: RunSettings, cache_dir: Path, show: ShowProgress = silent) -> Prepared:
+def prepare(
+    settings: RunSettings, cache_dir: Path, show: ShowProgress = silent, device: str | torch.device = "cpu"
+) -> Prepared:
     """All that comes before the first step on the target, from the cache or into it."""
     with make_env(settings) as env:
         system = describe(env)
     dataset = load_offline(settings, cache_dir, show)
-    estimator = None
     # First, so that another method's trial can train the priors meanwhile.
-    if settings.replay.weight.type == "hard":
-        estimator = cached_estimator(settings, system, dataset, cache_dir, show)
+    filter = build_filter(settings, lambda: cached_model(settings, system, dataset, cache_dir, show).to(device))
     trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
-    return Prepared(system, dataset, trained, estimator)
+    return Prepared(system, dataset, trained, filter)
 
 
 def build_learner(
@@ -48,17 +48,12 @@ def build_learner(
     show: ShowProgress = silent,
 ) -> DeepLearner:
     """A learner that starts from the pretrained critics. It trains `networks` in place, if they are given."""
-    prepared = prepare(settings, cache_dir, show)
+    prepared = prepare(settings, cache_dir, show, device)
     system = prepared.system
     networks = (networks or ActorCritic(system, settings.networks)).to(device)
     networks.load_state_dict(prepared.trained.networks)
-    estimator = None
-    if prepared.estimator is not None:
-        with torch.device(device):
-            estimator = DomainEnsemble(system, settings.mismatch)
-        estimator.load_state_dict(prepared.estimator)
     priors = {
         name: prepared.trained.policies[name] if prior.is_trained else load_prior(prior, system)
         for name, prior in settings.priors.items()
     }
-    return DeepLearner(settings, prepared.dataset.transitions, priors, networks, estimator)
+    return DeepLearner(settings, prepared.dataset.transitions, priors, networks, prepared.filter)

@@ -27,6 +27,7 @@ class Overlap:
     admit_rate: float  # the share of rows with a positive weight, at the prescribed threshold
     reference_admit_rate: float | None = None  # the share within `replay.threshold`; None where nothing is scored
     median_mismatch: float | None = None
+    fallback: str | None = None  # why the estimator gave no scores, so that only online rows are replayed
 
 
 @dataclass(frozen=True)

@@ -1,52 +1,125 @@
 """Settings that decide which offline rows are replayed."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.plugins import did_you_mean
+
+DEFAULT_TEMPERATURE = 10.0
+
+Options = dict[str, tuple[str, ...]]  # the names that each built-in part accepts
 
 
-class WeightSettings(Section):
-    """`replay.weight: hard` is short for `{type: hard}`."""
+class Choice(Section):
+    """A built-in part, or the user's own `module:object`, with its options. A bare name is short for `{type: name}`."""
 
-    type: Literal["hard", "uniform", "none"] = "hard"
-    """Which offline rows are replayed: those within the threshold (`hard`), all (`uniform`), or `none`."""
+    model_config = ConfigDict(extra="allow")
+    BUILT_IN: ClassVar[Options]
+
+    type: str
+
+    @property
+    def is_users_own(self) -> bool:
+        return ":" in self.type
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keyword arguments that the part is built with."""
+        declared = {name: value for name, value in vars(self).items() if name != "type" and value is not None}
+        return declared | (self.model_extra or {})
 
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
         return {"type": value} if isinstance(value, str) else value
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.is_users_own:
+            return self
+        if self.type not in self.BUILT_IN:
+            hint = did_you_mean(self.type, self.BUILT_IN)
+            raise ValueError(f"there is no `{self.type}`.{hint} Give {', '.join(self.BUILT_IN)}, or module:object")
+        allowed = self.BUILT_IN[self.type]
+        for option in sorted(self.options.keys() - allowed):
+            way_out = f"Its options are {', '.join(allowed)}" if allowed else "Remove it"
+            raise ValueError(f"`{self.type}` has no option `{option}`. {way_out}")
+        return self
+
+
+class WeightSettings(Choice):
+    BUILT_IN: ClassVar[Options] = {
+        "hard": (),
+        "soft": ("temperature",),
+        "clipped": ("temperature",),
+        "uniform": (),
+        "none": (),
+    }
+
+    type: str = "hard"
+    """A row's weight: `hard` (1 within the threshold), `soft`, `clipped`, `uniform`, `none`, or your module:object."""
+    temperature: PositiveFloat | None = None
+    """`soft` is exp(-temperature × mismatch), and `clipped` is that within the threshold and 0 past it. Unset: 10."""
+
+    @property
+    def needs_scores(self) -> bool:
+        return self.type not in ("uniform", "none")
+
+
+class EstimatorSettings(Choice):
+    BUILT_IN: ClassVar[Options] = {"ensemble": ()}
+
+    type: str = "ensemble"
+    """What scores the offline rows: `ensemble`, another that docs/mismatch.md lists, or your module:object."""
+
 
 class ReplaySettings(Section):
     weight: WeightSettings = WeightSettings()
     threshold: PositiveFloat = 0.08
     """The largest mismatch that is admitted, in standard deviations of the one-step change."""
+    reward: Literal["filter", "relabel", "trust"] = "filter"
+    """Where the target's reward differs: drop the row (`filter`), correct it (`relabel`), or keep it (`trust`)."""
+    reward_threshold: PositiveFloat = 0.1
+    """The largest error that an admitted row's reward may have, in standard deviations of the offline reward."""
     mass: NonNegativeFloat = 1.0
     """The weight of the offline term in the critic's loss. At 1, with every row admitted, half a batch is offline."""
     ramp_steps: NonNegativeInt = 1000
     """Steps of learning over which the offline mass rises from zero."""
     refresh_every: PositiveInt = 1000
-    """Steps on the target between refreshes, each of which draws a new pool of offline rows and scores it."""
+    """Steps between refreshes, each of which scores a new pool of offline rows. It grows to an eighth of the run."""
     pool_rows: PositiveInt = 16384
     """Offline rows in that pool, so that a refresh costs the same for a dataset of any size."""
 
 
 class MismatchSettings(Section):
+    estimator: EstimatorSettings = EstimatorSettings()
+    min_rows: PositiveInt = 100
+    """With fewer online rows than this, nothing is scored and no offline row is replayed."""
+    max_rows: PositiveInt = 8192
+    """More online rows than this are thinned evenly, so that a refresh costs the same in a run of any length."""
+    window: PositiveInt | None = None
+    """For a target that drifts: estimate from only this many of the latest steps."""
+    half_life: PositiveInt | None = None
+    """For a target that drifts: an online row counts half as much after this many steps."""
     members: int = Field(4, ge=2)
     """Networks in the dynamics ensemble."""
-    hidden: tuple[PositiveInt, ...] = Field((128, 128), min_length=1)
+    hidden: tuple[PositiveInt, ...] = Field((96, 96, 96), min_length=1)
     """The hidden layers of each."""
     batch_size: int = Field(128, ge=2)
-    """Rows for each member in an update, half of them online."""
-    step_size: PositiveFloat = 2e-3
-    """Adam's step size at the start of a refresh. It decays to zero by the end of each."""
-    linear_past: PositiveFloat = 0.1
-    """The error, in standard deviations, past which the loss grows linearly, so that contacts do not dominate it."""
-    pretrain_updates: NonNegativeInt = 4000
-    """Updates on the offline rows alone, done once and cached."""
+    """Rows for each member in an update."""
+    pretrain_updates: NonNegativeInt = 12000
+    """Updates of the ensemble on the offline rows, done once and cached."""
     pretrain_step_size: PositiveFloat = 1e-2
     """Adam's first step size in those updates."""
-    updates: PositiveInt = 200
-    """Updates for each `replay.refresh_every` new steps on the target."""
+    updates: PositiveInt = 1000
+    """Updates in a refresh, for the estimators that train a network online. The default one trains none."""
+    step_size: PositiveFloat = 5e-3
+    """Adam's first step size in those updates."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.min_rows > min(self.max_rows, self.window or self.max_rows):
+            raise ValueError("min_rows is above max_rows or window, so no row would ever be scored; lower it")
+        return self
