@@ -1,7 +1,10 @@
+import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
-from tests.envs.toys import cart_env, shifted
+from tests.envs.toys import Cart, cart_env, shifted
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
+from twbr_rllib.envs.spaces import observation_parts, with_exact_bounds
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.task import TaskSettings
@@ -60,3 +63,18 @@ def test_mujoco_leaves_no_log_file_and_prints_nothing(tmp_path, monkeypatch, cap
 def test_what_cannot_run_is_refused_by_name(env, config, message):
     with pytest.raises(InputError, match=message):
         make_env(TaskSettings(env=env, env_config=config))
+
+
+def test_the_order_of_a_dicts_parts_is_known():
+    assert observation_parts(cart_env(observations="dict")) == [("goal", 2), ("position", 1)]
+    assert observation_parts(cart_env()) is None
+
+
+@pytest.mark.parametrize("space", [Box(-0.1, 0.1, (1,), np.float64), Box(-0.7, 0.1, (1,)), Box(-1, 1, (1,))])
+def test_rounding_never_takes_an_action_out_of_the_space(space):
+    env, sent = Cart(), []
+    env.action_space, env.step = space, sent.append
+    low, high = np.float32([space.low, space.high])
+    for unit in (-1, 1):
+        with_exact_bounds(env).step(low + (high - low) / 2 * (1 + unit))
+    assert [space.contains(action) for action in sent] == [True, True]

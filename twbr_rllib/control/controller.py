@@ -87,6 +87,11 @@ class Controller:
         frequency = self.schedule.multipliers.gate_frequency
         return calendar.is_last(self.steps) or (warm and calendar.is_due(self.steps, self._mean_length, frequency))
 
+    @property
+    def is_last_candidate(self) -> bool:
+        """No candidate is wanted after the one that is wanted now."""
+        return self.certifier.calendar.is_last(self.steps) if self._settings.gate.enabled else self.done
+
     def submit(self, candidate_hash: str, predicted_gains: Sequence[float] = ()) -> None:
         """Offer a frozen candidate. Only the `critics` screen reads its predicted gains over the deployed policy."""
         if not self._settings.gate.enabled:

@@ -9,7 +9,7 @@ import mujoco
 
 from twbr_rllib.envs.shifts import apply_shift
 from twbr_rllib.envs.simulators import physical_parameters
-from twbr_rllib.envs.spaces import describe, with_vector_observations
+from twbr_rllib.envs.spaces import describe, with_exact_bounds, with_vector_observations
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.plugins import did_you_mean, import_module, import_object, load_code
@@ -24,7 +24,7 @@ def make_env(task: TaskSettings) -> gymnasium.Env:
     mujoco.set_mju_user_warning(_log_mujoco_warning)
     env = _construct(task.env, task.env_config)
     try:
-        env = with_vector_observations(apply_shift(env, task.shift))
+        env = with_exact_bounds(with_vector_observations(apply_shift(env, task.shift)))
         describe(env)
     except InputError as error:
         env.close()

@@ -130,12 +130,12 @@ def _claim(standing: Standing, evidence: Evidence, run: Row, settings: Row) -> s
 def _caveats(certified: bool, evidence: Evidence, run: Row, mode: ActionMode) -> list[str]:
     caveats = []
     if certified:
-        kind = "guaranteed" if run["guaranteed"] else "approximate, and cannot see a rare failure that was not met"
+        kind = "guaranteed" if run["guaranteed"] else "approximate, and cannot see a rare failure"
         caveats.append(f"The bound ({run['bound']}) is {kind}.")
     if evidence.failure_rate_upper is not None:
         caveats.append(
-            f"{evidence.failures} of its {evidence.episodes} episodes failed, which shows only that at most "
-            f"{evidence.failure_rate_upper:.1%} do."
+            f"It failed in {evidence.failures} of {evidence.episodes} episodes, which bounds its failure rate by "
+            f"{evidence.failure_rate_upper:.1%}."
         )
     if mode == "stochastic":
         caveats.append(

@@ -39,7 +39,9 @@ def export_run(
     (out / CERTIFICATE).unlink(missing_ok=True)
     _write(out / ONNX, graph)
     save_policy(policy, out / SAFETENSORS)
-    certificate["sha256"] = {name: hashlib.sha256((out / name).read_bytes()).hexdigest() for name in (ONNX, SAFETENSORS)}
+    certificate["sha256"] = {
+        name: hashlib.sha256((out / name).read_bytes()).hexdigest() for name in (ONNX, SAFETENSORS)
+    }
     _write(out / CERTIFICATE, json.dumps(certificate, indent=2).encode() + b"\n")
     return certificate
 

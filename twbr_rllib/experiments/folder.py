@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import replacing
 from twbr_rllib.records.rows import RunIdentity
-from twbr_rllib.records.tables import SCHEMAS, read_table
+from twbr_rllib.records.tables import SCHEMAS, TableName, read_table
 
 FORMAT_VERSION = 1
 
@@ -42,8 +42,11 @@ class ResultsFolder:
         """The rows of the runs table by id, with None for a null."""
         if not (self.path / "runs.parquet").is_dir():
             return {}
-        table = pa.Table.from_pandas(read_table(self.path, "runs", run_id), schema=SCHEMAS["runs"])
-        return {row["run_id"]: row for row in table.to_pylist()}
+        return {row["run_id"]: row for row in self.rows("runs", run_id)}
+
+    def rows(self, table: TableName, run_id: str | None) -> list[Row]:
+        """With None for a null."""
+        return pa.Table.from_pandas(read_table(self.path, table, run_id), schema=SCHEMAS[table]).to_pylist()
 
     def planned(self) -> list[str]:
         """The ids of the runs of the last sweep that was started here."""

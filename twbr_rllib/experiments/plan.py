@@ -12,7 +12,8 @@ from typing import Any
 from twbr_rllib.control.forecast import Forecast, forecast
 from twbr_rllib.data.loading import load_offline
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
-from twbr_rllib.policies.priors import load_prior
+from twbr_rllib.envs.spaces import observation_parts
+from twbr_rllib.policies.priors import load_prior, prior_warning
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.rows import RunIdentity
 from twbr_rllib.settings.cache import content_key
@@ -40,6 +41,8 @@ class Plan:
 class _Task:
     max_episode_steps: int
     physics_hash: str
+    observation_parts: str | None
+    prior_hashes: tuple[str, ...]  # they cover what no setting names, such as an ONNX model's external weights
     data_hash: str
     warnings: tuple[str, ...]
 
@@ -61,18 +64,19 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
 
 def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _Task:
     with make_env(settings) as env:
-        system, physics = describe(env), physics_hash(env)
-    for prior in settings.priors.values():
-        if not prior.is_trained:
-            load_prior(prior, system)
+        system, physics, parts = describe(env), physics_hash(env), observation_parts(env)
+    outside = [prior for prior in settings.priors.values() if not prior.is_trained]
+    prior_hashes = tuple(sorted(load_prior(prior, system).hash for prior in outside))
     data = load_offline(settings, cache_dir, show)
-    return _Task(system.max_episode_steps, physics, data.hash, data.warnings)
+    warnings = (*data.warnings, *filter(None, map(prior_warning, outside)))
+    layout = None if parts is None else json.dumps(parts)
+    return _Task(system.max_episode_steps, physics, layout, prior_hashes, data.hash, warnings)
 
 
 def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
     settings, content = cell.settings, cell.settings.content_dump()
     return RunIdentity(
-        run_id=content_key(content, task.data_hash, task.physics_hash),
+        run_id=content_key(content, task.data_hash, task.physics_hash, *task.prior_hashes),
         sweep=name,
         env=settings.env,
         shift_kind=settings.shift.kind,
@@ -82,15 +86,17 @@ def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
         seed=settings.seed,
         budget=settings.budget,
         settings=json.dumps(settings.model_dump(mode="json")),
-        versions=json.dumps(_package_versions() | {"files": _file_hashes(content)}),
+        versions=json.dumps(_package_versions() | {"files": _file_hashes(settings, content)}),
         data_hash=task.data_hash,
         physics_hash=task.physics_hash,
+        observation_parts=task.observation_parts,
     )
 
 
-def _file_hashes(content: dict[str, Any]) -> dict[str, Any]:
+def _file_hashes(settings: RunSettings, content: dict[str, Any]) -> dict[str, Any]:
     """The versions of the user's own files, under the keys that name them."""
-    priors = {name: {"path": prior["path"]} for name, prior in content["priors"].items() if prior["path"]}
+    named = {name: prior.files() for name, prior in settings.priors.items()}
+    priors = {name: {key: content["priors"][name][key] for key in keys} for name, keys in named.items() if keys}
     return {"data": {"paths": content["data"]["paths"]}, "code": content["code"], "priors": priors}
 
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.folder import ResultsFolder
-from twbr_rllib.policies.files import save_policy
-from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.files import StoredPolicy, save_policy
 from twbr_rllib.records.rows import RunIdentity, RunSummary, Status
 from twbr_rllib.records.tables import History, write_run
 
@@ -53,7 +52,7 @@ class Recorder:
             raise
 
     def _save_policy(self, run: "Run") -> None:
-        if isinstance(run.deployed, GaussianPolicy):
+        if isinstance(run.deployed, StoredPolicy):
             path = self.folder.policy(self.identity.run_id)
             path.parent.mkdir(exist_ok=True)
             save_policy(run.deployed, path)

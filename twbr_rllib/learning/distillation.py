@@ -103,7 +103,7 @@ def _matching_std(policy: Policy, states: Tensor, networks: ActorCritic, rng: np
 
 def _has_our_shape(policy: NetworkPolicy, networks: ActorCritic) -> bool:
     hidden = [weight.shape for weight in policy.weights[:-1]] == list(pairwise(networks.actor.sizes[:-1]))
-    return hidden and policy.activation == "ReLU" and policy.squashed and policy.mean_clip is None
+    return hidden and policy.is_built_like_ours
 
 
 def _as_gaussian(policy: NetworkPolicy, std: float) -> GaussianPolicy:

@@ -69,6 +69,7 @@ def complete_summary(
         steps_audit=player.steps[Purpose.AUDIT],
         prior=progress[-1].prior if progress else None,
         drift_alarms=controller.drift_alarms,
+        last_alarm=controller.last_alarm or None,
         notices="\n".join(controller.notices.values()) or None,
     )
     if controller.certified is None:

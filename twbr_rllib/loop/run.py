@@ -12,7 +12,10 @@ from twbr_rllib.loop.audit import Auditor
 from twbr_rllib.loop.player import Player
 from twbr_rllib.loop.protocols import EpisodeSource, Learner
 from twbr_rllib.loop.report import Iteration, complete_summary, progress_row
+from twbr_rllib.loop.start import Start
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.records.episodes import Episode, Purpose
 from twbr_rllib.records.rows import ProgressRow, RunSummary
 from twbr_rllib.records.tables import History
@@ -28,6 +31,7 @@ class _State:
     auditor: Auditor
     policies: dict[str, Policy]  # by hash: the priors, the deployed policy, and a candidate during its gate
     progress: list[ProgressRow] = field(default_factory=list)
+    start: Start | None = None
 
 
 class Run:
@@ -84,7 +88,8 @@ class Run:
 
     def summary(self) -> RunSummary:
         state = self._state
-        return complete_summary(state.auditor.summary(self.steps), state.controller, state.player, state.progress)
+        summary = complete_summary(state.auditor.summary(self.steps), state.controller, state.player, state.progress)
+        return replace(summary, distillation_error=None if state.start is None else state.start.error)
 
     def get_state(self) -> dict[str, Any]:
         """A picklable copy of everything but the learner and the source, between two iterations."""
@@ -107,9 +112,21 @@ class Run:
         while request := next_request():
             policy = self._state.policies[request.policy_hash]
             episodes = self._episodes(policy, request.purpose, request.episodes, request.max_steps)
+            self._measure_start(request, episodes[0])
             for episode in episodes:
                 self._learner.observe(episode.transitions)
             self._controller.record(request, [self._outcome(episode) for episode in episodes])
+
+    def _measure_start(self, request: Request, episode: Episode) -> None:
+        """On the first collected episode, which comes before any learning."""
+        state, name = self._state, request.prior
+        if name is None or request.purpose is not Purpose.COLLECT or len(state.progress) != 1 or state.start:
+            return
+        is_outside = name in self._settings.priors and not self._settings.priors[name].is_trained
+        if is_outside and isinstance(candidate := self._learner.candidate(), GaussianPolicy):
+            state.start = Start.measure(candidate, name, self._priors[name], episode)
+            if state.start.notice:
+                self._controller.notices["start"] = state.start.notice
 
     def _learn(self) -> None:
         while lesson := self._controller.take_lesson():
@@ -124,6 +141,8 @@ class Run:
         if not self._controller.wants_candidate:
             return
         candidate = self._learner.candidate()
+        if self._settings.gate.deterministic and self._controller.is_last_candidate:
+            candidate = without_noise(candidate)
         asks_critics = self._settings.gate.enabled and self._settings.screen.kind == "critics"
         self._state.policies.setdefault(candidate.hash, candidate)
         self._controller.submit(candidate.hash, self._learner.predicted_gains(self.deployed) if asks_critics else ())

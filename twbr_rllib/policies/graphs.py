@@ -65,7 +65,12 @@ class Graph:
         return self.constants[-1].name
 
 
-def gaussian_graph(policy: GaussianPolicy) -> bytes:
+def onnx_of(policy: GaussianPolicy | ImportedPolicy) -> bytes:
+    """In the policy's own action mode."""
+    return _gaussian_graph(policy) if isinstance(policy, GaussianPolicy) else policy.graph
+
+
+def _gaussian_graph(policy: GaussianPolicy) -> bytes:
     graph = Graph(len(policy.observation_mean), policy.action_low, policy.action_high)
     hidden = graph.op("Div", graph.op("Sub", OBSERVATION, policy.observation_mean), policy.observation_std)
     *layers, (weight, bias) = zip(policy.weights, policy.biases, strict=True)

@@ -67,6 +67,10 @@ class NetworkPolicy(ImportedPolicy):
     mean_clip: float | None
     log_std_range: tuple[float, float] | None  # which log σ is clipped to
 
+    @property
+    def is_built_like_ours(self) -> bool:
+        return self.activation == "ReLU" and self.squashed and self.mean_clip is None
+
     @cached_property
     def graph(self) -> bytes:
         from twbr_rllib.policies.graphs import network_graph

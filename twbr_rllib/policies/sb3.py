@@ -48,6 +48,8 @@ def was_normalised(path: Path) -> bool:
 
 def _entry(path: Path, name: str) -> bytes:
     with ZipFile(path) as archive:
+        if all(entry.header_offset for entry in archive.infolist()):
+            raise BadZipFile("its end is missing")  # what was found is one of the zips inside it
         if name not in archive.namelist():
             raise InputError(f"It is a zip or torch file, but not a Stable-Baselines3 model (no `{name}`). {_WAY_OUT}")
         if archive.getinfo(name).file_size > MAX_POLICY_BYTES:

@@ -96,6 +96,7 @@ class RunIdentity:
     versions: str  # JSON
     data_hash: str
     physics_hash: str
+    observation_parts: str | None = None  # JSON: a dict observation's keys and sizes, in the order they are joined
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,4 +124,6 @@ class RunSummary:
     delta_spent: float | None = None
     worst_gate_return: float | None = None
     drift_alarms: int = 0
+    last_alarm: int | None = None  # the steps at the last of them
+    distillation_error: float | None = None  # of the first candidate's actions from an outside prior's
     notices: str | None = None  # one a line

@@ -63,6 +63,8 @@ class GateSettings(Section):
     """How the gates divide their delta: `even`ly over those still to come, or 1/(k(k+1)) of it for gate k."""
     ratchet: bool = False
     """Raise the bar to the lower bound, less epsilon, of each policy that passes."""
+    deterministic: bool = False
+    """The last candidate is tested and deployed without its noise, so that a deterministic policy can be exported."""
     rollback: Literal["passed", "prior"] = "passed"
     """Where a harmful candidate restarts: the last policy that `passed`, or the `prior`, which is deployed again."""
     max_cost: float | None = None

@@ -1,0 +1,32 @@
+"""`twbr export`."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from twbr_rllib.cli.console import JsonFlag, print_result
+
+
+def command(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A results folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the policy and its certificate.")],
+    selectors: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID | KEY=VALUE]...", help="Which run, if the folder has several, such as seed=0."),
+    ] = None,
+    deterministic: Annotated[
+        bool, typer.Option("--deterministic", help="Refuse a policy that was deployed with noise.")
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace an earlier export.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Export the deployed policy, with its certificate."""
+    from twbr_rllib.experiments.export import CERTIFICATE, ONNX, SAFETENSORS, export_run
+    from twbr_rllib.experiments.folder import ResultsFolder
+
+    certificate = export_run(ResultsFolder(run), selectors or [], out, deterministic=deterministic, overwrite=overwrite)
+    paragraphs = [textwrap.fill(text, 100) for text in (certificate["statement"], *certificate["notices"])]
+    wrote = f"Wrote {ONNX} ({certificate['action_mode']}), {SAFETENSORS} and {CERTIFICATE} in {out}."
+    print_result({"folder": out, **certificate}, "\n\n".join([*paragraphs, wrote]), as_json=as_json)
