@@ -3,8 +3,9 @@ name: halfcheetah-actuator
 env: HalfCheetah-v5
 data: medium
 shift: {kind: actuator}
-budget: 40000
+budget: 50000
 seeds: 3
+audit: {episodes: 3}
 grid:
   shift.level: [0.0, 1.0]
   method: [twbr, online_only, naive]
