@@ -44,6 +44,12 @@ def test_a_clearly_worse_prior_is_eliminated_and_close_ones_get_more_episodes():
     assert choice.most_wanted() == "a"
 
 
+def test_an_eliminated_prior_does_not_come_back_when_the_leaders_mean_falls():
+    choice = choice_between({"lucky": 100, "eliminated": 50})
+    choice.records["lucky"].add([Outcome(0, 1)] * 100)
+    assert (choice.contenders(), choice.leader, choice.most_wanted()) == (["lucky"], "lucky", "eliminated")
+
+
 def test_a_settled_choice_asks_for_more_only_while_the_bar_is_loose():
     assert choice_between({"a": 100, "b": 0}).most_wanted() is None
     assert choice_between({"a": 100, "b": 0}, spread=4).most_wanted() == "a"

@@ -54,8 +54,8 @@ class PriorChoice:
 
     @property
     def leader(self) -> str:
-        """The best mean. A tie goes to the better lower bound, which is the steadier prior."""
-        return max(self.records, key=lambda name: (self.records[name].mean, self.records[name].lower))
+        """The contender with the best mean. A tie goes to the better lower bound, which is the steadier prior."""
+        return max(self.contenders(), key=lambda name: (self.records[name].mean, self.records[name].lower))
 
     @property
     def bar(self) -> float:
@@ -71,9 +71,9 @@ class PriorChoice:
         return best - lowered(best, self._settings.gate.epsilon if slack is None else slack)
 
     def contenders(self) -> list[str]:
-        """The priors that may still be the best."""
+        """The priors that may still be the best. One always is, even if its own bounds have crossed."""
         highest_lower = max(record.lower for record in self.records.values())
-        return [name for name, record in self.records.items() if record.upper >= highest_lower]
+        return [name for name, record in self.records.items() if max(record.upper, record.lower) >= highest_lower]
 
     def is_settled_on(self, name: str) -> bool:
         """No other prior can be better by the margin."""
@@ -99,7 +99,7 @@ class PriorChoice:
     def most_wanted(self) -> str | None:
         """The prior whose next episodes would help most: to settle the choice, and after that to lower the bar."""
         if not self.is_settled_on(self.leader):
-            return min(self.contenders(), key=lambda name: len(self.records[name].outcomes), default=None)
+            return min(self.contenders(), key=lambda name: len(self.records[name].outcomes))
         highest = max(self.records, key=lambda name: self.records[name].upper)
         slack = self.records[highest].upper - self.records[self.leader].mean
         return highest if slack > self.margin and self._settings.gate.baseline is None else None
