@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from twbr_rllib.envs.finite import BEDS, behaviour_of
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior
@@ -26,6 +27,8 @@ def behaviour_file(env: str, skill: str) -> Path:
 
 def recipe_policies(task: TaskSettings, system: System) -> list[Policy]:
     skills = [skill for skill in SKILLS if task.data.recipe in (skill, "mixed")]
+    if task.env in BEDS:
+        return [behaviour_of(task, skill) for skill in skills]
     return [load_prior(PriorSettings(path=str(behaviour_file(task.env, skill))), system) for skill in skills]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import mujoco
 
+from twbr_rllib.envs.finite import ExactBed, as_the_learner_needs, shifted_bed
 from twbr_rllib.envs.shifts import apply_shift
 from twbr_rllib.envs.simulators import physical_parameters
 from twbr_rllib.envs.spaces import describe, with_exact_bounds, with_vector_observations
@@ -23,14 +24,16 @@ def make_env(task: TaskSettings) -> gymnasium.Env:
     load_code(task.code)
     mujoco.set_mju_user_warning(_log_mujoco_warning)
     env = _construct(task.env, task.env_config)
+    is_bed = isinstance(env.unwrapped, ExactBed)
     try:
-        env = with_exact_bounds(with_vector_observations(apply_shift(env, task.shift)))
+        env = shifted_bed(env, task.shift) if is_bed else apply_shift(env, task.shift)
+        env = with_exact_bounds(with_vector_observations(as_the_learner_needs(env, task)))
         describe(env)
     except InputError as error:
         env.close()
         raise InputError(f"{task.env}: {error}") from error
     # What a user's factory or shift does cannot be read from a simulator, so its description stands in.
-    description = (task.env, task.env_config, task.shift if task.shift.is_users_own else None)
+    description = (task.env, task.env_config, task.shift if task.shift.is_users_own or is_bed else None)
     env.set_wrapper_attr("twbr_description", description)
     return env
 

@@ -13,6 +13,7 @@ from twbr_rllib.control.forecast import Forecast, forecast
 from twbr_rllib.data.loading import load_offline
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts
+from twbr_rllib.linear.assembly import check_linear
 from twbr_rllib.policies.priors import load_prior, prior_warning
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.rows import RunIdentity
@@ -53,6 +54,8 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
     runs, forecasts = [], {}
     for cell in cells:
         key = repr([getattr(cell.settings, field) for field in TaskSettings.model_fields])
+        if cell.settings.linear.enabled:  # its check reads the learner's settings too
+            key = repr(cell.settings.model_copy(update={"seed": 0}))
         if key not in tasks:
             tasks[key] = _check_task(cell.settings, cache_dir, show)
         identity = _identity(name, cell, tasks[key])
@@ -66,7 +69,9 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
     with make_env(settings) as env:
         system, physics, parts = describe(env), physics_hash(env), observation_parts(env)
     outside = [prior for prior in settings.priors.values() if not prior.is_trained]
-    prior_hashes = tuple(sorted(load_prior(prior, system).hash for prior in outside))
+    linear = settings.linear.enabled
+    priors = check_linear(settings, cache_dir, show) if linear else [load_prior(prior, system) for prior in outside]
+    prior_hashes = tuple(sorted(prior.hash for prior in priors))
     data = load_offline(settings, cache_dir, show)
     warnings = (*data.warnings, *filter(None, map(prior_warning, outside)))
     layout = None if parts is None else json.dumps(parts)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.folder import ResultsFolder
+from twbr_rllib.linear.files import save_linear_policy
+from twbr_rllib.linear.policy import LinearPolicy
 from twbr_rllib.policies.files import StoredPolicy, save_policy
 from twbr_rllib.records.rows import RunIdentity, RunSummary, Status
 from twbr_rllib.records.tables import History, write_run
@@ -52,10 +54,13 @@ class Recorder:
             raise
 
     def _save_policy(self, run: "Run") -> None:
-        if isinstance(run.deployed, StoredPolicy):
+        if isinstance(run.deployed, StoredPolicy | LinearPolicy):
             path = self.folder.policy(self.identity.run_id)
             path.parent.mkdir(exist_ok=True)
-            save_policy(run.deployed, path)
+            if isinstance(run.deployed, LinearPolicy):
+                save_linear_policy(run.deployed, path)
+            else:
+                save_policy(run.deployed, path)
 
     def _write(self, status: Status, error: str | None = None) -> None:
         if self._has_ended or (self._only_if_finished and status != Status.FINISHED):

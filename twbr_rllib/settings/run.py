@@ -4,6 +4,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
+from twbr_rllib.settings.linear import LinearSettings
 from twbr_rllib.settings.task import TaskSettings
 from twbr_rllib.settings.transfer import MismatchSettings, ReplaySettings
 
@@ -22,3 +23,4 @@ class RunSettings(ControlSettings, TaskSettings):
     pretrain: PretrainSettings = PretrainSettings()
     replay: ReplaySettings = ReplaySettings()
     mismatch: MismatchSettings = MismatchSettings()
+    linear: LinearSettings = LinearSettings()

@@ -1,0 +1,127 @@
+"""The linear learner, as the loop sees it."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from twbr_rllib.linear.features import Features
+from twbr_rllib.linear.fitted import bellman_targets, fit_critic
+from twbr_rllib.linear.policy import LinearPolicy, improved, log_softmax
+from twbr_rllib.linear.priors import clone, offline_critic, trained_priors, weights_like
+from twbr_rllib.linear.ridge import Array
+from twbr_rllib.linear.rows import Rows, distinct
+from twbr_rllib.linear.transfer import Transfer
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.run import RunSettings
+
+
+class LinearLearner:
+    """Implements `loop.protocols.Learner`. `given` holds the priors that are not trained here."""
+
+    def __init__(
+        self, settings: RunSettings, features: Features, offline: Transitions, given: Mapping[str, Policy]
+    ) -> None:
+        different, counts = distinct(offline)
+        rows = Rows.of(different, features, counts)
+        self._settings, self._features, self._offline = settings, features, offline
+        self._transfer = Transfer(settings, features, rows)
+        self.critic = offline_critic(rows, settings)
+        trained = trained_priors(features, clone(features, different, counts), self.critic, settings)
+        self._priors = {name: given.get(name) or trained[name] for name in settings.priors}
+        self._prior_weights = {prior.hash: weights_like(prior, features, offline) for prior in self._priors.values()}
+        self._weights = np.zeros_like(self.critic)
+
+    def priors(self) -> Mapping[str, Policy]:
+        return self._priors
+
+    def restart_from(self, policy: Policy) -> None:
+        self._weights = self._weights_of(policy)
+
+    def observe(self, transitions: Transitions) -> None:
+        self._transfer.observe(transitions)
+
+    def reweigh(self, prescription: Prescription) -> Overlap:
+        return self._transfer.reweigh(prescription.threshold)
+
+    def learn(self, updates: int, prescription: Prescription) -> Losses:
+        """Up to `updates` fitted iterations (equation 5), and then one policy step (equation 6)."""
+        settings, (different, counts) = self._settings, self._online()
+        online, pool = Rows.of(different, self._features, counts), self._transfer.pool
+        replayed = pool.counted(prescription.offline_mass * self._transfer.weights * pool.counts)
+        rows = online + replayed[replayed.counts > 0]
+        self.critic = fit_critic(
+            rows,
+            discount=settings.learner.discount,
+            ridge=settings.linear.critic_ridge,
+            policy=self._target_policy(rows),
+            start=self.critic,
+            iterations=updates,
+        )
+        anchor = self._anchor(prescription)
+        step = min(1.0, settings.linear.step_size * prescription.step_scale)
+        self._weights = (1 - step) * self._weights + step * improved(
+            anchor, self.critic, kl_weight=prescription.kl_weight
+        )
+        return self._losses(online, self._features.of_choices(different.observations), anchor, prescription.kl_weight)
+
+    def candidate(self) -> LinearPolicy:
+        return self._policy(self._weights)
+
+    def predicted_gains(self, over: Policy) -> list[float]:
+        different, counts = self._online()
+        choices = self._features.of_choices(different.observations)
+        change = self.candidate().probabilities(choices) - self._policy(self._weights_of(over)).probabilities(choices)
+        return [float(np.average(np.vecdot(change, choices @ self.critic), weights=counts))]
+
+    def get_state(self) -> dict[str, Any]:
+        """With the same settings and data, all that a new learner needs to go on exactly as this one would."""
+        return copy.deepcopy({"critic": self.critic, "weights": self._weights, "transfer": self._transfer.get_state()})
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.critic, self._weights = state["critic"], state["weights"]
+        self._transfer.set_state(copy.deepcopy(state["transfer"]))
+
+    def _online(self) -> tuple[Transitions, Array]:
+        assert self._transfer.online is not None, "the priors' episodes come before any lesson"
+        return distinct(self._transfer.online)
+
+    def _policy(self, weights: Array) -> LinearPolicy:
+        return LinearPolicy(self._features, weights, self._settings.linear.exploration)
+
+    def _weights_of(self, policy: Policy) -> Array:
+        known = self._prior_weights.get(policy.hash)
+        return weights_like(policy, self._features, self._offline) if known is None else known
+
+    def _anchor(self, prescription: Prescription) -> Array:
+        """Averaged logits are the priors' product, and smaller ones explore more."""
+        shares = [share * self._weights_of(self._priors[name]) for name, share in prescription.anchor.items()]
+        return np.sum(shares, axis=0) / prescription.exploration_scale
+
+    def _target_policy(self, rows: Rows) -> Array | None:
+        return None if self._settings.linear.target == "control" else self.candidate().probabilities(rows.next_choices)
+
+    def _losses(self, online: Rows, choices: Array, anchor: Array, kl_weight: float) -> Losses:
+        pool, admitted = self._transfer.pool, self._transfer.weights > 0
+        log_chances = log_softmax(choices @ self._weights)
+        mean_q, kl = (
+            float(np.average(np.vecdot(np.exp(log_chances), each), weights=online.counts))
+            for each in (choices @ self.critic, log_chances - log_softmax(choices @ anchor))
+        )
+        drift = self._squared_td_errors(pool)
+        return Losses(
+            critic_loss=float(np.average(self._squared_td_errors(online), weights=online.counts)),
+            actor_loss=kl_weight * kl - mean_q,
+            kl=kl,
+            mean_q=mean_q,
+            td_drift=float(np.average(drift, weights=pool.counts)),
+            td_drift_admitted=float(np.average(drift, weights=pool.counts * admitted)) if admitted.any() else None,
+        )
+
+    def _squared_td_errors(self, rows: Rows) -> Array:
+        discount = self._settings.learner.discount
+        targets = bellman_targets(rows, self.critic, discount=discount, policy=self._target_policy(rows))
+        return np.square(rows.features @ self.critic - targets)

@@ -1,0 +1,91 @@
+"""Keeps the online rows, the online model, and the offline rows' mismatch up to date."""
+
+from typing import Any
+
+import numpy as np
+
+from twbr_rllib.linear.certificate import fit_model, mismatch_bound, model_targets, transfer_weights
+from twbr_rllib.linear.features import Features
+from twbr_rllib.linear.ridge import Array
+from twbr_rllib.linear.rows import Rows
+from twbr_rllib.records.learning import Overlap
+from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.run import RunSettings
+
+_STATE = ("online", "_arrivals", "_seen", "_refreshed_at", "_online_model", "_pool", "_mismatch", "weights")
+
+
+class Transfer:
+    def __init__(self, settings: RunSettings, features: Features, offline: Rows) -> None:
+        self._settings, self._features, self._offline = settings, features, offline
+        self._offline_model = fit_model(offline, settings.linear)
+        self._online_model = fit_model(offline.counted(0 * offline.counts), settings.linear)
+        self._arrivals: list[Transitions] = []
+        self._seen = self._refreshed_at = 0
+        self._pool: Rows | None = None  # a minibatch, if one stands for the offline rows
+        self._mismatch: Array | None = None
+        self.online: Transitions | None = None  # within the window
+        self.weights = np.zeros(len(offline.counts))  # of `pool`
+
+    @property
+    def pool(self) -> Rows:
+        return self._pool or self._offline
+
+    def observe(self, transitions: Transitions) -> None:
+        """They wait for the next `reweigh`, since features are cheaper in batches."""
+        self._arrivals.append(transitions)
+
+    def reweigh(self, threshold: float) -> Overlap:
+        replay = self._settings.replay
+        self._take_arrivals()
+        if not replay.weight.needs_scores:
+            self.weights = np.full_like(self.weights, replay.weight.type == "uniform")
+            return Overlap(admit_rate=self._share(self.weights > 0))
+        mismatch = self._refreshed()
+        self.weights = transfer_weights(mismatch, replay.weight, threshold=threshold)
+        return Overlap(
+            admit_rate=self._share(self.weights > 0),
+            reference_admit_rate=self._share(mismatch <= replay.threshold),
+            median_mismatch=float(np.quantile(mismatch, 0.5, weights=self.pool.counts, method="inverted_cdf")),
+        )
+
+    def get_state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STATE}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def _take_arrivals(self) -> None:
+        if not self._arrivals:
+            return
+        new, self._arrivals = Transitions.concatenate(self._arrivals), []
+        rows = new if self.online is None else Transitions.concatenate([self.online, new])
+        expired = max(0, len(rows) - (self._settings.mismatch.window or len(rows)))
+        self.online, self._seen = rows[expired:], self._seen + len(new)
+        self._update_model(new, +1)
+        self._update_model(rows[:expired], -1)
+
+    def _update_model(self, transitions: Transitions, count: int) -> None:
+        if len(transitions) and self._settings.replay.weight.needs_scores:
+            rows = Rows.of(transitions, self._features)
+            for feature, target in zip(rows.features, model_targets(rows, self._settings.linear), strict=True):
+                self._online_model.update(feature, target, count)
+
+    def _refreshed(self) -> Array:
+        """Section 8's two strategies: score a fresh minibatch each time, or all rows on a coarse schedule."""
+        settings = self._settings
+        if settings.linear.refresh == "minibatch":
+            self._pool = self._minibatch()
+        elif self._mismatch is not None and self._seen - self._refreshed_at < settings.replay.refresh_every:
+            return self._mismatch
+        self._refreshed_at = self._seen
+        self._mismatch = mismatch_bound(self._online_model, self._offline_model, self.pool.features, settings.linear)
+        return self._mismatch
+
+    def _minibatch(self) -> Rows:
+        counts, size = self._offline.counts, self._settings.linear.batch_rows
+        drawn = np.random.default_rng([self._settings.seed, self._seen]).multinomial(size, counts / counts.sum())
+        return self._offline.counted(drawn * counts.sum() / size)[drawn > 0]
+
+    def _share(self, chosen: np.ndarray) -> float:
+        return float(np.average(chosen, weights=self.pool.counts))
