@@ -55,7 +55,7 @@ def ours(shape: Shape, turns: int, step: Literal["fast", "reference"] = "fast") 
     from twbr_rllib.policies.uniform import UniformPolicy
     from twbr_rllib.records.progress import silent
 
-    env, generator = _make_env(), torch.Generator().manual_seed(0)
+    env, generator = make_bench_env(), torch.Generator().manual_seed(0)
     system = describe(env)
     networks = ActorCritic(system, NetworkSettings(hidden=shape.hidden))
     networks.initialise(generator)
@@ -78,7 +78,7 @@ def peer_sac(package: Literal["stable_baselines3", "sbx"], shape: Shape, turns: 
     """SBX shares Stable-Baselines3's interface. Both get many updates a call, which is their fastest way."""
     model = importlib.import_module(package).SAC(
         "MlpPolicy",
-        _make_env(),
+        make_bench_env(),
         buffer_size=BUFFER_ROWS,
         learning_starts=2 * BUFFER_ROWS,
         batch_size=shape.batch_size,
@@ -117,5 +117,5 @@ def matrix_products(shape: Shape, turns: int, library: Literal["torch", "onednn"
         yield products * 2 * shape.batch_size * width * width / shape.sac_flops
 
 
-def _make_env() -> gymnasium.Env:
+def make_bench_env() -> gymnasium.Env:
     return make_env(TaskSettings(env=ENV))
