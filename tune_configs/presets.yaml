@@ -2,3 +2,4 @@
 twbr: {}
 online_only: {replay: {weight: none}, gate: {enabled: false}, regimes: {enabled: false}}
 naive: {replay: {weight: uniform}, gate: {enabled: false}, regimes: {enabled: false}}
+oracle: {base: twbr, mismatch: {estimator: oracle}}

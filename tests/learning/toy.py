@@ -54,7 +54,9 @@ def toy_networks(seed=0, hidden=(32,), critics=2):
 def toy_learner(priors=None, **overrides):
     settings, offline, networks = toy_settings(**overrides), toy_rows(2000, seed=0), toy_networks()
     networks.scaling.fit(offline)
-    filter = build_filter(settings, lambda: train_model(SYSTEM, settings.mismatch, 0, offline, silent))
+    filter = build_filter(
+        settings.replay, settings.mismatch, lambda: train_model(SYSTEM, settings.mismatch, 0, offline, silent), None
+    )
     return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, filter)
 
 

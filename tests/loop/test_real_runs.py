@@ -66,7 +66,7 @@ def test_a_run_leaves_a_low_overlap_regime_as_its_data_grows(cache_dir):
         data={"recipe": "medium", "rows": 6000},
         env_config={"max_episode_steps": 20},
         collect={"steps": 100},
-        replay={"threshold": 0.01, "refresh_every": 100, "pool_rows": 2048},
+        replay={"threshold": 0.003, "refresh_every": 100, "pool_rows": 2048},
     )
     assert rows[1].regime in ("II", "IV")
     assert rows[-1].regime in ("I", "III")

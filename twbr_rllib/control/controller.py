@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from twbr_rllib.control.assumptions import broken_limit, require_costs
 from twbr_rllib.control.certifier import Certifier
 from twbr_rllib.control.messages import Lesson, Outcome, Request
+from twbr_rllib.control.overlap import overlap_notices
 from twbr_rllib.control.plan import make_plan
 from twbr_rllib.control.schedule import Schedule
 from twbr_rllib.control.survey import Survey
 from twbr_rllib.control.watch import Watch
 from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.records.learning import Overlap
 from twbr_rllib.records.rows import GateRow, Verdict
 from twbr_rllib.settings.run import RunSettings
 
@@ -72,6 +74,11 @@ class Controller:
         """Updates after the last gate could never be deployed, so those that its steps will earn are done before it."""
         last_chance = self.certifier.calendar.is_last(self.steps) and not self.survey.opening
         return self.schedule.take_lesson(self._settings.budget if last_chance else self.steps)
+
+    def see_overlap(self, overlap: Overlap) -> None:
+        self.schedule.see_overlap(overlap)
+        for subject, notice in overlap_notices(overlap, self._settings.replay, self.steps):
+            self.notices.setdefault(subject, notice)
 
     def take_restart(self) -> str | None:
         """The policy that the candidate must restart from before it learns again, if any."""

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from twbr_rllib.control.messages import Lesson
 from twbr_rllib.control.regimes import Multipliers, Regime, Regimes
+from twbr_rllib.control.threshold import TRIALS, adapted
 from twbr_rllib.records.learning import Overlap, Prescription
 from twbr_rllib.settings.run import RunSettings
 
@@ -31,6 +32,7 @@ class Schedule:
         self._regimes = Regimes(settings.regimes)
         self._clock = self._ramp_start = 0
         self._updates = self._kl_setbacks = self._replay_setbacks = 0.0
+        self._adaptation = 1.0
 
     @property
     def updates(self) -> int:
@@ -53,14 +55,17 @@ class Schedule:
         settings, scale = self._settings, self.multipliers
         decayed = settings.kl.weight * settings.kl.decay ** (self._clock / settings.budget)
         raised = decayed * scale.kl * settings.setback.kl**self._kl_setbacks
+        threshold = settings.replay.threshold * scale.threshold * settings.setback.threshold**self._replay_setbacks
+        threshold *= self._adaptation
         return Prescription(
             anchor=self.anchor,
             blend="product" if settings.prior_choice.blend == "product" else "mixture",
             kl_weight=min(raised, max(decayed, settings.kl.max_weight)),
-            threshold=settings.replay.threshold * scale.threshold * settings.setback.threshold**self._replay_setbacks,
+            threshold=threshold,
             offline_mass=settings.replay.mass * scale.offline_mass * self._ramp,
             step_scale=scale.step_size,
             exploration_scale=scale.exploration,
+            trial_thresholds=tuple(threshold * trial for trial in TRIALS) if settings.replay.adaptive else (),
         )
 
     @property
@@ -85,6 +90,8 @@ class Schedule:
         self.overlap = overlap
         if overlap.reference_admit_rate is not None:
             self._regimes.see_overlap(overlap.reference_admit_rate)
+        if overlap.held_out_errors:
+            self._adaptation = adapted(self._adaptation, overlap.held_out_errors)
 
     def raise_kl_weight(self) -> None:
         self._kl_setbacks = min(self._kl_setbacks + 1, _MOST_SETBACKS)

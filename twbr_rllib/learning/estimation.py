@@ -1,4 +1,4 @@
-"""Mismatch estimation from plain transitions, with no learner and no simulator."""
+"""The dynamics model of a dataset, which is all that the estimators learn before the first online row."""
 
 import numpy as np
 import torch

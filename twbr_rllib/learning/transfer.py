@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.learning.estimation import episodes_of
+from twbr_rllib.learning.held_out import held_out_errors
 from twbr_rllib.learning.replay import Replay, draw_indices
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
 from twbr_rllib.mismatch.catalog import Filter
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence, Mismatch
 from twbr_rllib.mismatch.recency import recent_rows, remembered
-from twbr_rllib.mismatch.weights import hard_weights, reward_certificate
+from twbr_rllib.mismatch.weights import hard_weights, reward_certificate, reward_only_share
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.records.learning import Overlap, Prescription
 from twbr_rllib.records.transitions import Transitions
@@ -34,24 +35,30 @@ class Transfer:
         self._filter = filter
         self._device = replay.weights.device
         self._episode_starts = offline.episode_starts()
+        self._reweighed_at = 0
         self._draw_pool(0)
         self._mismatch: Mismatch | None = None
         self._fallback: str | None = None
 
     def reweigh(self, prescription: Prescription) -> Overlap:
-        replay, settings = self._replay, self._settings.replay
-        if self._refresh_is_due:
+        replay, settings, is_due = self._replay, self._settings.replay, self._refresh_is_due
+        seen, self._reweighed_at = self._reweighed_at, len(replay.online)  # the critics have met no later row
+        if is_due:
             self._refresh()
         if self._filter is None or self._mismatch is None:
             admits_all = settings.weight.type == "uniform" and self._refreshed_at > 0
             replay.set_weights(torch.full_like(replay.weights, admits_all))
             return Overlap(float(admits_all), None if self._fallback is None else 0.0, fallback=self._fallback)
         mismatch, certified = self._mismatch, reward_certificate(self._mismatch, settings)
-        replay.set_weights(certified * self._filter.weigh(self._evidence(), mismatch, prescription.threshold))
+        thresholds = (prescription.threshold, *(prescription.trial_thresholds if is_due and seen else ()))
+        weights, *trials = (certified * self._filter.weigh(self._evidence(), mismatch, each) for each in thresholds)
+        replay.set_weights(weights)
         return Overlap(
-            admit_rate=float((replay.weights > 0).float().mean()),
+            admit_rate=float((weights > 0).float().mean()),
             reference_admit_rate=float((certified * hard_weights(mismatch.bound, threshold=settings.threshold)).mean()),
             median_mismatch=float(mismatch.bound.nanmedian()),
+            reward_only_share=reward_only_share(mismatch, settings),
+            held_out_errors=self._held_out_errors(trials, seen) if trials else (),
         )
 
     def target_rewards(self) -> Tensor:
@@ -63,12 +70,13 @@ class Transfer:
 
     def get_state(self) -> dict[str, Any]:
         mismatch = None if self._mismatch is None else self._mismatch.to(torch.device("cpu"))
-        return {"refreshed_at": self._refreshed_at, "mismatch": mismatch, "fallback": self._fallback}
+        steps = {"refreshed_at": self._refreshed_at, "reweighed_at": self._reweighed_at}
+        return steps | {"mismatch": mismatch, "fallback": self._fallback}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._draw_pool(state["refreshed_at"])
         self._mismatch = None if state["mismatch"] is None else state["mismatch"].to(self._device)
-        self._fallback = state["fallback"]
+        self._reweighed_at, self._fallback = state["reweighed_at"], state["fallback"]
 
     @property
     def _refresh_is_due(self) -> bool:
@@ -85,16 +93,23 @@ class Transfer:
         if self._filter is None:
             return
         try:
-            self._mismatch, self._fallback = self._estimate(self._filter), None
-        except (EstimateError, FloatingPointError, torch.linalg.LinAlgError) as error:
+            self._mismatch, self._fallback = self._filter.estimate(self._evidence()), None
+        except EstimateError as error:
             self._mismatch, self._fallback = None, str(error)
         if self._settings.replay.reward == "relabel":
             replay.pool.rewards.copy_(self.target_rewards())
 
-    def _estimate(self, filter: Filter) -> Mismatch:
-        if len(self._replay.online) < (needed := self._settings.mismatch.min_rows):
-            raise EstimateError(f"it needs {needed:,} online rows (`mismatch.min_rows`)")
-        return filter.estimate(self._evidence()).to(self._device)
+    def _held_out_errors(self, pool_weights: list[Tensor], seen: int) -> tuple[float, ...]:
+        settings, replay = self._settings, self._replay
+        return held_out_errors(
+            self._networks,
+            settings.learner,
+            online=recent_rows(replay.online[:seen], settings.mismatch)[0],
+            held_out=replay.online[seen:][-settings.mismatch.max_rows :],
+            pool=replay.pool,
+            pool_weights=[settings.replay.mass * weights for weights in pool_weights],
+            generator=stream_generator(settings.seed, "held_out", seen, self._device),
+        )
 
     def _draw_pool(self, step: int) -> None:
         self._refreshed_at = step

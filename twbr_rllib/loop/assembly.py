@@ -1,6 +1,7 @@
 """Wires a run's settings to a deep learner."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -34,7 +35,8 @@ def prepare(
         system = describe(env)
     dataset = load_offline(settings, cache_dir, show)
     # First, so that another method's trial can train the priors meanwhile.
-    filter = build_filter(settings, lambda: cached_model(settings, system, dataset, cache_dir, show).to(device))
+    model = partial(cached_model, settings, system, dataset, cache_dir, show)
+    filter = build_filter(settings.replay, settings.mismatch, lambda: model().to(device), settings)
     trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
     return Prepared(system, dataset, trained, filter)
 

@@ -131,7 +131,7 @@ class Run:
     def _learn(self) -> None:
         while lesson := self._controller.take_lesson():
             with self._iteration.timing("mismatch"):
-                self._controller.schedule.see_overlap(self._learner.reweigh(lesson.prescription))
+                self._controller.see_overlap(self._learner.reweigh(lesson.prescription))
             if lesson.updates:
                 with self._iteration.timing("learning"):
                     losses = self._learner.learn(lesson.updates, lesson.prescription)

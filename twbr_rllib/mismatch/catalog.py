@@ -5,16 +5,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.mismatch.density_ratio import DensityRatio
+from twbr_rllib.mismatch.disagreement import Disagreement
 from twbr_rllib.mismatch.ensemble import EnsembleEstimator
+from twbr_rllib.mismatch.episodes import ByEpisode
+from twbr_rllib.mismatch.fixed_fraction import FixedFraction
+from twbr_rllib.mismatch.latent_mmd import LatentMmd
 from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.mismatch.oracle import Oracle
 from twbr_rllib.mismatch.protocol import EstimateError, Estimator, Evidence, Mismatch, WeightRule
+from twbr_rllib.mismatch.random_scores import RandomScores
+from twbr_rllib.mismatch.transition_ratio import TransitionRatio
 from twbr_rllib.mismatch.weights import Clipped, Hard, Soft
-from twbr_rllib.settings.plugins import import_object, load_code
-from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.transfer import Choice
+from twbr_rllib.settings.plugins import import_object
+from twbr_rllib.settings.task import TaskSettings
+from twbr_rllib.settings.transfer import Choice, MismatchSettings, ReplaySettings
 
 _WEIGHT_RULES: dict[str, Callable[..., WeightRule]] = {"hard": Hard, "soft": Soft, "clipped": Clipped}
 
@@ -25,12 +34,19 @@ class Filter:
 
     estimator: Estimator
     rule: WeightRule
+    min_rows: int
 
     def estimate(self, evidence: Evidence) -> Mismatch:
-        self.estimator.fit(evidence)
-        scores = self.estimator.score(evidence)
+        """Raises EstimateError where the rows are too few, or the arithmetic fails. Any other error is a fault."""
+        if len(evidence.online) < self.min_rows:
+            raise EstimateError(f"it needs {self.min_rows:,} online rows (`mismatch.min_rows`)")
+        try:
+            self.estimator.fit(evidence)
+            scores = self.estimator.score(evidence)
+        except (FloatingPointError, torch.linalg.LinAlgError) as error:
+            raise EstimateError(str(error)) from error
         _require_one_a_row(scores.bound if isinstance(scores, Mismatch) else scores, evidence, "mismatch.estimator")
-        mismatch = Mismatch.of(scores)
+        mismatch = Mismatch.of(scores).to(evidence.offline.packed.device)
         if mismatch.bound.isnan().all():
             raise EstimateError("every score is NaN")
         return mismatch
@@ -43,20 +59,43 @@ class Filter:
         return weights.detach().to(evidence.offline.packed)
 
 
-def build_filter(settings: RunSettings, model: Callable[[], DynamicsModel]) -> Filter | None:
+def build_filter(
+    replay: ReplaySettings, mismatch: MismatchSettings, model: Callable[[], DynamicsModel], target: TaskSettings | None
+) -> Filter | None:
     """None for a method that scores no rows. `model` is called only if the estimator needs it."""
-    weight, estimator = settings.replay.weight, settings.mismatch.estimator
+    weight = replay.weight
     if not weight.needs_scores:
         return None
-    load_code(settings.code)
     rule = _users_own(weight, "__call__") if weight.is_users_own else _WEIGHT_RULES[weight.type](**weight.options)
-    if estimator.is_users_own:
-        return Filter(_users_own(estimator, "fit", "score"), rule)
-    return Filter(_built_in_estimator(settings, model), rule)
+    return Filter(_estimator(mismatch, replay.threshold, model, target), rule, mismatch.min_rows)
 
 
-def _built_in_estimator(settings: RunSettings, model: Callable[[], DynamicsModel]) -> Estimator:
-    return EnsembleEstimator(model())
+def _estimator(
+    settings: MismatchSettings, threshold: float, model: Callable[[], DynamicsModel], target: TaskSettings | None
+) -> Estimator:
+    options = settings.estimator.options
+    match settings.estimator.type:
+        case "ensemble":
+            return EnsembleEstimator(model())
+        case "episodes":
+            return ByEpisode(EnsembleEstimator(model()))
+        case "disagreement":
+            return Disagreement(model(), settings)
+        case "density_ratio":
+            return DensityRatio(settings, **options)
+        case "transition_ratio":
+            return TransitionRatio(settings, **options)
+        case "latent_mmd":
+            return LatentMmd(model(), **options)
+        case "random":
+            return FixedFraction(RandomScores(), threshold, **options)
+        case "fraction":
+            return FixedFraction(EnsembleEstimator(model()), threshold, **options)
+        case "oracle":
+            if target is None:
+                raise InputError("The oracle needs a simulator of the target. Choose another `mismatch.estimator`.")
+            return Oracle(target)
+    return _users_own(settings.estimator, "fit", "score")
 
 
 def _users_own(choice: Choice, *methods: str) -> Any:

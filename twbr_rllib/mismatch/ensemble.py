@@ -15,9 +15,10 @@ from twbr_rllib.mismatch.sources import CODE_SIZE
 from twbr_rllib.nets.rows import Rows
 
 # Before any online row, the spread is about this large. It widens for a shift that is plainly larger.
-PRIOR_SHIFT = 0.1
+_PRIOR_SHIFT = 0.1
 _DOUBT_FACTOR = 2.0  # the ensemble misses by about this multiple of its members' disagreement
 _LEAST_NOISE = 0.1  # as a share of the prior; no regression on these features fits a shift more closely
+_ROWS_A_PASS = 16384
 _CODE_ROWS = 2048
 _CODE_STEPS = 5
 _CODE_PROBE = 0.1
@@ -36,21 +37,29 @@ class EnsembleEstimator:
         self._reward = fit_reward(model, predicted, model.reward_misses(misses), evidence.recency)
 
     def score(self, evidence: Evidence) -> Mismatch:
-        model, rows = self._model, evidence.offline
+        rows, episodes = evidence.offline, evidence.episodes
+        passes = (slice(start, start + _ROWS_A_PASS) for start in range(0, len(rows), _ROWS_A_PASS))
+        parts = [self._score(rows[part], episodes[part]) for part in passes]
+        by_dimension, spread, reward, reward_spread = map(torch.cat, zip(*parts, strict=True))
+        reward_shift = RewardShift(reward.abs(), reward_spread, reward * self._model.outcome_std[-1])
+        return Mismatch(rms(by_dimension), spread, by_dimension, reward_shift)
+
+    def _score(self, rows: Rows, episodes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The shift of the next state and its spread, and then those of the reward."""
+        model = self._model
         on_target = model.predict(model.inputs(rows, self._code))
         features = on_target.features
-        by_dimension, reward = self._dynamics.mean(features), self._reward.mean(features)[:, 0]
+        state, reward = self._dynamics.mean(features), self._reward.mean(features)[:, 0]
         if model.has_sources:
-            between = on_target.outcomes - model.predict(model.inputs(rows, model.codes[evidence.episodes])).outcomes
-            by_dimension, reward = by_dimension + between[:, :-1], reward + model.reward_misses(between)
-        reward_shift = RewardShift(reward.abs(), self._reward.std(features), reward * model.outcome_std[-1])
-        return Mismatch(rms(by_dimension), self._dynamics.std(features), by_dimension, reward_shift)
+            between = on_target.outcomes - model.predict(model.inputs(rows, model.codes[episodes])).outcomes
+            state, reward = state + between[:, :-1], reward + model.reward_misses(between)
+        return state, self._dynamics.std(features), reward, self._reward.std(features)
 
 
 def fit_dynamics(model: DynamicsModel, predicted: Prediction, misses: Tensor, counts: Tensor) -> Posterior:
     """A row that the ensemble doubts counts for little: its miss may be the model's own, and no shift."""
     doubt = _DOUBT_FACTOR * predicted.doubt
-    prior = max(PRIOR_SHIFT, float((rms(misses) - doubt.clamp(min=model.state_error)).median()))
+    prior = max(_PRIOR_SHIFT, float((rms(misses) - doubt.clamp(min=model.state_error)).median()))
     variances = max(_LEAST_NOISE * prior, float(model.state_error) / 2) ** 2 + doubt.square()
     return regress_robustly(predicted.features, misses, variances, counts, prior_std=prior)
 
@@ -58,9 +67,9 @@ def fit_dynamics(model: DynamicsModel, predicted: Prediction, misses: Tensor, co
 def fit_reward(model: DynamicsModel, predicted: Prediction, misses: Tensor, counts: Tensor) -> Posterior:
     """By least squares: a robust fit would overlook a sparse reward that has moved."""
     doubt = (_DOUBT_FACTOR * predicted.doubt).square()
-    usual = doubt + model.reward_error**2 + (_LEAST_NOISE * PRIOR_SHIFT) ** 2
+    usual = doubt + model.reward_error**2 + (_LEAST_NOISE * _PRIOR_SHIFT) ** 2
     excess = (counts / usual) @ (misses.square() - usual) / (counts / usual).sum()
-    prior = float(excess.clamp(min=PRIOR_SHIFT**2).sqrt())
+    prior = float(excess.clamp(min=_PRIOR_SHIFT**2).sqrt())
     variances = doubt + model.reward_error**2 + (_LEAST_NOISE * prior) ** 2
     posterior = regress(predicted.features, misses[:, None], counts / variances, prior_std=prior)
     left = misses - posterior.mean(predicted.features)[:, 0]

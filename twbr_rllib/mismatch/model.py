@@ -88,6 +88,11 @@ class DynamicsModel(nn.Module):
         parts = [self._predict(part) for part in inputs.split(_ROWS_A_PASS)]
         return Prediction(*map(torch.cat, zip(*parts, strict=True)))
 
+    def encode(self, observations: Tensor) -> Tensor:
+        """The first member's first layer, given the state alone. Shapes: [N, O] -> [N, H]."""
+        weight, bias = self.network.layers()[0]
+        return functional.silu(observations @ weight[0, : self.observation_size] + bias[0])
+
     def reward_misses(self, misses: Tensor) -> Tensor:
         """The part of a missed reward that the next state does not explain. Shapes: [N, O + 1] -> [N]."""
         return misses[:, -1] - misses[:, :-1] @ self.reward_slopes

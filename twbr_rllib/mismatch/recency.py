@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from twbr_rllib.mismatch.protocol import Evidence
 from twbr_rllib.nets.rows import Rows
 from twbr_rllib.settings.transfer import MismatchSettings
 
@@ -23,3 +24,10 @@ def recent_rows(online: Rows, settings: MismatchSettings) -> tuple[Rows, Tensor]
         torch.ones(count, device=ages.device) if settings.half_life is None else 0.5 ** (ages / settings.half_life)
     )
     return online[len(online) - 1 - ages], recency
+
+
+def thinned(evidence: Evidence) -> Rows:
+    """The online rows, each kept with a chance of its recency: for estimators whose rows all count alike."""
+    generator = evidence.generator
+    chances = torch.rand(len(evidence.online), generator=generator, device=generator.device)
+    return evidence.online[chances < evidence.recency]

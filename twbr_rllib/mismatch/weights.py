@@ -27,6 +27,14 @@ def reward_certificate(mismatch: Mismatch, settings: ReplaySettings) -> Tensor:
     return hard_weights(error, threshold=settings.reward_threshold)
 
 
+def reward_only_share(mismatch: Mismatch, settings: ReplaySettings) -> float:
+    """The share of rows whose dynamics hold, and whose reward is past its threshold by more than its spread."""
+    if mismatch.reward is None:
+        return 0.0
+    differs = mismatch.reward.gap - mismatch.reward.spread > settings.reward_threshold
+    return float((differs * hard_weights(mismatch.bound, threshold=settings.threshold)).mean())
+
+
 @dataclass(frozen=True)
 class Hard:
     def __call__(self, evidence: Evidence, mismatch: Mismatch, threshold: float) -> Tensor:

@@ -18,6 +18,7 @@ class Prescription:
     blend: Blend = "mixture"  # how several anchors combine
     step_scale: float = 1.0  # multiplies the actor's step size
     exploration_scale: float = 1.0  # multiplies the anchor's action noise, which the candidate's follows
+    trial_thresholds: tuple[float, ...] = ()  # measure the critics' held-out error at each, when rows are rescored
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Overlap:
     reference_admit_rate: float | None = None  # the share within `replay.threshold`; None where nothing is scored
     median_mismatch: float | None = None
     fallback: str | None = None  # why the estimator gave no scores, so that only online rows are replayed
+    reward_only_share: float = 0.0  # of the rows, those whose dynamics hold and whose reward does not
+    held_out_errors: tuple[float, ...] = ()  # at each trial threshold; empty unless they were just measured
 
 
 @dataclass(frozen=True)

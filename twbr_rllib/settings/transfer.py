@@ -69,16 +69,34 @@ class WeightSettings(Choice):
 
 
 class EstimatorSettings(Choice):
-    BUILT_IN: ClassVar[Options] = {"ensemble": ()}
+    BUILT_IN: ClassVar[Options] = {
+        "ensemble": (),
+        "episodes": (),
+        "disagreement": (),
+        "density_ratio": ("max_ratio",),
+        "transition_ratio": ("max_ratio",),
+        "latent_mmd": ("neighbours",),
+        "oracle": (),
+        "random": ("share",),
+        "fraction": ("share",),
+    }
 
     type: str = "ensemble"
     """What scores the offline rows: `ensemble`, another that docs/mismatch.md lists, or your module:object."""
+    max_ratio: PositiveFloat | None = None
+    """Where `density_ratio` and `transition_ratio` clip. Unset: 1."""
+    neighbours: int | None = Field(None, ge=2, le=256)
+    """The offline and the online rows that `latent_mmd` compares around each row. Unset: 16."""
+    share: float | None = Field(None, gt=0, le=1)
+    """The share of rows that `random` and `fraction` admit at `replay.threshold`. Unset: 0.5."""
 
 
 class ReplaySettings(Section):
     weight: WeightSettings = WeightSettings()
     threshold: PositiveFloat = 0.08
     """The largest mismatch that is admitted, in standard deviations of the one-step change."""
+    adaptive: bool = False
+    """Move the threshold, by up to 8 times, to where the critics' error on held-out online rows is lowest."""
     reward: Literal["filter", "relabel", "trust"] = "filter"
     """Where the target's reward differs: drop the row (`filter`), correct it (`relabel`), or keep it (`trust`)."""
     reward_threshold: PositiveFloat = 0.1
