@@ -1,0 +1,88 @@
+"""`twbr diagnose`."""
+
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from twbr_rllib.cli import data_options as options
+from twbr_rllib.cli.console import JsonFlag, print_result, progress_bars
+from twbr_rllib.cli.task_options import CodeOption, EnvConfigOption
+from twbr_rllib.errors import InputError
+
+if TYPE_CHECKING:
+    from twbr_rllib.settings.run import RunSettings
+
+_KEYS = ("mismatch", "replay")
+
+
+def command(
+    offline: Annotated[str, typer.Argument(metavar="OFFLINE", help="The old data: a file, a folder or a 'pattern'.")],
+    online: Annotated[str, typer.Argument(metavar="ONLINE", help="Data from the target, likewise.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help=f"Settings under data, {', '.join(_KEYS)}.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the page and the weights.")] = Path(
+        "diagnosis"
+    ),
+    config: options.ConfigOption = None,
+    env: options.EnvOption = None,
+    env_config: EnvConfigOption = "{}",
+    code: CodeOption = None,
+    observations: options.ObservationsOption = None,
+    actions: options.ActionsOption = None,
+    allow_pickle: options.AllowPickleFlag = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that no diagnosis wrote.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say whether old data is still valid on the target, and weigh its rows."""
+    others, typed = options.files_and_settings(arguments)
+    if others:
+        raise InputError(f"{others[0]} follows OFFLINE and ONLINE. For several files, quote a pattern: 'old/*.csv'.")
+    given = options.DataOptions(config, env, env_config, code, observations, actions, allow_pickle, typed)
+    settings, online_settings = (_settings(given, files) for files in (offline, online))
+    _run(settings, online_settings, out.expanduser(), overwrite=overwrite, as_json=as_json)
+
+
+def _settings(given: options.DataOptions, files: str) -> "RunSettings":
+    from twbr_rllib.settings.resolve import resolve_run
+
+    settings = resolve_run({"env": "", **given.values([files], _KEYS)}).with_paths_under(Path.cwd())
+    if settings.data.recipe:
+        raise InputError(f"`{files}` is a recipe, not a file. Record its data with `twbr collect`.")
+    return settings
+
+
+def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, overwrite: bool, as_json: bool) -> None:
+    import torch
+
+    from twbr_rllib.experiments.diagnose.conclusion import conclude, headline, summarise
+    from twbr_rllib.experiments.diagnose.diagnosis import diagnose
+    from twbr_rllib.experiments.diagnose.folder import FILES, page_of, prepare_folder, write_folder
+    from twbr_rllib.experiments.diagnose.logs import Logs
+    from twbr_rllib.experiments.diagnose.tables import episodes_table, weights_table
+    from twbr_rllib.settings.cache import default_cache_dir
+
+    torch.set_num_threads(1)
+    sources = [options.DataSource(one.data, one.code, one if one.env else None) for one in (settings, online_settings)]
+    with redirect_stdout(sys.stderr), progress_bars() as show:  # the user's code may print
+        offline, online = (source.read(show) for source in sources)
+        logs = Logs.of(offline, online, settings)
+        prepare_folder(out, [file.path for file in (*offline.files, *online.files)], overwrite=overwrite)
+        found = diagnose(logs, settings, default_cache_dir(), show)
+    weights = weights_table(found.rows, offline, settings.data)
+    episodes = episodes_table(weights)
+    write_folder(out, page_of(found, episodes, offline, online), weights, episodes)
+    lines = [headline(found), *_lines(conclude(found, episodes)), "", f"Wrote {', '.join(FILES.values())} in {out}."]
+    paths = {key: out / name for key, name in FILES.items()}
+    print_result(summarise(found, episodes) | {"files": paths}, "\n".join(lines), as_json=as_json)
+
+
+def _lines(conclusion: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    for heading, sentences in conclusion.items():
+        yield from ("", heading)
+        yield from (textwrap.fill(one, 100, initial_indent="- ", subsequent_indent="  ") for one in sentences)
