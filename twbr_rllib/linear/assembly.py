@@ -62,6 +62,7 @@ def _refuse_unsupported(settings: RunSettings) -> None:
         "your own replay.weight. Choose a built-in one": replay.weight.is_users_own,
         "replay.reward. To filter on rewards, set linear.reward_bound": replay.reward != "trust",
         "mismatch.estimator, since it has its own certificate. Remove it": mismatch.estimator != EstimatorSettings(),
+        "replay.adaptive. Choose a fixed replay.threshold": replay.adaptive,
         "mismatch.half_life. Set mismatch.window": mismatch.half_life is not None,
         "mismatch.window with the certified radius, which would not hold. Remove one": certified and mismatch.window,
     }

@@ -1,4 +1,4 @@
-"""Wires a run's settings to a deep learner."""
+"""Wires a run's settings to its learner."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -11,6 +11,8 @@ from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.learning.cache import TrainedPriors, cached_model, cached_priors
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.learning.pretraining import PriorPlan
+from twbr_rllib.linear.assembly import build_linear_learner
+from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.mismatch.catalog import Filter, build_filter
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.policies.priors import load_prior
@@ -48,8 +50,10 @@ def build_learner(
     networks: ActorCritic | None = None,
     device: str | torch.device = "cpu",
     show: ShowProgress = silent,
-) -> DeepLearner:
-    """A learner that starts from the pretrained critics. It trains `networks` in place, if they are given."""
+) -> DeepLearner | LinearLearner:
+    """A deep learner starts from the pretrained critics, and trains `networks` in place if they are given."""
+    if settings.linear.enabled:
+        return build_linear_learner(settings, cache_dir, show)
     prepared = prepare(settings, cache_dir, show, device)
     system = prepared.system
     networks = (networks or ActorCritic(system, settings.networks)).to(device)
