@@ -11,6 +11,7 @@ from torch import Tensor
 CODE_SIZE = 3
 # In standard deviations of the outcome. Sources differ by much more: the model has guessed most of that from the state.
 _SMALLEST_EFFECT = 0.01
+_STANDARD_ERRORS = 3.0
 _RIDGE = 0.1
 _SHORTEST_EPISODE = 32  # a shorter one's signature would be that of its own luck
 _RUN_ROWS = 8  # neighbouring rows share their misses, so the halves take turns in runs
@@ -34,10 +35,12 @@ def episode_codes(inputs: Tensor, misses: Tensor, episodes: Tensor, count: int) 
     found, checked = halves @ directions.T
     # The smaller of two estimates: choosing the directions on `found` inflates its share of their product.
     effect = torch.minimum(shares @ (found * checked), shares @ checked.square())
+    standard_error = (shares.square() @ (found * (found - checked)).square() / 2).sqrt()
+    is_real = (effect > _SMALLEST_EFFECT**2) & (effect > _STANDARD_ERRORS * standard_error)
     noise = shares @ ((found - checked).square() * lengths[:, None]) / 4
     reliability = effect / (effect + noise / lengths[:, None])
     estimate = reliability * (found + checked) / 2 / effect.sqrt()
-    codes[is_long, : len(directions)] = torch.where(effect > _SMALLEST_EFFECT**2, estimate, 0.0)
+    codes[is_long, : len(directions)] = torch.where(is_real, estimate, 0.0)
     return codes
 
 
