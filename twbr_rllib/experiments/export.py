@@ -51,6 +51,10 @@ def choose_run(folder: ResultsFolder, selectors: Sequence[str]) -> Row:
     runs = sorted(folder.runs().values(), key=run_label)
     if not runs:
         raise InputError(f"{folder.path} holds no runs. Give the folder that `twbr run` or `twbr sweep` wrote.")
+    keys = {key for run in runs for key in _settings(run)}
+    for key in (selector.partition("=")[0].strip() for selector in selectors if "=" in selector):
+        if not any(f"{known}.".startswith(f"{key}.") for known in keys):
+            raise InputError(f"`{key}` is not a setting of these runs.{did_you_mean(key, keys)}")
     chosen = [run for run in runs if all(_matches(run, selector) for selector in selectors)]
     if len(chosen) == 1:
         return chosen[0]
@@ -65,12 +69,15 @@ def _matches(run: Row, selector: str) -> bool:
     key, is_setting, text = (part.strip() for part in selector.partition("="))
     if not is_setting:
         return run["run_id"].startswith(key.lower())
-    settings = {".".join(path): value for path, value in flatten(json.loads(run["settings"])).items()}
     if f", {key}={text}, " in f", {run['variant']}, ":  # as the list of runs prints it
         return True
-    if key not in settings and f"{key}=" not in run["variant"]:
-        raise InputError(f"`{key}` is not a setting of these runs.{did_you_mean(key, settings)}")
+    settings = _settings(run)
     return key in settings and settings[key] in (text, parse_yaml(text, source=selector))
+
+
+def _settings(run: Row) -> dict[str, Any]:
+    """By dotted key."""
+    return {".".join(path): value for path, value in flatten(json.loads(run["settings"])).items()}
 
 
 def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:

@@ -27,7 +27,8 @@ _LAYERED = ("weights", "biases")
 
 def save_policy(policy: StoredPolicy, path: str | Path) -> None:
     [kind] = [name for name, kind in _KINDS.items() if isinstance(policy, kind)]
-    arrays, header = {}, {"format_version": FORMAT_VERSION, "kind": kind, "hash": policy.hash}
+    arrays: dict[str, np.ndarray] = {}
+    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "kind": kind, "hash": policy.hash}
     for name, value in ((field.name, getattr(policy, field.name)) for field in fields(policy)):
         if name in _LAYERED:
             header["layers"] = len(value)
