@@ -1,6 +1,5 @@
 """TWBR as an RLlib Algorithm. The run itself is `loop.run.Run`, to which this hands RLlib's learner and pools."""
 
-from dataclasses import replace
 from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
@@ -19,6 +18,7 @@ from twbr_rllib.learning.snapshots import can_hold, load_policy_into
 from twbr_rllib.loop.run import Run
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.records.episodes import Purpose, episode_seed
 
 __all__ = ["TWBR", "TWBRConfig"]
@@ -68,7 +68,7 @@ class TWBR(Algorithm):
             return None
         policy, module = self.deployed_policy, module_spec(self._system, self.settings.networks).build()
         if not (isinstance(policy, GaussianPolicy) and can_hold(module.networks, policy)):
-            raise InputError("The deployed policy is a prior that our networks cannot hold. Use `deployed_policy`.")
+            raise InputError("The deployed policy is one that our networks cannot hold. Use `deployed_policy`.")
         module.set_state(self.learner_group.get_weights()[DEFAULT_MODULE_ID])
         load_policy_into(module.networks, policy)
         return module
@@ -111,12 +111,7 @@ class TWBR(Algorithm):
         return True
 
     def _policy_to_evaluate(self) -> Policy:
-        policy = self.deployed_policy
-        if self.evaluation_config.explore:
-            return policy
-        if not isinstance(policy, GaussianPolicy):
-            raise InputError("A scripted prior is evaluated with its noise. Remove `explore` from evaluation_config.")
-        return replace(policy, deterministic=True)
+        return self.deployed_policy if self.evaluation_config.explore else without_noise(self.deployed_policy)
 
     def _call_back(self, event: str, **arguments: Any) -> None:
         functions = getattr(self.config, f"callbacks_{event}")

@@ -21,6 +21,7 @@ def command(
     seed: options.SeedOption = 0,
     deterministic: options.DeterministicFlag = False,
     noise: options.NoiseOption = None,
+    obs_stats: options.ObsStatsOption = None,
     env_config: options.EnvConfigOption = "{}",
     code: options.CodeOption = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file, if it exists.")] = False,
@@ -40,7 +41,9 @@ def command(
         raise InputError(f"--out must name a .parquet file, but is {out}.")
     task = options.task_from_options(env, shift, env_config, code)
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
-        behaviour = named_policy(policy, task.env, describe(target), deterministic=deterministic, noise=noise)
+        behaviour = named_policy(
+            policy, task.env, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
+        )
         origin = origin_of(task, target, behaviour, seed)
         prepare_output(out, [Path(policy)], overwrite=overwrite)
         with progress_bars() as show:

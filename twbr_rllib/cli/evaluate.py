@@ -20,9 +20,7 @@ def command(
     seed: options.SeedOption = 0,
     deterministic: options.DeterministicFlag = False,
     noise: options.NoiseOption = None,
-    obs_stats: Annotated[
-        str | None, typer.Option(metavar="FILE", help="An npz of the policy's observation statistics.")
-    ] = None,
+    obs_stats: options.ObsStatsOption = None,
     env_config: options.EnvConfigOption = "{}",
     code: options.CodeOption = None,
     as_json: JsonFlag = False,

@@ -10,7 +10,7 @@ from twbr_rllib.errors import InputError
 if TYPE_CHECKING:
     from twbr_rllib.settings.task import TaskSettings
 
-POLICY_HELP = "A policy file, `medium` or `expert` (shipped), `random`, or a scripted module:object."
+POLICY_HELP = "Our file, a Stable-Baselines3 zip, ONNX, `medium` or `expert` (shipped), `random`, or module:object."
 
 EnvOption = Annotated[str, typer.Option("--env", metavar="ID", help="A Gymnasium id, or module:factory.")]
 ShiftOption = Annotated[
@@ -27,7 +27,10 @@ SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gi
 DeterministicFlag = Annotated[bool, typer.Option("--deterministic", help="Act without exploration noise.")]
 NoiseOption = Annotated[
     float | None,
-    typer.Option("--noise", help="A scripted policy's noise, as a share of half the action range. [default: 0.1]"),
+    typer.Option("--noise", help="An outside policy's noise, as a share of half the action range. [default: 0.1]"),
+]
+ObsStatsOption = Annotated[
+    str | None, typer.Option("--obs-stats", metavar="FILE", help="An npz of the policy's observation statistics.")
 ]
 
 

@@ -20,7 +20,7 @@ from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_keys, lists_v
 
 # The runs table has a column for each of these, so they stay out of a cell's variant.
 COLUMN_KEYS = frozenset({("env",), ("shift", "kind"), ("shift", "level"), ("method",), ("seed",)})
-_PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.path")
+_PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.(path|obs_stats)")
 
 
 @dataclass(frozen=True)
