@@ -74,6 +74,7 @@ def test_a_shipped_sweep_writes_the_four_tables_a_report_and_an_optimal_policy(t
     assert counterexample(0.4).expected_return(policy, 0.9) == pytest.approx(9 - 0.025 * 3.6)  # it still explores
     assert set(tables["episodes"].episode_return) == {0, 9}
     assert tables["runs"].guaranteed.item()
+    assert "A linear policy has no ONNX form" in twbr("export", tmp_path, "--out", tmp_path / "onnx")[2]
     assert twbr("report", tmp_path)[0] == 0
     assert "twbr_linear" in next(tmp_path.rglob("report.html")).read_text()
 

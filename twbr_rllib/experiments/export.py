@@ -11,6 +11,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.certificate import certificate_of
 from twbr_rllib.experiments.folder import ResultsFolder, Row
 from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, run_label
+from twbr_rllib.linear.files import is_linear_policy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
 from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.policies.modes import action_mode
@@ -90,6 +91,8 @@ def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:
             f"This run ended with its prior `{run['prior']}` deployed. That is your own Python code, {script}, which "
             "cannot be written as ONNX. Keep running it, or give the run a larger budget, so that a candidate passes."
         )
+    if is_linear_policy(path):
+        raise InputError(f"A linear policy has no ONNX form. Read {path} with `load_linear_policy` (docs/linear.md).")
     return load_any_policy(path)
 
 

@@ -1,0 +1,32 @@
+import pytest
+
+from twbr_rllib import TWBR, TWBRConfig
+from twbr_rllib.envs.factory import make_env
+from twbr_rllib.experiments.cluster import local_ray
+from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.local import LocalEpisodes
+from twbr_rllib.loop.run import Run
+
+VALUES = {"env": "twbr/LeakingChain-v0", "method": "twbr_linear", "budget": 3000, "data": {"rows": 500}}
+
+
+@pytest.mark.ray
+def test_rllib_restores_a_linear_run_and_ends_it_as_a_plain_loop_does(tmp_path, cache_dir, monkeypatch):
+    monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path / "logs"))
+    config = (
+        TWBRConfig().update_from_dict(VALUES).training(shift={"kind": "leak", "level": 0.2}, collect={"steps": 300})
+    )
+    settings = config.settings()
+    plain = Run(settings, 60, build_learner(settings, cache_dir), LocalEpisodes(make_env(settings)))
+    while not plain.done:
+        plain.step()
+    with local_ray({"CPU": 1, "GPU": 0}):
+        first = config.debugging(log_sys_usage=False).build_algo()
+        for _ in range(3):
+            first.train()
+        restored = TWBR.from_checkpoint(first.save_to_path(tmp_path / "checkpoint"))
+        while not restored.train()["done"]:
+            pass
+    assert restored.run.history.episodes == plain.history.episodes
+    assert restored.deployed_policy.hash == plain.deployed.hash
+    assert plain.deployed.hash != plain.history.progress[0].deployed_hash
