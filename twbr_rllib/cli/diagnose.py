@@ -17,7 +17,7 @@ from twbr_rllib.errors import InputError
 if TYPE_CHECKING:
     from twbr_rllib.settings.run import RunSettings
 
-_KEYS = ("mismatch", "replay")
+_KEYS = ("history", "mismatch", "replay")
 
 
 def command(
@@ -68,7 +68,8 @@ def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, 
     from twbr_rllib.settings.cache import default_cache_dir
 
     torch.set_num_threads(1)
-    sources = [options.DataSource(one.data, one.code, one if one.env else None) for one in (settings, online_settings)]
+    task = settings.model_copy(update={"history": 1}) if settings.env else None  # files hold plain observations
+    sources = [options.DataSource(one.data, one.code, task) for one in (settings, online_settings)]
     with redirect_stdout(sys.stderr), progress_bars() as show:  # the user's code may print
         offline, online = (source.read(show) for source in sources)
         logs = Logs.of(offline, online, settings)

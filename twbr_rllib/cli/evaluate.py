@@ -21,6 +21,7 @@ def command(
     deterministic: options.DeterministicFlag = False,
     noise: options.NoiseOption = None,
     obs_stats: options.ObsStatsOption = None,
+    history: Annotated[int, typer.Option(metavar="K", help="The `history` that the policy was trained with.")] = 1,
     env_config: options.EnvConfigOption = "{}",
     code: options.CodeOption = None,
     as_json: JsonFlag = False,
@@ -32,7 +33,7 @@ def command(
     from twbr_rllib.policies.rollout import play_episode
     from twbr_rllib.records.episodes import Purpose, episode_seed
 
-    task = options.task_from_options(env, shift, env_config, code)
+    task = options.task_from_options(env, shift, env_config, code, history=history)
     returns, failures = [], 0
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
         behaviour = named_policy(

@@ -23,10 +23,12 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Export the deployed policy, with its certificate."""
-    from twbr_rllib.experiments.export import CERTIFICATE, ONNX, SAFETENSORS, export_run
+    from twbr_rllib.experiments.export import CERTIFICATE, HISTORY, ONNX, SAFETENSORS, export_run
     from twbr_rllib.experiments.folder import ResultsFolder
 
     certificate = export_run(ResultsFolder(run), selectors or [], out, deterministic=deterministic, overwrite=overwrite)
     paragraphs = [textwrap.fill(text, 100) for text in (certificate["statement"], *certificate["notices"])]
     wrote = f"Wrote {ONNX} ({certificate['action_mode']}), {SAFETENSORS} and {CERTIFICATE} in {out}."
+    if HISTORY in certificate["sha256"]:
+        wrote += f" The policy takes a history, which {HISTORY} builds at each step."
     print_result({"folder": out, **certificate}, "\n\n".join([*paragraphs, wrote]), as_json=as_json)

@@ -16,6 +16,7 @@ from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.simulators import versions
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import build_once
+from twbr_rllib.records.history import with_histories
 from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
@@ -37,6 +38,8 @@ class Dataset:
 
 def load_offline(task: TaskSettings, cache_dir: Path, show: ShowProgress = silent) -> Dataset:
     """The task's data, checked against its environment. Once it is cached, a load reads none of its rows."""
+    if task.history > 1:
+        return _load_histories(task, cache_dir, show)
     if task.data.recipe is not None:
         return _load_recipe(task, cache_dir, show)
     target = target_of(task)
@@ -46,6 +49,12 @@ def load_offline(task: TaskSettings, cache_dir: Path, show: ShowProgress = silen
         return reading.transitions, reading.warnings
 
     return _cached(cache_dir, (target, _files_key(task, cache_dir)), read)
+
+
+def _load_histories(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dataset:
+    plain = load_offline(task.model_copy(update={"history": 1}), cache_dir, show)
+    key = (plain.hash, plain.warnings, list(plain.transitions.columns()), task.history)
+    return _cached(cache_dir, key, lambda: (with_histories(plain.transitions, task.history), list(plain.warnings)))
 
 
 def _files_key(task: TaskSettings, cache_dir: Path) -> tuple:

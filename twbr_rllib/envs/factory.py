@@ -8,6 +8,7 @@ import gymnasium
 import mujoco
 
 from twbr_rllib.envs.finite import ExactBed, as_the_learner_needs, shifted_bed
+from twbr_rllib.envs.history import WithHistory
 from twbr_rllib.envs.shifts import apply_shift
 from twbr_rllib.envs.simulators import physical_parameters
 from twbr_rllib.envs.spaces import describe, with_exact_bounds, with_vector_observations
@@ -35,7 +36,7 @@ def make_env(task: TaskSettings) -> gymnasium.Env:
     # What a user's factory or shift does cannot be read from a simulator, so its description stands in.
     description = (task.env, task.env_config, task.shift if task.shift.is_users_own or is_bed else None)
     env.set_wrapper_attr("twbr_description", description)
-    return env
+    return env if task.history == 1 else WithHistory(env, task.history)
 
 
 def physics_hash(env: gymnasium.Env) -> str:

@@ -7,7 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import FlattenObservation, TimeLimit, TransformAction
 
+from twbr_rllib.envs.history import WithHistory
 from twbr_rllib.errors import InputError
+from twbr_rllib.records.history import HistorySystem
 from twbr_rllib.records.system import System
 
 
@@ -36,6 +38,8 @@ def observation_parts(env: gymnasium.Env) -> list[tuple[str, int]] | None:
 
 
 def describe(env: gymnasium.Env) -> System:
+    if isinstance(env, WithHistory):
+        return HistorySystem.of(describe(env.env), env.history.length)
     actions = _bounded_actions(env.action_space)
     return System(
         observation_size=spaces.flatdim(env.observation_space),

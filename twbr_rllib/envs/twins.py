@@ -5,6 +5,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 
+from twbr_rllib.envs.history import WithHistory
 from twbr_rllib.envs.simulators import set_state
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.transitions import Transitions
@@ -19,5 +20,7 @@ def twin_rows(env: gymnasium.Env, rows: Transitions) -> Transitions:
     env.reset(seed=0)
     for row, (state, action) in enumerate(zip(rows.simulator_states, rows.actions, strict=True)):
         set_state(env, state)
+        if isinstance(env, WithHistory):
+            env.current = rows.observations[row]
         next_observations[row], rewards[row], terminations[row], _, _ = env.step(action)
     return replace(rows, rewards=rewards, next_observations=next_observations, terminations=terminations)

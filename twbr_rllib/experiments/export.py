@@ -14,14 +14,17 @@ from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, run_label
 from twbr_rllib.linear.files import is_linear_policy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
 from twbr_rllib.policies.graphs import onnx_of
+from twbr_rllib.policies.history_graphs import history_graph
 from twbr_rllib.policies.modes import action_mode
 from twbr_rllib.records.files import replacing
+from twbr_rllib.records.history import History
 from twbr_rllib.records.rows import Status
 from twbr_rllib.settings.keys import flatten
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.yaml_text import parse_yaml
 
 ONNX, SAFETENSORS, CERTIFICATE = "policy.onnx", "policy.safetensors", "certificate.json"
+HISTORY = "history.onnx"
 
 
 def export_run(
@@ -33,15 +36,16 @@ def export_run(
     if deterministic and action_mode(policy) != "deterministic":
         raise InputError(_why_stochastic(run))
     certificate = certificate_of(folder, run, policy) | {"interface": _interface(run, policy)}
-    graph = onnx_of(policy)
+    graphs = {ONNX: onnx_of(policy), **_history_graphs(run, policy)}
     inputs = [*folder.path.glob("*.parquet"), folder.policy(run["run_id"]).parent, *_prior_files(run)]
-    for name in (ONNX, SAFETENSORS, CERTIFICATE):
+    for name in (*graphs, SAFETENSORS, CERTIFICATE):
         prepare_output(out / name, inputs, overwrite=overwrite)
     (out / CERTIFICATE).unlink(missing_ok=True)
-    _write(out / ONNX, graph)
+    for name, graph in graphs.items():
+        _write(out / name, graph)
     save_policy(policy, out / SAFETENSORS)
     certificate["sha256"] = {
-        name: hashlib.sha256((out / name).read_bytes()).hexdigest() for name in (ONNX, SAFETENSORS)
+        name: hashlib.sha256((out / name).read_bytes()).hexdigest() for name in (*graphs, SAFETENSORS)
     }
     _write(out / CERTIFICATE, json.dumps(certificate, indent=2).encode() + b"\n")
     return certificate
@@ -106,10 +110,20 @@ def _why_stochastic(run: Row) -> str:
 def _interface(run: Row, policy: StoredPolicy) -> dict[str, Any]:
     return {
         "observation_size": len(policy.observation_mean),
+        "history": _history_length(run),
         "observation_parts": json.loads(run["observation_parts"] or "null"),
         "action_low": policy.action_low.tolist(),
         "action_high": policy.action_high.tolist(),
     }
+
+
+def _history_length(run: Row) -> int:
+    return json.loads(run["settings"]).get("history", 1)
+
+
+def _history_graphs(run: Row, policy: StoredPolicy) -> dict[str, bytes]:
+    history = History.of_size(len(policy.observation_mean), _history_length(run), len(policy.action_low))
+    return {HISTORY: history_graph(history)} if history.length > 1 else {}
 
 
 def _prior_files(run: Row) -> list[Path]:

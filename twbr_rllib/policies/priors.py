@@ -1,6 +1,7 @@
 """Priors that come from outside, as opposed to those that we train. A file's format is found by its content."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.obs_stats import HOW_TO_SAVE
 from twbr_rllib.policies.sb3 import read_sb3, was_normalised
 from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.policies.widening import read_for_history
+from twbr_rllib.records.history import HistorySystem, present_system
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.paths import first_bytes
 from twbr_rllib.settings.task import DEFAULT_NOISE, MAX_POLICY_BYTES, PriorSettings
@@ -22,12 +25,12 @@ _OURS, _SB3, _ONNX = "a twbr policy file", "a Stable-Baselines3 model", "an ONNX
 def load_prior(prior: PriorSettings, system: System) -> Policy:
     """The prior exactly as it is evaluated and deployed. A scripted one needs the task's `code` loaded first."""
     if prior.policy is not None:
-        return ScriptedPolicy.named(prior.policy, DEFAULT_NOISE if prior.noise is None else prior.noise, system)
+        noise = DEFAULT_NOISE if prior.noise is None else prior.noise
+        return ScriptedPolicy.named(prior.policy, noise, present_system(system))
     if prior.path is None:
         raise ValueError("A prior with neither a path nor a policy is trained, not loaded.")
-    policy = _read(Path(prior.path), prior, system)
-    _require_fit(policy, system, prior.path)
-    return policy
+    read = partial(_read_fitting, prior.path, prior)
+    return read_for_history(read, system) if isinstance(system, HistorySystem) else read(system)
 
 
 def prior_warning(prior: PriorSettings) -> str | None:
@@ -53,6 +56,12 @@ def _format(path: Path) -> str:
     raise InputError(
         f"{path} is neither {_OURS}, {_SB3} nor {_ONNX}. Export the policy to ONNX, or wrap it as module:object."
     )
+
+
+def _read_fitting(path: str, prior: PriorSettings, system: System) -> StoredPolicy:
+    policy = _read(Path(path), prior, system)
+    _require_fit(policy, system, path)
+    return policy
 
 
 def _read(path: Path, prior: PriorSettings, system: System) -> StoredPolicy:
@@ -83,7 +92,7 @@ def _require_fit(policy: StoredPolicy, system: System, path: str) -> None:
         raise InputError(
             f"{path} maps {sizes[0]} observations to {sizes[1]} actions, but the environment has "
             f"{system.observation_size} and {system.action_size}. Use a policy that was made for this environment, "
-            "and give that the wrappers that the policy was trained with."
+            "and give that the wrappers and the `history` that the policy was trained with."
         )
     if not np.allclose([policy.action_low, policy.action_high], [system.action_low, system.action_high]):
         raise InputError(

@@ -54,7 +54,7 @@ class ScriptedPolicy:
         std = self.noise * (high - low) / 2
 
         def act(observation: Array) -> Array:
-            action = np.asarray(controller(observation.copy()), np.float32).ravel()
+            action = np.asarray(controller(observation[: self.system.observation_size].copy()), np.float32).ravel()
             if len(action) != len(low):
                 raise InputError(f"{self.name} returned {len(action)} numbers, but an action has {len(low)}.")
             # Clipped first too: noise around a saturated command would otherwise never explore.

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from twbr_rllib.errors import InputError
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 
@@ -24,9 +25,19 @@ class History:
     observation_size: int
     action_size: int
 
+    @classmethod
+    def of_size(cls, size: int, length: int, action_size: int) -> "History":
+        return cls(length, (size - (length - 1) * action_size) // length, action_size)
+
     @property
     def size(self) -> int:
         return self.observation_size + (self.length - 1) * (self.action_size + self.observation_size)
+
+    @property
+    def outcomes(self) -> list[int]:
+        """Where the numbers are that the system decides in a step. The others are copied from the step before."""
+        latest_change = range(self.observation_size + self.action_size, self.size)[: self.observation_size]
+        return [*range(self.observation_size), *latest_change]
 
     def start(self, observation: Array) -> Array:
         past = np.zeros((*observation.shape[:-1], self.size - self.observation_size), np.float32)
@@ -65,6 +76,11 @@ def with_histories(rows: Transitions, length: int) -> Transitions:
     if length == 1:
         return rows
     history = History(length, rows.observations.shape[1], rows.actions.shape[1])
+    if 2 * len(rows.episode_starts()) > len(rows):
+        raise InputError(
+            "`history` needs each episode's steps in order, but the data's episodes average under two steps. Give rows "
+            "that were not shuffled, or set history to 1."
+        )
     histories = history.start(rows.observations)
     going_on = np.flatnonzero(~(rows.terminations | rows.truncations)[:-1])
     for _ in range(length - 1):  # each pass carries one more step forward

@@ -81,6 +81,8 @@ class TaskSettings(Section):
     """A Gymnasium id, or `module:factory`."""
     env_config: dict[str, Any] = Field({})
     """Keyword arguments for `gymnasium.make`, or for the factory."""
+    history: int = Field(1, ge=1, le=16)
+    """For hidden state: learn on this many of the latest observations, and on the actions between them."""
     shift: ShiftSettings = ShiftSettings()
     data: DataSettings = DataSettings()
     priors: dict[str, PriorSettings] = Field({name: PriorSettings() for name in TRAINED_PRIORS}, min_length=1)

@@ -25,6 +25,8 @@ _HEADLINES = {
 
 def headline(found: Diagnosis) -> str:
     verdict = _HEADLINES[found.dynamics_shifted, found.reward_shifted] if found.test else "Too little data to test."
+    if found.test and not found.dynamics_shifted and found.unfamiliar_share > 0.5:
+        verdict = f"{verdict[:-1]}, but most online rows are unlike the old data, so one may be hidden."
     return f"{verdict} {_percent(found.share(Status.USABLE))} of the old data is usable."
 
 

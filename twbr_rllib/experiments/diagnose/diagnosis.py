@@ -68,18 +68,19 @@ def diagnose(logs: Logs, settings: RunSettings, cache_dir: Path, show: ShowProgr
         test=test,
         why_untested=why_untested,
         rows=rows,
-        dimensions=_dimensions(logs.observation_names, gaps.tolist(), assessor, test),
+        dimensions=_dimensions(logs, gaps.tolist(), assessor, test),
         coverage=coverage_of(logs, (rows["status"] == Status.UNDECIDED).to_numpy()),
         unfamiliar_share=assessor.unfamiliar_share(online),
         has_sources=assessor.model.has_sources,
     )
 
 
-def _dimensions(names: list[str], gaps: list[float], assessor: Assessor, test: ShiftTest | None) -> list[Dimension]:
+def _dimensions(logs: Logs, gaps: list[float], assessor: Assessor, test: ShiftTest | None) -> list[Dimension]:
+    names = logs.observation_names
     units = (assessor.model.outcome_std[:-1] * assessor.scaling.observation_std).tolist()
     findings = [(one.shifted, one.p_value) for one in test.dimensions] if test else [(False, None)] * len(names)
     found = [
         Dimension(name, gap, gap * unit, *finding)
         for name, gap, unit, finding in zip(names, gaps, units, findings, strict=True)
     ]
-    return sorted(found, key=lambda one: (not one.shifted, -one.gap))
+    return sorted((found[index] for index in logs.history.outcomes), key=lambda one: (not one.shifted, -one.gap))

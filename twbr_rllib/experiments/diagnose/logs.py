@@ -23,6 +23,7 @@ _SAMPLE_TIME_SPREAD = 1.05
 class Logs:
     offline: Transitions
     online: Transitions
+    history: History
     observation_names: list[str]
     action_names: list[str]
     warnings: list[str]
@@ -33,10 +34,10 @@ class Logs:
         observations, actions = (
             _names(offline, role) or _names(online, role) or _numbered(offline, role) for role in _ROLES
         )
-        history = History(1, len(observations), len(actions))
+        history = History(settings.history, len(observations), len(actions))
         old, new = (with_histories(reading.transitions, history.length) for reading in (offline, online))
         warnings = [*_warnings(offline, online), *_unused(settings)]
-        logs = cls(old, _with_known_outcomes(new), history.names(observations, actions), actions, warnings)
+        logs = cls(old, _with_known_outcomes(new), history, history.names(observations, actions), actions, warnings)
         for name, rows in (("offline", logs.offline), ("online", logs.online)):
             if len(rows) < (fewest := settings.mismatch.min_rows):
                 raise InputError(
