@@ -65,12 +65,16 @@ def _with_indices_as_vectors(env: gymnasium.Env) -> gymnasium.Env:
         env = TransformObservation(env, lambda state: np.array([state], np.float32), Box(0, _last(states), (1,)))
     if isinstance(actions, Discrete):
         last = _last(actions)
-        env = TransformAction(env, lambda action: min(max(round(action.item()), 0), last), Box(-0.5, last + 0.5, (1,)))
+
+        def index(action: Any) -> int:
+            return min(max(round(action.item()), 0), last)
+
+        env = TransformAction(env, index, Box(-0.5, last + 0.5, (1,)))
     return env
 
 
 def _last(space: Discrete) -> int:
-    if space.start != 0 or space.n > _LARGEST_INDEX:
+    if space.start != 0 or int(space.n) > _LARGEST_INDEX:
         raise InputError(
             f"{space} must start at 0, and have at most {_LARGEST_INDEX:,} values. Wrap it so that it does."
         )

@@ -73,5 +73,5 @@ def mismatch_bound(online: RidgeModel, offline: RidgeModel, features: Array, set
 
 def transfer_weights(mismatch: Array, rule: WeightSettings, *, threshold: float) -> Array:
     """`hard` is equation 3, `soft` is equation 4, and `clipped` is their product. Shapes: [...] -> [...]."""
-    decay = 1.0 if rule.type == "hard" else np.exp(-(rule.temperature or DEFAULT_TEMPERATURE) * mismatch)
-    return decay * ((mismatch <= threshold) | (rule.type == "soft"))
+    temperature = 0.0 if rule.type == "hard" else rule.temperature or DEFAULT_TEMPERATURE
+    return np.exp(-temperature * mismatch) * ((mismatch <= threshold) | (rule.type == "soft"))

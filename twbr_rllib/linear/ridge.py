@@ -23,7 +23,7 @@ class RidgeModel:
         """From rows that each occur `counts` times. Shapes: [..., N, d], [..., N, m], [..., N]."""
         weighted = features.mT * counts[..., None, :]
         gram = weighted @ features + ridge * np.eye(features.shape[-1])
-        inverse = np.linalg.inv(gram)
+        inverse = np.asarray(np.linalg.inv(gram), np.float64)
         return cls(ridge, inverse, inverse @ (weighted @ targets), np.linalg.slogdet(gram / ridge).logabsdet)
 
     def update(self, feature: Array, target: Array, count: float = 1.0) -> None:

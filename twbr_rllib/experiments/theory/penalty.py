@@ -19,7 +19,7 @@ def strict_losses(leak: float, share: float, seeds: int) -> dict[str, float]:
     rng, nominal, target = np.random.default_rng(0), counterexample(margin=MARGIN), counterexample(leak, margin=MARGIN)
     offline = draw(nominal, round(ONLINE_ROWS * share / (1 - share)), seeds, rng)
     samples = Samples(target, draw(target, ONLINE_ROWS, seeds, rng), offline)
-    weights = {"naive": 1.0, "twbr": samples.twbr_weights(THRESHOLD)}
+    weights: dict[str, Array | float] = {"naive": 1.0, "twbr": samples.twbr_weights(THRESHOLD)}
     return {method: _mean_loss(target, samples.action_values(one), DISCOUNT) for method, one in weights.items()}
 
 

@@ -61,7 +61,7 @@ def run() -> Finding:
     by_size = [critic_errors(size, seeds=200) for size in SIZES]
     curves = {method: [errors[method] for errors in by_size] for method in by_size[0]}
     (bias, spread), errors = bias_and_spread(THRESHOLDS, seeds=200), by_size[SIZES.index(ONLINE_ROWS)]
-    best = np.hypot(bias, spread).argmin()
+    best = int(np.hypot(bias, spread).argmin())
     numbers = {
         "coverage_certified_and_scaled": covered,
         "slope": log_log_slope(SIZES, curves["twbr"]),
