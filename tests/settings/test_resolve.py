@@ -39,6 +39,11 @@ def test_a_circle_of_bases_is_refused():
         resolve_run(ENV | {"method": "a"}, {"a": {"base": "b"}, "b": {"base": "a"}})
 
 
+def test_a_method_that_names_another_is_told_to_use_base():
+    with pytest.raises(InputError, match="`base: naive`"):
+        resolve_run(ENV | {"method": "a"}, {"a": {"method": "naive"}})
+
+
 def test_letter_case_matters_only_in_the_users_own_keys():
     settings = resolve_run({"Env": "Pendulum-v1", "GATE.Delta": 0.2, "method": "Naive", "env_config": {"A.b": 1}})
     assert (settings.gate.delta, settings.method, settings.env_config) == (0.2, "naive", {"A.b": 1})

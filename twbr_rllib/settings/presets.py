@@ -37,5 +37,7 @@ def preset(name: str, methods: Methods, built_on: tuple[str, ...] = ()) -> Value
     if name in built_on:
         raise InputError(f"The `base` of method `{name}` leads back to itself. Base it on another, such as twbr.")
     own = nest({**shipped_presets(), **methods}[name])
+    if "method" in own:
+        raise InputError(f"Method `{name}` sets `method`. To start from another method, write `base: {own['method']}`.")
     base = own.pop("base", None)
     return own if base is None else merge(preset(method_name(base, methods), methods, (*built_on, name)), own)
