@@ -74,6 +74,10 @@ def test_a_file_as_people_type_it_gives_the_clean_files_cells(cells, text):
         (CLEAN + "exclude: [{env: Pendulum-v1}]", "leaves no cell"),
         (CLEAN + "exclude: [{shift.level: [0, 1]}]", "one value"),
         (CLEAN + "  gate.delt: [0.1]", "Did you mean `gate.delta`?"),
+        (CLEAN + "exclude: [{seeds: 0}]", "or write `seed`"),
+        (CLEAN + "  seeds: [0, 1]", "`seeds` is for the whole sweep, not the grid"),
+        (CLEAN + "cases: [{resources.num_learners: 1}]", "`resources` is for the whole sweep, not a case"),
+        (CLEAN + "methods: {mine: {name: x}}", "`name` is for the whole sweep, not a method"),
         (CLEAN + "  budget: []", "no values for `budget`"),
         (CLEAN + "methods: [twbr]", "grid: {method: [...]}"),
         (CLEAN + "methods: {unused: {budgte: 1}}", "Did you mean `budget`?"),
@@ -99,6 +103,11 @@ def test_a_bad_file_is_refused_with_the_cause(cells, text, message):
 )
 def test_an_argument_replaces_its_axis(cells, arguments, expected):
     assert coordinates(cells(CLEAN, *arguments)) == expected
+
+
+def test_a_grid_argument_with_no_key_is_refused(cells):
+    with pytest.raises(InputError, match=re.escape("`grid` cannot be [0, 1]")):
+        cells(CLEAN, "grid=[0, 1]")
 
 
 def test_a_list_is_one_value_for_a_setting_that_holds_a_list(cells):

@@ -16,7 +16,7 @@ from twbr_rllib.settings.paths import under
 from twbr_rllib.settings.presets import method_name, preset
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_keys, lists_values
+from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_run_keys, lists_values
 
 # The runs table has a column for each of these, so they stay out of a cell's variant.
 COLUMN_KEYS = frozenset({("env",), ("shift", "kind"), ("shift", "level"), ("method",), ("seed",)})
@@ -67,6 +67,8 @@ def _check_size(sweep: Sweep) -> None:
 def _combinations(sweep: Sweep) -> Iterator[tuple[Values, str]]:
     """All that a cell is given, and its variant."""
     cases = [nest(case) for case in sweep.keys.cases] or [{}]
+    for case in cases:
+        check_run_keys(case, "a case")
     single = _without(sweep.overrides, sweep.override_axes)
     for case, point, typed in itertools.product(cases, _points(sweep.axes), _points(sweep.override_axes)):
         in_file, on_line = merge(sweep.shared, point, case), merge(single, typed)
@@ -89,7 +91,7 @@ def _without(values: Values, axes: Axes) -> Values:
 def _exclusion(values: Values, sweep: Sweep) -> Values:
     """Refuses a slip that would silently match nothing."""
     exclusion = nest(values)
-    check_keys(exclusion)
+    check_run_keys(exclusion, "an entry of `exclude`")
     for key, value in flatten(exclusion).items():
         if lists_values(key, value, on_grid=False):
             raise InputError(f"An entry of `exclude` takes one value for `{'.'.join(key)}`. Write an entry for each.")

@@ -80,7 +80,9 @@ def load_sweep(file_or_name: str, arguments: Sequence[str] = ()) -> Sweep:
     typed_keys, overrides = _split(merge(*map(_parse_argument, arguments), hint=_EveryKey))
     keys = validated(SweepKeys, merge(own_keys, {**typed_keys, "grid": own_keys.get("grid")}, hint=SweepKeys))
     file_axes = _file_axes(keys, shared, seeds_typed="seeds" in typed_keys)
-    typed_axes = _axes(typed_keys.get("grid") or {}) | _override_axes(overrides, file_axes)
+    typed_axes = _axes(validated(SweepKeys, {"grid": typed_keys.get("grid")}).grid) | _override_axes(
+        overrides, file_axes
+    )
     axes = {key: values for key, values in file_axes.items() if not any(key[: len(one)] == one for one in typed_axes)}
     folder = Path.cwd() if path.parent == shipped_folder() else path.parent.absolute()
     return Sweep(keys.name or path.stem, keys, folder, shared, axes, overrides, typed_axes)
@@ -95,6 +97,14 @@ def check_keys(values: Mapping[str, Any]) -> None:
         known = max(length for length in range(len(key) + 1) if hint_at(_EveryKey, key[:length]) is not None)
         if known < len(key):
             raise InputError(unknown_key(key[: known + 1], _EveryKey))
+
+
+def check_run_keys(values: Mapping[str, Any], place: str) -> None:
+    for name in SweepKeys.model_fields:
+        if name in values:
+            hint = ", or write `seed`" if name == "seeds" else ""
+            raise InputError(f"`{name}` is for the whole sweep, not {place}. Move it to the top of the file{hint}.")
+    check_keys(values)
 
 
 def _find(file_or_name: str) -> Path:
@@ -126,9 +136,8 @@ def _split(values: Mapping[str, Any]) -> tuple[Values, Values]:
             str(name): nest(one) if isinstance(one, Mapping) else one for name, one in own["methods"].items()
         }
         for method in own["methods"].values():
-            check_keys(
-                {key: value for key, value in method.items() if key != "base"} if isinstance(method, dict) else {}
-            )
+            if isinstance(method, dict):
+                check_run_keys({key: value for key, value in method.items() if key != "base"}, "a method")
     return own, nested
 
 
@@ -136,7 +145,7 @@ def _axes(grid: Mapping[str, Any]) -> Axes:
     axes: Axes = {}
     for entry in grid.items():
         nested = nest(dict([entry]))
-        check_keys(nested)
+        check_run_keys(nested, "the grid")
         for key, values in flatten(nested).items():
             if key in axes:
                 raise InputError(f"The grid has `{'.'.join(key)}` twice. Keep one of the two.")
@@ -146,8 +155,6 @@ def _axes(grid: Mapping[str, Any]) -> Axes:
 
 def _file_axes(keys: SweepKeys, shared: Values, *, seeds_typed: bool) -> Axes:
     axes = _axes(keys.grid)
-    if ("seeds",) in axes:
-        raise InputError("`seeds` is not an axis of the grid. Move it to the top of the file.")
     if keys.seeds is None:
         return axes
     if not seeds_typed and ("seed" in shared or ("seed",) in axes):
