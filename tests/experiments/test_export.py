@@ -109,6 +109,22 @@ def test_a_policy_that_passed_no_gate_says_so(twbr, learner, gate, standing, wor
     assert words in certificate["statement"]
 
 
+def test_the_claim_is_about_a_given_baseline_and_discount_and_no_more(twbr):
+    record(finish(start(Learner(), Target(), gate={"baseline": 5, "discount": 0.9})))
+    certificate = export(twbr)
+    assert [certificate[key] for key in ("standing", "baseline", "discount")] == ["passed", 5, 0.9]
+    assert "best prior" not in certificate["statement"]
+    for words in ("not below the baseline of 5 by more than 10%", "not measured", "discounted by 0.9"):
+        assert words in certificate["statement"]
+
+
+@pytest.mark.parametrize("table", ["progress", "episodes", "gates"])
+def test_no_certificate_is_made_from_a_part_of_the_record(twbr, table):
+    record(finish(start(Learner(), Target())))
+    Path("results", f"{table}.parquet", "abc.parquet").unlink()
+    assert f"{table}.parquet has no rows of the run abc" in refusal(twbr)
+
+
 def test_a_drift_alarm_voids_the_certificate(twbr):
     target, changes = Target(), {"budget": 6000, "watch": {"enabled": True}, "gate": {"count": 2, "epsilon": 0}}
     run = start(learner := Learner(prior_means={"offline": 100, "cloned": 99.99}), target, **changes)

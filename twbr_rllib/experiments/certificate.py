@@ -13,6 +13,7 @@ from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.modes import ActionMode, action_mode
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import Verdict
+from twbr_rllib.records.tables import TableName
 
 FORMAT_VERSION = 1
 
@@ -43,32 +44,39 @@ class Evidence:
 def certificate_of(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> dict[str, Any]:
     """docs/policies.md explains the keys."""
     run_id, settings, mode = run["run_id"], json.loads(run["settings"]), action_mode(policy)
-    gate, last = settings["gate"], folder.rows("progress", run_id)[-1]
+    gate, last = settings["gate"], _rows(folder, "progress", run_id)[-1]
     if last["deployed_hash"] != policy.hash:
         raise InputError(f"{folder.policy(run_id)} is not the policy that this run deployed. Restore it, or run again.")
-    played = [row for row in folder.rows("episodes", run_id) if row["policy_hash"] == policy.hash]
+    played = [row for row in _rows(folder, "episodes", run_id) if row["policy_hash"] == policy.hash]
     prior = run["prior"] if any(row["purpose"] == Purpose.PRIOR for row in played) else None
     standing = _standing(last["certified"], prior, run["drift_alarms"])
     evidence = _from_gate(folder, run) if standing is Standing.PASSED else _from_episodes(played, run, gate)
     certified = bool(last["certified"])
+    caveats = [*_terms(gate, certified), *_caveats(certified, evidence, run, mode)]
     return {
         "format_version": FORMAT_VERSION,
         "certified": certified,
         "standing": standing,
-        "statement": " ".join([_claim(standing, evidence, run, settings), *_caveats(certified, evidence, run, mode)]),
+        "statement": " ".join([_claim(standing, evidence, run, settings), *caveats]),
         "policy_hash": policy.hash,
         "prior": prior,
         "action_mode": mode,
         "bound": run["bound"] if certified else None,
         "guaranteed": certified and run["guaranteed"],
         **vars(evidence),
-        **{key: gate[key] for key in ("epsilon", "delta", "discount", "max_cost", "max_failure_rate")},
+        **{key: gate[key] for key in ("epsilon", "delta", "baseline", "discount", "max_cost", "max_failure_rate")},
         "drift_alarms": run["drift_alarms"],
         "notices": (run["notices"] or "").splitlines(),
         **{key: run[key] for key in ("run_id", "physics_hash", "data_hash")},
         **{key: settings[key] for key in ("env", "env_config", "shift", "method", "seed")},
         "versions": json.loads(run["versions"]),
     }
+
+
+def _rows(folder: ResultsFolder, table: TableName, run_id: str) -> list[Row]:
+    if not (rows := folder.rows(table, run_id)):
+        raise InputError(f"{folder.path / table}.parquet has no rows of the run {run_id}. Copy the whole folder again.")
+    return rows
 
 
 def _standing(certified: bool | None, prior: str | None, drift_alarms: int) -> Standing:
@@ -80,7 +88,7 @@ def _standing(certified: bool | None, prior: str | None, drift_alarms: int) -> S
 
 
 def _from_gate(folder: ResultsFolder, run: Row) -> Evidence:
-    row = [row for row in folder.rows("gates", run["run_id"]) if row["verdict"] == Verdict.PASS][-1]
+    row = [row for row in _rows(folder, "gates", run["run_id"]) if row["verdict"] == Verdict.PASS][-1]
     same = ("episodes", "worst_return", "lower", "bar", "failures", "failure_rate_upper", "cost_upper")
     return Evidence(mean_return=row["mean"], failure_rate_delta=row["delta"], **{key: row[key] for key in same})
 
@@ -106,9 +114,10 @@ def _from_episodes(played: list[Row], run: Row, gate: Row) -> Evidence:
 
 def _claim(standing: Standing, evidence: Evidence, run: Row, settings: Row) -> str:
     gate, prior = settings["gate"], f"the prior `{run['prior']}`"
+    reference = "the best prior's" if gate["baseline"] is None else f"the baseline of {gate['baseline']:.5g}"
     promise = (
-        f"With {100 * (1 - gate['delta']):g}% confidence, its expected return on this target is not below the best "
-        f"prior's by more than {gate['epsilon']}."
+        f"With {100 * (1 - gate['delta']):g}% confidence, its expected return on this target is not below {reference} "
+        f"by more than {gate['epsilon']}."
     )
     if standing is Standing.PASSED:
         return (
@@ -125,6 +134,16 @@ def _claim(standing: Standing, evidence: Evidence, run: Row, settings: Row) -> s
     if standing is Standing.VOIDED:
         return f"NOT CERTIFIED: a drift alarm at step {run['last_alarm']:,} voided the earlier certificates. {unproven}"
     return f"NOT CERTIFIED: the run ended with no candidate deployed. {unproven}"
+
+
+def _terms(gate: Row, certified: bool) -> list[str]:
+    """Settings that change what the claim means."""
+    terms = []
+    if certified and gate["baseline"] is not None:
+        terms.append("That baseline was given, not measured, so this is no comparison with the priors.")
+    if certified and gate["discount"] < 1:
+        terms.append(f"These returns are discounted by {gate['discount']:g} a step, so late rewards count for less.")
+    return terms
 
 
 def _caveats(certified: bool, evidence: Evidence, run: Row, mode: ActionMode) -> list[str]:
