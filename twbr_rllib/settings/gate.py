@@ -20,6 +20,8 @@ def _check_slack(value: Any) -> float | str:
 def _check_range(ends: tuple[float, float]) -> tuple[float, float]:
     if ends[0] >= ends[1]:
         raise ValueError(f"give [lowest, highest], with the lowest below the highest, not {list(ends)}")
+    if ends[1] - ends[0] == math.inf:
+        raise ValueError("it is too wide to compute with. Give the narrowest range that holds every episode")
     return ends
 
 
@@ -71,7 +73,7 @@ class GateSettings(Section):
     """A candidate passes only if its mean episode cost, from `info["cost"]`, is certified to be at most this."""
     cost_range: Range | None = None
     """The lowest and highest cost that any episode can have. With `max_cost`, the guaranteed bounds need it."""
-    max_failure_rate: float | None = Field(None, gt=0, lt=1)
+    max_failure_rate: float | None = Field(None, ge=1e-9, lt=1)
     """A candidate passes only if its chance of failing an episode is certified to be at most this."""
 
     @field_validator("max_episodes")

@@ -15,7 +15,7 @@ class NetworkSettings(Section):
 
 
 class LearnerSettings(Section):
-    update_ratio: PositiveFloat = 1.0
+    update_ratio: float = Field(1.0, gt=0, le=10_000)
     """Critic updates for each step on the target."""
     batch_size: int = Field(256, ge=2)
     """Rows in an update, online and offline together."""

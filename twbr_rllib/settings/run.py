@@ -1,6 +1,6 @@
 """The settings of one run: one cell of a sweep."""
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field
 
 from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
@@ -14,9 +14,9 @@ class RunSettings(ControlSettings, TaskSettings):
 
     method: str = "twbr"
     """A shipped preset, or one of `methods`. Any other setting overrides it."""
-    budget: PositiveInt = 30000
+    budget: int = Field(30000, gt=0, le=10**8)
     """Steps on the target: collection, the priors' evaluation and the gate together."""
-    seed: NonNegativeInt = 0
+    seed: int = Field(0, ge=0, le=4 * 10**9)  # RLlib adds to it, and NumPy takes 32 bits
     """Seeds the learner and every episode."""
     networks: NetworkSettings = NetworkSettings()
     learner: LearnerSettings = LearnerSettings()
