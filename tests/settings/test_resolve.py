@@ -63,6 +63,8 @@ def test_letter_case_matters_only_in_the_users_own_keys():
         ({"learner.update_ratio": 1e308}, "`learner.update_ratio` cannot be"),
         ({"gate.max_failure_rate": 1e-320}, "`gate.max_failure_rate` cannot be"),
         ({"gate.return_range": [-1e308, 1e308]}, "too wide"),
+        ({"regimes.min_overlap": 0.95}, "a regime could never end"),
+        ({"regimes.min_overlap": 0.1}, "a regime could never end"),
         ({"gate": True}, "should be a mapping"),
         ({"gate": {"delta": 0.1}, "gate.delta": 0.2}, "`gate.delta` is set twice"),
         ({"shift": "mass", "shift.level": 1}, "`shift` is set twice"),

@@ -1,8 +1,8 @@
 """Settings of the controller."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.gate import GateSettings, ScreenSettings, Slack, WatchSettings
@@ -70,6 +70,14 @@ class RegimeSettings(Section):
     """Divides the steps between gates in regimes I to IV. `gate.share` still holds."""
     coupling: NonNegativeFloat = 0.2
     """The KL weight is multiplied by 1 + coupling × (1 - transferability), where transferability is the overlap."""
+
+    @model_validator(mode="after")
+    def _can_change(self) -> Self:
+        if not self.hysteresis < self.min_overlap <= 1 - self.hysteresis:
+            raise ValueError(
+                "min_overlap is within hysteresis of 0 or 1, so a regime could never end; lower hysteresis"
+            )
+        return self
 
 
 class CollectSettings(Section):
