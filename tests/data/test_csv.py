@@ -3,7 +3,7 @@ import re
 import pandas as pd
 import pytest
 
-from tests.data.rows import RETURNS, assert_rows, flat, log, read, without_last_observations
+from tests.data.rows import RETURNS, TARGET, assert_rows, flat, log, read, without_last_observations
 from twbr_rllib.errors import InputError
 
 CLEAN = log().to_csv(index=False, lineterminator="\n")
@@ -113,6 +113,23 @@ def test_a_fall_on_the_last_allowed_step_stays_a_fall(saved):
     frame = log().rename(columns=ROBOT)[:6]
     frame.loc[4, "fell"] = 1
     assert read(saved(frame), columns=COLUMNS).files[0].terminated.tolist() == [True]
+
+
+@pytest.mark.parametrize("closing_rows", [False, True])
+@pytest.mark.parametrize("target", [TARGET, None])
+def test_an_episode_that_was_stopped_early_hides_no_time_outs(saved, closing_rows, target):
+    frames = []
+    for number, steps in enumerate([5, 2, 5]):
+        frame = log()[: steps + closing_rows].assign(episode=number, terminated=lambda rows: rows.index == 4)
+        frame.loc[steps:, ["action", "reward"]] = None
+        frames.append(frame.rename(columns={"terminated": "done"}))
+    [file] = read(saved(pd.concat(frames)), target).files
+    assert (file.lengths.tolist(), file.terminated.tolist()) == ([5, 2, 5], [False] * 3)
+
+
+def test_files_that_all_end_after_the_same_time_are_doubted(saved):
+    paths = [saved(f"obs,action,reward,done\n1,1,1,0\n2,0,{last},1\n", f"{last}.csv") for last in (2, 3)]
+    assert "Every file is terminal after exactly 2 steps" in read(paths, None).warnings[-1]
 
 
 def test_rows_logged_after_a_fall_are_no_episodes(saved):

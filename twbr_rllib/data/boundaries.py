@@ -75,12 +75,13 @@ def _restore_timeouts(recording: Recording, limit: int | None) -> Recording:
     rows, lengths = recording.transitions, episode_lengths(recording.transitions)
     last_rows = np.cumsum(lengths) - 1
     terminal, flagged = rows.terminations[last_rows], (rows.terminations & rows.truncations)[last_rows]
-    all_alike = terminal.sum() > 1 and terminal[:-1].all() and (lengths[terminal] == lengths.max()).all()
+    longest = lengths == lengths.max()
+    all_alike = terminal.sum() > 1 and terminal[:-1][longest[:-1]].all() and longest[terminal].all()
     if recording.marks_timeouts:
         doubt = (
             f"Every episode is terminal after exactly {lengths.max():,} steps. They are kept so, but may be time-outs."
         )
-        return recording.warned(doubt) if all_alike else recording
+        return recording.warned(doubt) if all_alike and terminal[:-1].all() else recording
     timed_out = flagged if flagged.any() else terminal & ((lengths == limit) | all_alike)
     if not timed_out.any():
         return recording

@@ -26,7 +26,7 @@ from twbr_rllib.settings.paths import file_hash, file_stamp
 from twbr_rllib.settings.task import ShiftSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 
 
 @dataclass(frozen=True, eq=False)

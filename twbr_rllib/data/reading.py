@@ -147,6 +147,9 @@ def _between_files(files: Sequence[FileReading]) -> Iterator[str]:
     for file in files:
         if (twin := first_with.setdefault(file.transitions.content_hash(), file.path)) != file.path:
             yield f"{file.path.name}: It has the same rows as {twin.name}, so they count twice."
+    lengths = {length for file in files for length in file.lengths.tolist()}
+    if len(lengths) == 1 and all(file.terminated.tolist() == [True] for file in files):
+        yield f"Every file is terminal after exactly {lengths.pop():,} steps. They are kept so, but may be time-outs."
     timed = sorted((file.sample_time, file.path.name) for file in files if file.sample_time)
     if timed and timed[-1][0] > _SAMPLE_TIME_SPREAD * timed[0][0]:
         yield f"The sample time is {timed[0][0]:.4g} in {timed[0][1]}, but {timed[-1][0]:.4g} in {timed[-1][1]}."

@@ -64,7 +64,7 @@ def on_last_step(steps: int, flag: Any) -> NDArray[np.bool_]:
 
 
 def assemble(steps: Steps, *, trusts_terminations: bool = False) -> Recording:
-    """Without `trusts_terminations`, a file in which no episode ends any other way is open to a time-out repair."""
+    """Without `trusts_terminations`, a file that shows no time-out of its own is open to a time-out repair."""
     count = len(steps.actions)
     _require_lengths(steps)
     terminations, truncations, starts = (
@@ -72,7 +72,8 @@ def assemble(steps: Steps, *, trusts_terminations: bool = False) -> Recording:
         for flags in (steps.terminations, steps.truncations, steps.starts)
     )
     ends_silently = np.append(starts[1:], steps.truncations is None or steps.starts is not None) & ~terminations
-    marks_timeouts = trusts_terminations or bool((truncations & ~terminations).any() or ends_silently[:-1].any())
+    timed_out = (truncations & ~terminations).any() or _runs_its_course(ends_silently, terminations | truncations)
+    marks_timeouts = trusts_terminations or bool(timed_out)
     truncations = truncations | ends_silently
     observations, following = _pair_observations(steps, terminations | truncations)
     rewards = np.zeros(count, np.float32) if steps.rewards is None else steps.rewards
@@ -85,6 +86,14 @@ def assemble(steps: Steps, *, trusts_terminations: bool = False) -> Recording:
         marks_timeouts=marks_timeouts,
     )
     return recording if recording.stores_next else _end_episodes(recording, starts)
+
+
+def _runs_its_course(ends_silently: NDArray[np.bool_], flagged: NDArray[np.bool_]) -> bool:
+    """Whether a longest episode has no flag. A shorter one was only stopped, and says nothing about time-outs."""
+    last_rows = np.flatnonzero(ends_silently | flagged)
+    lengths = np.diff(last_rows, prepend=-1)
+    longest = last_rows[lengths == lengths.max(initial=0)]
+    return bool(ends_silently[longest[longest < len(flagged) - 1]].any())
 
 
 def _require_lengths(steps: Steps) -> None:
