@@ -69,6 +69,8 @@ def test_ctrl_c_marks_a_run_stopped_but_spares_a_finished_one(twbr, study, monke
         ("data=absent.npz", "absent.npz does not exist"),
         ("env=Pendulum-v1", "calm.parquet"),
         ("priors.mine.path=absent.safetensors", "absent.safetensors does not exist"),
+        ("replay.weight=[hard, 'ledge:Weight']", "`ledge` has no `Weight`"),
+        ("mismatch.estimator=absent:Estimator", "there is no module `absent`"),
         ("budget=[600, 20]", "budget"),
         ("resources.num_env_runners=9999", "10000 CPUs"),
         ("resources.num_learners=2", "num_learners=2"),

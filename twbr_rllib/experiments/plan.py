@@ -19,6 +19,7 @@ from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.rows import RunIdentity
 from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.grid import Cell
+from twbr_rllib.settings.plugins import import_object
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import TaskSettings
 
@@ -58,6 +59,7 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
             key = repr(cell.settings.model_copy(update={"seed": 0}))
         if key not in tasks:
             tasks[key] = _check_task(cell.settings, cache_dir, show)
+        _find_plugins(cell.settings)
         identity = _identity(name, cell, tasks[key])
         if identity.run_id not in forecasts:
             forecasts[identity.run_id] = forecast(cell.settings, tasks[key].max_episode_steps)
@@ -76,6 +78,13 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
     warnings = (*data.warnings, *filter(None, map(prior_warning, outside)))
     layout = None if parts is None else json.dumps(parts)
     return _Task(system.max_episode_steps, physics, layout, prior_hashes, data.hash, warnings)
+
+
+def _find_plugins(settings: RunSettings) -> None:
+    """The task's check has loaded the user's code."""
+    for part in (settings.replay.weight, settings.mismatch.estimator):
+        if part.is_users_own:
+            import_object(part.type)
 
 
 def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
