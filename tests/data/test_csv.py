@@ -42,6 +42,14 @@ AS_SAVED = {
     "episode named once": log().assign(episode=log().episode.map("run {}".format).where(log().time == 0)),
     "no episode column": log().drop(columns="episode"),
     "logs appended": "".join(one.drop(columns=["episode", "time"]).to_csv() for _, one in log().groupby("episode")),
+    "logs appended, each of episode 0": "".join(
+        one.assign(episode=0).drop(columns="time").to_csv() for _, one in log().groupby("episode")
+    ),
+    "another word for the episode": log().drop(columns="time").rename(columns={"episode": "Trial No."}),
+    "a running clock and a step counter": log()
+    .assign(step=log().groupby("episode").cumcount(), time=log().index)
+    .drop(columns="episode"),
+    "a step that is no counter": log().assign(step="swing").drop(columns="episode"),
     "episodes taking turns": log().sort_values("time", kind="stable"),
     "dates": log().assign(time=pd.to_datetime(log().time, unit="s")),
     "a vector in a cell": pd.DataFrame({name: list(column) for name, column in flat().items()}),
@@ -84,6 +92,10 @@ def test_named_columns_are_found_in_any_case_and_a_pattern_counts_upwards(saved)
     assert_rows(read(saved(log().rename(columns=ROBOT).rename(columns=str.upper).iloc[:, ::-1]), columns=COLUMNS))
     with pytest.raises(InputError, match="Did you mean `fell`"):
         read(saved(log().rename(columns=ROBOT)), columns=COLUMNS | {"terminations": "fall"})
+
+
+def test_a_column_that_was_not_read_is_listed(saved):
+    assert read(saved(log().rename(columns={"terminated": "fell"}))).files[0].columns["unread"] == ["fell"]
 
 
 def test_an_order_that_names_do_not_give_is_reported_and_must_agree_between_files(saved):

@@ -106,3 +106,7 @@ def test_what_cannot_be_repaired_is_reported(read_arrays):
 def test_with_no_environment_unmarked_episodes_are_not_passed_in_silence(read_arrays):
     arrays = {name: flat()[name] for name in ("observations", "actions", "rewards", "terminations")}
     assert "one episode may run into the next" in read_arrays(arrays, None).warnings[0]
+
+
+def test_one_label_for_a_whole_file_marks_no_episode(read_arrays):
+    assert_rows(read_arrays(flat() | {"run_id": "monday"}))

@@ -11,6 +11,7 @@ from twbr_rllib.settings.plugins import did_you_mean
 Roles = dict[str, list[str]]
 
 _OBSERVATIONS = ("observations", "observation", "obs", "states", "state")
+_EPISODES = ("episode", "episodes", "eps", "ep", "trajectory", "traj", "rollout", "trial", "run")
 # In order of preference. A column takes the first role that it fits.
 SPELLINGS = {
     "next_observations": (
@@ -26,8 +27,11 @@ SPELLINGS = {
         *("terminals", "terminal", "dones", "done"),
     ),
     "truncations": ("truncations", "truncation", "truncateds", "truncated", "timeouts", "timeout"),
-    "episode": ("episode", "episodes", "episode id", "episode ids", "episode index", "eps id", "ep", "trajectory"),
+    "episode": tuple(
+        f"{word} {ending}" for word in _EPISODES for ending in ("", "id", "ids", "index", "idx", "number", "num", "no")
+    ),
     "time": ("time", "t", "timestamp", "timestamps", "time s", "step", "timestep"),
+    "counter": ("step", "timestep", "step index", "step id", "episode step", "frame index"),
     "starts": ("episode starts", "episode start", "is first"),
     "ends": ("episode terminals", "is last", "dones", "done"),
 }

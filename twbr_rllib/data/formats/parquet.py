@@ -48,7 +48,10 @@ def read(path: Path, settings: DataSettings) -> Recording:
     recording = read_table(table, ColumnSettings() if header and has_our_columns else settings.columns)
     if has_our_columns and set(STATE) <= set(table.names):
         states = np.hstack([table.numbers(name, np.float64) for name in STATE])
-        recording = replace(recording, transitions=replace(recording.transitions, simulator_states=states))
+        unread = [name for name in recording.columns.get("unread", []) if name not in STATE]
+        columns = {role: names for role, names in {**recording.columns, "unread": unread}.items() if names}
+        rows = replace(recording.transitions, simulator_states=states)
+        recording = replace(recording, transitions=rows, columns=columns)
     if origin is None:
         return recording
     recorded_with = {"environment": origin.env, **origin.versions}

@@ -73,8 +73,8 @@ class Hdf5Table(Table):
         return values.reshape(len(stored), -1)
 
     def labels(self, name: str) -> NDArray:
-        require_vectors(name, self._file[name].shape)
-        return np.unique(self._file[name][()].ravel(), return_inverse=True)[1]
+        require_vectors(name, self._file[name].shape or (1,))
+        return np.unique(np.ravel(self._file[name][()]), return_inverse=True)[1]
 
 
 def _require_numbers(name: str, stored: Any) -> None:

@@ -66,6 +66,9 @@ def read_table(table: Table, given: ColumnSettings) -> Recording:
     recording = assemble(steps, trusts_terminations=trusted)
     is_marked = recording.stores_next or steps.starts is not None or steps.truncations is not None
     columns = {role: roles[role] for role in dict.fromkeys(["observations", "actions", *SPELLINGS]) if role in roles}
+    taken = {name for chosen in roles.values() for name in chosen}
+    if unread := [name for name in table.names if name and name not in taken]:
+        columns["unread"] = unread
     return replace(recording, columns=columns, marks_episodes=is_marked, warnings=(*warnings, *recording.warnings))
 
 
@@ -94,8 +97,8 @@ def _stored_steps(table: Table, roles: Roles) -> Steps:
 def _with_episodes(steps: Steps, table: Table, roles: Roles) -> Steps:
     """Marks each row that the file shows, in any way, to begin an episode."""
     count, signs = len(steps.actions), []
-    if "episode" in roles:
-        labels = _filled_down(table.labels(roles["episode"][0]))
+    labels = _episode_labels(table, roles)
+    if labels is not None:
         if _take_turns(labels) and len(labels) == len(steps.observations):
             steps, labels = by_episode(steps, labels)
         signs.append(np.append(True, labels[1:] != labels[:-1]))
@@ -109,7 +112,19 @@ def _with_episodes(steps: Steps, table: Table, roles: Roles) -> Steps:
         raise InputError(f"It has {count:,} actions, but its episodes are marked on another number of rows.")
     if steps.times is not None and steps.next_observations is None and len(steps.times) == count:
         signs += _clock_restarts(steps.times, signs, roles["time"][0])
+    if labels is None and "counter" in roles:
+        signs += _counter_restarts(table, roles["counter"][0], count)
     return replace(steps, starts=np.any(signs, axis=0) if signs else None)
+
+
+def _episode_labels(table: Table, roles: Roles) -> NDArray | None:
+    """Each appended recording numbers its episodes afresh. A single label only names the file."""
+    if "episode" not in roles or len(labels := _filled_down(table.labels(roles["episode"][0]))) == 1:
+        return None
+    if not len(table.restarts):
+        return labels
+    recordings = np.searchsorted(table.restarts, np.arange(len(labels)), side="right")
+    return np.unique(labels, return_inverse=True)[1] + recordings * len(labels)
 
 
 def by_episode(steps: Steps, labels: NDArray) -> tuple[Steps, NDArray]:
@@ -149,3 +164,13 @@ def _clock_restarts(times: NDArray, signs: list[NDArray], name: str) -> list[NDA
     if backward.mean() > _MOST_BACKWARD_STEPS:
         raise InputError(f"`{name}` goes back in {backward.sum():,} rows. Sort each episode's rows, oldest first.")
     return [backward] if backward.any() and not signs else []
+
+
+def _counter_restarts(table: Table, name: str, count: int) -> list[NDArray]:
+    """A count of steps that goes back begins an episode, although the clock runs on."""
+    try:
+        rises = np.diff(table.scalars(name, np.float64))
+    except InputError:  # such as the name of a phase
+        return []
+    is_counter = len(rises) == count - 1 and (rises == 1).sum() > count / 2
+    return [np.append(False, rises < 0)] if is_counter and (rises < 0).any() else []
