@@ -83,8 +83,9 @@ def test_bad_input_is_refused_before_ray_starts_or_anything_is_written(twbr, stu
     assert not Path("results").exists()
 
 
-def test_an_output_folder_that_is_a_file_is_refused(twbr, study):
-    status, _, err = twbr("sweep", study, "--out", study)
+@pytest.mark.parametrize("options", [["study.yaml"], ["study.yaml", "--dry-run"], ["study.yaml/below", "--dry-run"]])
+def test_an_output_folder_that_is_a_file_is_refused(twbr, study, options):
+    status, _, err = twbr("sweep", study, "--out", *options)
     assert status == 2
     assert "Give another --out" in err
 

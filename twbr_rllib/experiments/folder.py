@@ -1,6 +1,7 @@
 """A sweep's output folder: the four tables, the policies, and a list of the runs that belong there."""
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -59,6 +60,12 @@ class ResultsFolder:
             return manifest["runs"]
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
             raise InputError(f"{self.manifest} is not the file that twbr writes there. Move it away.") from error
+
+    def require_writable(self) -> None:
+        """Writes nothing."""
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
+            raise InputError(f"Cannot write results: {nearest} is not a folder that you may write. Give another --out.")
 
     def create(self) -> None:
         try:

@@ -32,6 +32,7 @@ class CheckedSweep:
 
 def check_sweep(sweep: Sweep, cells: Sequence[Cell], out: Path | None, show: ShowProgress) -> CheckedSweep:
     folder, cache_dir = ResultsFolder((out or Path("results", sweep.name)).absolute()), default_cache_dir()
+    folder.require_writable()
     plan = plan_runs(sweep.name, cells, cache_dir, show)
     resumption = compare(folder, plan.runs, sweep.keys.methods)
     obstacles = dict.fromkeys(filter(None, (forecast.obstacle for forecast in plan.forecasts.values())))
