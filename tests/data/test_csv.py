@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.data.rows import RETURNS, TARGET, assert_rows, flat, log, read, without_last_observations
+from twbr_rllib.data.formats import read_recording
 from twbr_rllib.errors import InputError
 
 CLEAN = log().to_csv(index=False, lineterminator="\n")
@@ -53,6 +54,7 @@ AS_SAVED = {
     "episodes taking turns": log().sort_values("time", kind="stable"),
     "dates": log().assign(time=pd.to_datetime(log().time, unit="s")),
     "a vector in a cell": pd.DataFrame({name: list(column) for name, column in flat().items()}),
+    "a note on one row only": HEADER.replace("\n", ",note\n") + "".join(LINES).replace("\n", ",start\n", 1),
     "a totals row": CLEAN + "Total,1,2,3,4,5,6,1\n",
 }
 
@@ -70,6 +72,7 @@ def test_a_log_as_people_save_it_gives_the_clean_rows(saved, way):
         ('obs,action,reward\n1,1,"1,375"\n2,2,2\n', "decimals or thousands"),
         (CLEAN.replace(".", ","), "Line 2 has 15 cells, but the header has 8"),
         (CLEAN[:-12], "Line 17 has 4 cells.*cut short"),
+        ("obs,action,reward,volts\n1,2,3,24\n2,5,24\n3,1,1,24\n", "Line 3 has 3 cells, but the header has 4"),
         (CLEAN.encode("utf-16"), "Save it as CSV UTF-8"),
         (HEADER, "no rows"),
         ("".join(LINES), "none of its first 100 lines is a header"),
@@ -96,6 +99,11 @@ def test_named_columns_are_found_in_any_case_and_a_pattern_counts_upwards(saved)
 
 def test_a_column_that_was_not_read_is_listed(saved):
     assert read(saved(log().rename(columns={"terminated": "fell"}))).files[0].columns["unread"] == ["fell"]
+
+
+def test_a_row_of_vectors_alone_is_no_row_of_units(saved):
+    rows = read_recording(saved('obs,action\n"[1, 2]",[-0.5]\n"[3, 4]",[0.25]\n')).transitions
+    assert (rows.observations.tolist(), rows.actions.tolist()) == ([[1, 2], [3, 4]], [[-0.5], [0.25]])
 
 
 def test_an_order_that_names_do_not_give_is_reported_and_must_agree_between_files(saved):

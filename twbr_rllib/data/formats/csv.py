@@ -26,6 +26,7 @@ IS_GENERAL = True
 _DELIMITERS = ",;\t| "
 _HEADER_LINES = 100
 _SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
+_NUMBERS = re.compile(r"[\s\[]*([-+\N{MINUS SIGN}]?[.,]?\d[-+.,\de\s\]]*|nan\s*)", re.IGNORECASE)  # one, or a vector
 _WIDE_TEXT = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
@@ -123,6 +124,8 @@ def _rows(reader: Any, header: _Header, body: _Body) -> Iterator[list[str]]:
         elif len(cells) < needed or "".join(cells[len(header.names) :]).strip():
             raise InputError(_wrong_width(line, cells, header))
         else:
+            if not body.lines:  # a lost cell would move its neighbours, also those that are not read
+                needed = max([needed, *(place for place, cell in enumerate(cells, 1) if _NUMBERS.fullmatch(cell))])
             body.lines.append(line)
             yield [cells[position] for position in positions]
 
@@ -132,7 +135,7 @@ def _is_header(first: str, cells: list[str], header: _Header) -> bool:
 
 
 def _holds_units(cells: list[str]) -> bool:
-    return not any(re.fullmatch(r"\s*([-+]?[.,]?\d[-+.,\de]*|nan)\s*", cell, re.IGNORECASE) for cell in cells)
+    return not any(map(_NUMBERS.fullmatch, cells))
 
 
 def _wrong_width(line: int, cells: list[str], header: _Header) -> str:
