@@ -41,6 +41,18 @@ def test_a_run_takes_the_first_of_several_cells_and_says_so(twbr, study):
     assert list(table("runs")["seed"]) == [0]
 
 
+def test_a_run_hands_its_learner_the_gpu_or_says_that_there_is_none(twbr, study, monkeypatch):
+    def name_the_device(settings, cache_dir, *, device, show):
+        raise LookupError(device)
+
+    monkeypatch.setattr("twbr_rllib.experiments.in_process.build_learner", name_the_device)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
+    assert "needs a GPU" in twbr("run", study, "resources.num_gpus_per_learner=1")[2]
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    with pytest.raises(LookupError, match="cuda"):
+        twbr("run", study, "resources.num_gpus_per_learner=1")
+
+
 def test_a_run_that_raises_is_marked_failed(twbr, study):
     with pytest.raises(RuntimeError):
         twbr("run", study, "env_config.fault=raises")

@@ -13,11 +13,12 @@ def command(file: SweepFile, overrides: Overrides = None, out: OutFolder = None,
     """
     from contextlib import redirect_stdout
 
+    from twbr_rllib.experiments.capacity import local_device
     from twbr_rllib.settings.grid import expand
     from twbr_rllib.settings.sweep import load_sweep
 
     sweep = load_sweep(file, overrides or [])
-    cells = expand(sweep)
+    cells, device = expand(sweep), local_device(sweep.keys.resources)
 
     from twbr_rllib.experiments.in_process import run_in_process
     from twbr_rllib.experiments.preflight import check_sweep
@@ -33,7 +34,7 @@ def command(file: SweepFile, overrides: Overrides = None, out: OutFolder = None,
             print(note)
         checked.arrange_folder()
         recorder = Recorder(checked.folder, planned.identity, only_if_finished=not checked.pending)
-        for notice in run_in_process(planned.settings, recorder, checked.cache_dir, show).notices:
+        for notice in run_in_process(planned.settings, recorder, checked.cache_dir, show, device).notices:
             if notice not in checked.notes:
                 print(notice)
     print_result(*describe_run(checked.folder, planned.identity.run_id), as_json=as_json)

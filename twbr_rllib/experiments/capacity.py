@@ -32,6 +32,13 @@ def trials_at_a_time(resources: Resources, capacity: Mapping[str, float], place:
     return min(limits)
 
 
+def local_device(resources: Resources) -> str:
+    """For a learner in this process, which needs none of a trial's other resources."""
+    if resources.num_gpus_per_learner and not _gpus():
+        raise InputError(f"The learner needs a GPU, and this machine has none. {_WAYS_OUT['GPU']}")
+    return "cuda" if resources.num_gpus_per_learner else "cpu"
+
+
 def _gpus() -> int:
     import torch
 

@@ -12,11 +12,13 @@ from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.settings.run import RunSettings
 
 
-def run_in_process(settings: RunSettings, recorder: Recorder, cache_dir: Path, show: ShowProgress = silent) -> Run:
+def run_in_process(
+    settings: RunSettings, recorder: Recorder, cache_dir: Path, show: ShowProgress = silent, device: str = "cpu"
+) -> Run:
     use_one_thread()
     recorder.start()
     with recorder.marking_errors(), make_env(settings) as env:
-        learner = build_learner(settings, cache_dir, show=show)
+        learner = build_learner(settings, cache_dir, device=device, show=show)
         run = Run(settings, describe(env).max_episode_steps, learner, LocalEpisodes(env))
         while not run.done:
             run.step()
