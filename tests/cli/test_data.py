@@ -86,6 +86,13 @@ def test_check_convert_and_a_sweep_get_the_same_repaired_rows(data, robot, cache
     assert data("check", robot / "out.parquet", "--config", robot / "sweep.yaml")["hash"] == checked["hash"]
 
 
+def test_converted_actions_are_not_scaled_twice(data, tmp_path):
+    log().assign(action=log().action / 2).to_csv(tmp_path / "log.csv")
+    data("convert", tmp_path / "log.csv", tmp_path / "out.parquet", "--env=Pendulum-v1", "data.normalised_actions=true")
+    assert_rows(again := read(tmp_path / "out.parquet", normalised_actions=True))
+    assert "not applied again" in again.warnings[0]
+
+
 def test_options_do_what_the_sweep_file_does(data, robot, monkeypatch):
     monkeypatch.chdir(robot / "logs")
     options = ("--observations", "q0, q1,q2", "--actions", "u", "--code", "../robot_task.py", "--env", "Pendulum-v1")

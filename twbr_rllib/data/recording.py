@@ -49,6 +49,7 @@ class Recording:
     stores_next: bool = True  # False where each next observation was taken from the following row
     marks_timeouts: bool = True  # False where a termination may really be a time-out
     marks_episodes: bool = True  # False where one episode may run into the next with no sign
+    is_ours: bool = False  # twbr wrote it, so any scaling of its actions has been done
     may_be_normalised: bool = False  # whether the writer often stores actions from -1 to 1, whatever their range
     warnings: tuple[str, ...] = ()
 

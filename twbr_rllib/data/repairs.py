@@ -32,6 +32,11 @@ def sample_time(recording: Recording) -> float | None:
 
 
 def scale_actions(recording: Recording, system: System | None) -> Recording:
+    if recording.is_ours:
+        return recording.warned(
+            "twbr wrote it, so `data.normalised_actions` is not applied again. If its actions were never scaled, "
+            "convert the original with that key."
+        )
     if system is None:
         raise InputError("`data.normalised_actions` needs the system's action range. Give --env.")
     low, high = np.array([system.action_low, system.action_high], np.float32)

@@ -52,6 +52,7 @@ def read(path: Path, settings: DataSettings) -> Recording:
         columns = {role: names for role, names in {**recording.columns, "unread": unread}.items() if names}
         rows = replace(recording.transitions, simulator_states=states)
         recording = replace(recording, transitions=rows, columns=columns)
+    recording = replace(recording, is_ours=bool(header) and has_our_columns)
     if origin is None:
         return recording
     recorded_with = {"environment": origin.env, **origin.versions}
