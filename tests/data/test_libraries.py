@@ -123,6 +123,11 @@ def test_minari(tmp_path, monkeypatch, storage, as_dict):
         assert_rows(read(path))
 
 
+def test_a_misspelt_part_of_a_dict_is_refused(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"no part `sped`.*angle, speed"):
+        read(minari_dataset(tmp_path, monkeypatch, "hdf5", True), columns={"observations": ["sped", "angle"]})
+
+
 def test_the_parts_of_a_dict_can_be_put_in_another_order(tmp_path, monkeypatch):
     reading = read(minari_dataset(tmp_path, monkeypatch, "hdf5", True), columns={"observations": ["speed", "angle"]})
     np.testing.assert_array_equal(reading.transitions.observations, flat()["observations"][:, [2, 0, 1]])

@@ -29,9 +29,11 @@ class Steps:
 
 
 def as_vectors(values: Any, name: str, keys: Sequence[str] = ()) -> NDArray[np.float32]:
-    """Shape [N, width]. The parts of a dict are joined in the order of `keys` if it has them, or else of its names."""
+    """Shape [N, width]. The parts of a dict are joined in the order of `keys`, or else of its names."""
     if isinstance(values, Mapping):
-        values = tuple(values[key] for key in (keys if keys and set(keys) <= set(values) else sorted(values)))
+        if unknown := [key for key in keys if key not in values]:
+            raise InputError(f"`{name}` has no part `{unknown[0]}`. List them from: {', '.join(sorted(values))}.")
+        values = tuple(values[key] for key in keys or sorted(values))
     if isinstance(values, tuple):
         return np.hstack([as_vectors(part, name) for part in values])
     values = values if hasattr(values, "shape") else np.asarray(values)

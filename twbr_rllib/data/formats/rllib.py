@@ -2,7 +2,7 @@
 
 import base64
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -79,13 +79,13 @@ def _serialised_episodes(table: ParquetTable, settings: DataSettings) -> tuple[S
 
 
 def _piece(state: Mapping[str, Any], settings: DataSettings) -> Steps:
-    def column(name: str) -> NDArray[np.float32]:
+    def column(name: str, keys: Sequence[str] = ()) -> NDArray[np.float32]:
         values = state[name]["data"]
         if isinstance(values, list) and isinstance(values[0], Mapping):
             values = {key: [step[key] for step in values] for key in values[0]}
-        return as_vectors(values, name, settings.columns.observations)[state[name]["lookback"] :]
+        return as_vectors(values, name, keys)[state[name]["lookback"] :]
 
-    observations, rewards = column("observations"), column("rewards").ravel()
+    observations, rewards = column("observations", settings.columns.observations), column("rewards").ravel()
     terminations, truncations = (on_last_step(len(rewards), state[name]) for name in ("is_terminated", "is_truncated"))
     return Steps(observations[:-1], column("actions"), rewards, observations[1:], terminations, truncations)
 
