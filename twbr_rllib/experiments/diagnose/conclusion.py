@@ -106,6 +106,9 @@ def _differing(episodes: pd.DataFrame) -> pd.DataFrame:
 def _usable(found: Diagnosis) -> Iterator[str]:
     shares = [f"{status} {_percent(share)}" for status in Status if (share := found.share(status))]
     yield f"Of {len(found.rows):,} old rows: {', '.join(shares)}."
+    if found.dynamics_shifted and found.share(Status.USABLE):
+        threshold = found.settings.replay.threshold
+        yield f"A usable row may have shifted too, but by less than `replay.threshold` ({threshold:g})."
     if found.reward_shifted:
         relabelled = _percent(found.rows["relabelled_weight"].mean())
         yield f"With rewards corrected from the online data (`replay.reward: relabel`), {relabelled} would be usable."
