@@ -50,6 +50,7 @@ def test_mujoco_leaves_no_log_file_and_prints_nothing(tmp_path, monkeypatch, cap
         ("halfcheetah", {}, "Did you mean `HalfCheetah-v5`"),
         ("Pendulum", {}, "Did you mean `Pendulum-v1`"),
         ("Pendulum-v1", {"gravity": 3}, "env_config.*gravity"),
+        ("Pendulum-v1", {"max_episode_steps": 0}, "env_config.*positive"),
         ("CartPole-v1", {}, r"CartPole-v1: the action space is Discrete\(2\)"),
         ("tests.envs.toys:Cart", {}, "no episode limit"),
         ("tests.envs.toys:Cart", {"wheels": 3}, "env_config.*wheels"),

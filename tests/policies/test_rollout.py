@@ -86,3 +86,18 @@ def test_a_nan_is_traced_to_its_source(fault, message):
 def test_an_observation_that_breaks_its_space_is_refused():
     with pytest.raises(InputError, match=r"shape \(2,\), but `reset` gave \(1,\)"):
         play_cart(observations="plane")
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (([0], 1, False, {}), "`step` gave 4 values"),
+        (([0], [1, 2], False, False, {}), "reward of 2 numbers"),
+        (([0], 1, False, False, {"cost": [1, 2]}), "cost of 2 numbers"),
+    ],
+)
+def test_a_step_of_another_form_is_refused(result, message):
+    env = cart_env()
+    env.step = lambda action: result
+    with pytest.raises(InputError, match=message):
+        play_episode(env, UniformPolicy(describe(env)), 0)

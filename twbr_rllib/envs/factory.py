@@ -67,7 +67,7 @@ def _from_registry(name: str, config: dict[str, Any]) -> gymnasium.Env:
         return gymnasium.make(name, **{"disable_env_checker": True, **config})
     except (gymnasium.error.Error, ImportError) as error:
         raise InputError(f"Gymnasium cannot make {name}: {error}") from error
-    except TypeError as error:
+    except (AssertionError, TypeError, ValueError) as error:
         raise InputError(f"{name} does not accept this `env_config`: {error}") from error
 
 

@@ -42,14 +42,29 @@ def play_episode(
             states.append(read_state())
         action = _finite(act(observations[-1]), "action", step, seed)
         actions.append(action.copy())  # some environments scale the action in place
-        observation, reward, terminated, truncated, info = env.step(action)
+        observation, reward, terminated, truncated, info = _step(env, action)
         observations.append(_finite(observation, "observation", step, seed))
-        rewards.append(_finite(reward, "reward", step, seed).item())
+        rewards.append(_number(reward, "reward", step, seed))
         if "cost" in info:
-            costs.append(_finite(info["cost"], "cost", step, seed).item())
+            costs.append(_number(info["cost"], "cost", step, seed))
         truncated = truncated or (max_steps is not None and step >= max_steps)
     rows = _rows(observations, actions, rewards, states, terminated=bool(terminated))
     return Episode(seed, policy.hash, rows, cost=sum(costs) if costs else None, failed=_failed(terminated, info))
+
+
+def _step(env: gymnasium.Env, action: NDArray[np.float32]) -> tuple:
+    if len(result := env.step(action)) != 5:
+        raise InputError(
+            f"The environment's `step` gave {len(result)} values. Return (observation, reward, terminated, truncated, "
+            "info), as Gymnasium does."
+        )
+    return result
+
+
+def _number(value: Any, name: str, step: int, seed: int) -> float:
+    if (array := _finite(value, name, step, seed)).size != 1:
+        raise InputError(f"The environment gave a {name} of {array.size} numbers. Combine them into one.")
+    return array.item()
 
 
 def _finite(value: Any, name: str, step: int, seed: int) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ it edits the environment in place, or returns a wrapper around it.
 """
 
 import importlib
+import inspect
 import pkgutil
 from types import ModuleType
 
@@ -20,6 +21,10 @@ def apply_shift(env: gymnasium.Env, shift: ShiftSettings) -> gymnasium.Env:
         return env
     if shift.is_users_own:
         apply, (nominal, end) = import_object(shift.kind), shift.range or (0.0, 1.0)
+        try:
+            inspect.signature(apply).bind(env, nominal)
+        except TypeError as error:
+            raise InputError(f"{shift.kind} must take (env, value): {error}.") from error
     else:
         spec = env.unwrapped.spec
         task = spec.name if spec else ""
