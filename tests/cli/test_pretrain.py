@@ -26,6 +26,12 @@ def test_both_priors_can_be_evaluated_and_are_replaced_only_on_request(pretrain,
     assert load_policy(reseeded["path"]).hash == reseeded["hash"] != result["policies"]["cloned"]["hash"]
 
 
+def test_priors_are_trained_on_the_sweep_files_history(pretrain, tmp_path):
+    (tmp_path / "sweep.yaml").write_text("env: Pendulum-v1\ndata: {recipe: medium, rows: 200}\nhistory: 2")
+    policies = json.loads(pretrain("--config", tmp_path / "sweep.yaml")[1])["policies"]
+    assert len(load_policy(policies["cloned"]["path"]).observation_mean) == 3 + 1 + 3
+
+
 def test_a_sweep_file_gives_the_system_and_the_datas_warnings_are_printed(pretrain, tmp_path, public_data):
     (tmp_path / "sweep.yaml").write_text("env: Pendulum-v1\ndata: {recipe: expert, rows: 50}\nbudget: 1000")
     status, output, errors = pretrain(public_data / "imitation_pendulum.npz", "--config", tmp_path / "sweep.yaml")

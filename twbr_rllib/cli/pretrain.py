@@ -14,7 +14,7 @@ from twbr_rllib.errors import InputError
 if TYPE_CHECKING:
     from twbr_rllib.settings.run import RunSettings
 
-_TRAINING_KEYS = ("networks", "pretrain", "learner")
+_TRAINING_KEYS = ("history", "networks", "pretrain", "learner")
 
 
 def command(
