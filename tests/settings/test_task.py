@@ -11,7 +11,7 @@ def task(**keys):
 
 def task_with_files(folder, edited=None):
     folder.mkdir()
-    for name in ("b.npz", "a.npz", "prior", "ours.py"):
+    for name in ("b.npz", "a.npz", "prior", "prior.data", "ours.py"):
         (folder / name).write_text(name + "!" * (name == edited))
     return task(data="*.npz", code="ours.py", priors={"old": {"path": "prior"}}).with_paths_under(folder)
 
@@ -30,7 +30,7 @@ def test_paths_start_at_the_sweeps_folder_whatever_its_name(tmp_path):
     assert (settings.code, settings.priors["old"].path) == ((str(folder / "ours.py"),), str(folder / "prior"))
 
 
-@pytest.mark.parametrize("edited", [None, "b.npz", "prior", "ours.py"])
+@pytest.mark.parametrize("edited", [None, "b.npz", "prior", "prior.data", "ours.py"])
 def test_the_content_dump_ignores_a_move_and_sees_an_edit(tmp_path, edited):
     here, there = task_with_files(tmp_path / "here"), task_with_files(tmp_path / "there", edited)
     assert (here.content_dump() == there.content_dump()) == (edited is None)

@@ -117,5 +117,11 @@ class TaskSettings(Section):
         dump["data"] = self.data.content_dump()
         dump["code"] = {Path(path).stem: file_hash(Path(path)) for path in self.code}
         for name, prior in self.priors.items():
-            dump["priors"][name] |= {key: file_hash(Path(path)) for key, path in prior.files().items()}
+            dump["priors"][name] |= {key: _hash_with_weights(path) for key, path in prior.files().items()}
         return dump
+
+
+def _hash_with_weights(path: str) -> str:
+    """Exporters put an ONNX model's weights beside it, and a retraining may change nothing else."""
+    weights = filter(Path.is_file, (Path(f"{path}.data"), Path(f"{path}_data")))
+    return "".join(map(file_hash, (Path(path), *weights)))
