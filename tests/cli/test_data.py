@@ -93,6 +93,13 @@ def test_converted_actions_are_not_scaled_twice(data, tmp_path):
     assert "not applied again" in again.warnings[0]
 
 
+def test_a_setting_may_be_longer_than_any_files_name(data, tmp_path):
+    names = [f"joint_position_{number}" for number in range(17)]
+    (tmp_path / "log.csv").write_text(",".join([*names, "action", "reward"]) + ("\n" + ",".join("1" * 19)) * 2)
+    listed = f"data.columns.observations=[{', '.join(names)}]"
+    assert data("check", tmp_path / "log.csv", listed)["observation_size"] == 17
+
+
 def test_options_do_what_the_sweep_file_does(data, robot, monkeypatch):
     monkeypatch.chdir(robot / "logs")
     options = ("--observations", "q0, q1,q2", "--actions", "u", "--code", "../robot_task.py", "--env", "Pendulum-v1")

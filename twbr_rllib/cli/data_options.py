@@ -1,5 +1,6 @@
 """The options that name data and say how to read it, for every command that reads some."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -96,7 +97,8 @@ class DataSource:
 
 
 def files_and_settings(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:
-    settings = [argument for argument in arguments or [] if _SETTING.match(argument) and not Path(argument).exists()]
+    # `Path.exists` raises for a text that is too long to be a name.
+    settings = [one for one in arguments or [] if _SETTING.match(one) and not os.path.exists(one)]  # noqa: PTH110
     return [argument for argument in arguments or [] if argument not in settings], settings
 
 
