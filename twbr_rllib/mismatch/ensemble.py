@@ -18,6 +18,7 @@ from twbr_rllib.nets.rows import Rows
 _PRIOR_SHIFT = 0.1
 _DOUBT_FACTOR = 2.0  # the ensemble misses by about this multiple of its members' disagreement
 _LEAST_NOISE = 0.1  # as a share of the prior; no regression on these features fits a shift more closely
+_WIDEST_REWARD_PRIOR = 3.0  # a wider one would drown in the rounding of single precision
 _ROWS_A_PASS = 16384
 _CODE_ROWS = 2048
 _CODE_STEPS = 5
@@ -69,8 +70,9 @@ def fit_reward(model: DynamicsModel, predicted: Prediction, misses: Tensor, coun
     doubt = (_DOUBT_FACTOR * predicted.doubt).square()
     usual = doubt + model.reward_error**2 + (_LEAST_NOISE * _PRIOR_SHIFT) ** 2
     excess = (counts / usual) @ (misses.square() - usual) / (counts / usual).sum()
-    prior = float(excess.clamp(min=_PRIOR_SHIFT**2).sqrt())
-    variances = doubt + model.reward_error**2 + (_LEAST_NOISE * prior) ** 2
+    prior = float(excess.clamp(_PRIOR_SHIFT**2, _WIDEST_REWARD_PRIOR**2).sqrt())
+    # A wholly new reward may still be easy to fit, so its noise is capped. What the fit leaves widens the spread below.
+    variances = doubt + model.reward_error**2 + (_LEAST_NOISE * min(prior, 1.0)) ** 2
     posterior = regress(predicted.features, misses[:, None], counts / variances, prior_std=prior)
     left = misses - posterior.mean(predicted.features)[:, 0]
     overconfidence = (counts @ (left.square() / variances) / counts.sum()).sqrt().clamp(min=1)
