@@ -11,6 +11,7 @@ import torch
 from ray import tune
 
 from tests.algorithm.tiny import ledge_values
+from tests.envs import toys
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
@@ -177,6 +178,36 @@ def test_an_environment_named_in_rllibs_ways_gets_its_config(values, env):
     algorithm = config_of(values).environment(env, env_config={"flag": "mine"}).build_algo()
     algorithm.train()
     assert algorithm.env_runner.env.unwrapped.flag == "mine"
+
+
+def test_a_remote_worker_builds_the_users_factory_with_its_dict_and_shift(values, tmp_path):
+    log = "goal_x,goal_y,position,action,reward,episode\n"
+    log += "".join(f"7,8,{2 * step},2,{2 * step + 2},{episode}\n" for episode in range(20) for step in range(4))
+    (tmp_path / "cart.csv").write_text(log)
+    cart = {
+        "code": [toys.__file__],
+        "env": "toys:cart",
+        "env_config": {"observations": "dict"},
+        "shift": {"kind": "toys:push", "level": 0.5, "range": [0, 2]},
+        "data": {"paths": str(tmp_path / "cart.csv"), "columns": {"observations": ["goal*", "position"]}},
+        "priors": {"steady": {"policy": "toys:two", "noise": 0}},
+        "gate": {"baseline": 1e6},
+        "budget": 120,
+    }
+    algorithm = config_of(values | cart).env_runners(num_env_runners=1, num_cpus_per_env_runner=0.1).build_algo()
+    try:
+        returns = {
+            row.episode_return for row in finish(algorithm).episodes if row.purpose == "collect" and row.length == 4
+        }
+        [(reached, start)] = algorithm.env_runner_group.foreach_env_runner(
+            lambda runner: (runner.env.unwrapped.position.item(), runner.env.reset()[0].tolist()),
+            local_env_runner=False,
+        )
+    finally:
+        algorithm.stop()
+    assert returns == {3 + 6 + 9 + 12}  # each step is the prior's 2, and the shift's 1
+    assert reached in (3, 6, 9, 12)
+    assert start == [7, 8, 0]
 
 
 def test_a_plain_tuner_searches_our_nested_settings(values, tmp_path):
