@@ -1,7 +1,8 @@
 """Error rates and time of `twbr diagnose` on HalfCheetah:  python benchmarks/diagnose_calibration.py
 
 The trials take turns among three offline datasets, whose models are cached; every trial has fresh online data. The time
-is that of one whole command, with an empty cache. Exits with status 1 if a target is missed.
+is that of one whole command, with an empty cache. Exits with status 1 if a target is missed. With --contacts, it
+measures a known failure instead: a steady push on Hopper, against a random policy's data.
 """
 
 import argparse
@@ -24,6 +25,8 @@ from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.experiments.diagnose.assessor import Assessor
 from twbr_rllib.experiments.diagnose.logs import system_of
 from twbr_rllib.experiments.diagnose.shift_test import ShiftTest, run_shift_test
+from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.policies.uniform import UniformPolicy
 from twbr_rllib.records.progress import silent
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.cache import default_cache_dir
@@ -100,12 +103,31 @@ def is_quick(offline: Transitions, online: Transitions) -> bool:
     return used < MAX_SECONDS
 
 
+def push(observation: object) -> list[float]:
+    return [0.5, 0.5, 0.5]
+
+
+def measure_contacts(trials: int) -> None:
+    settings = resolve_run({"env": "Hopper-v5"})
+    with make_env(settings) as env:
+        old = collect(env, [UniformPolicy(describe(env))], OFFLINE_ROWS, 0)
+        assessor = Assessor.of(old, system_of(old), settings, default_cache_dir(), silent)
+        steady = ScriptedPolicy.named("diagnose_calibration:push", 0.3, describe(env))
+        found = [run_shift_test(assessor, collect(env, [steady], 2000, 1 + seed)).dynamics for seed in range(trials)]
+    shares = [finding.shares.mean() for finding in found]
+    alarms = sum(finding.shifted for finding in found)
+    print(f"False alarms in {alarms} of {trials} (confirmed misses {min(shares):.0%} to {max(shares):.0%}).")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=20, help="for each case")
     parser.add_argument("--seed", type=int, default=1000, help="the first; the test's constants were set on 0 to 106")
+    parser.add_argument("--contacts", action="store_true", help="measure the known failure on Hopper")
     options = parser.parse_args()
     torch.set_num_threads(1)
+    if options.contacts:
+        return measure_contacts(options.trials)
     old = [record(policies, OFFLINE_ROWS, options.seed + number, {}) for number, (policies, _) in enumerate(DATASETS)]
     settings = resolve_run({"env": ENV})
     assessors = [Assessor.of(rows, system_of(rows), settings, default_cache_dir(), silent) for rows in old]

@@ -15,6 +15,7 @@ from twbr_rllib.experiments.diagnose.usability import Status
 
 _NAMED = 5
 _NOTABLY_UNFAMILIAR = 0.25
+_CLEAR_SHARE = 0.9  # another policy alone has come near it, on a system with contacts
 _HEADLINES = {
     (True, True): "The dynamics and the reward have shifted.",
     (True, False): "The dynamics have shifted.",
@@ -74,6 +75,11 @@ def _test(found: Diagnosis) -> Iterator[str]:
         f"A shift is a p-value of at most {LEVEL:g}. That assumes independent online episodes, an observation that "
         "holds the whole state, and a model of the old data whose error its networks' disagreement covers."
     )
+    if found.dynamics_shifted and (share := found.test.dynamics.shares.mean()) < _CLEAR_SHARE:
+        yield (
+            f"Only {share:.0%} of the model's misses were confirmed. On a system with contacts, a very different "
+            "policy can do that with no shift. If the policy differs, check with episodes of the old one."
+        )
     if not found.test.trials.whole_episodes:
         yield (
             f"The online data has under {FEWEST_TRIALS} episodes of {SHORTEST_TRIAL} steps or more, so it was cut into "
