@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.loop.fakes import FakePolicy, run_settings, start
@@ -24,9 +25,16 @@ def test_the_metrics_of_a_worked_run():
 
 @pytest.mark.parametrize("fresh", [[95, 96], [60, 110]])
 def test_a_violation_counts_only_if_fresh_episodes_confirm_it(fresh):
-    results = iter([[50], [100], [10], fresh])
+    results = iter([[50], [100], [10], fresh, [100, 100]])
     summary = audited([(100, FakePolicy("unlucky", 95))], lambda policy, count: next(results))
     assert (summary.floor_violated, summary.stability_gap, summary.final_return) == (False, 0, sum(fresh) / 2)
+
+
+def test_noisy_policies_that_are_as_good_as_the_prior_are_rarely_called_violations():
+    rng = np.random.default_rng(0)
+    timeline = [(100 * number, FakePolicy(f"equal {number}", 100)) for number in range(10)]
+    flags = [audited(timeline, lambda policy, count: list(rng.normal(policy.mean, 30, count))) for _ in range(300)]
+    assert np.mean([summary.floor_violated for summary in flags]) < 0.08
 
 
 def test_a_policy_is_measured_once():

@@ -1,6 +1,6 @@
 """Measuring deployed policies for the report (section 9 of the paper). No decision ever reads this."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -31,7 +31,9 @@ class Auditor:
         self._findings: dict[str, _Finding] = {}
         self._timeline: list[tuple[int, _Finding]] = []  # what was deployed from which step on
 
-    def audit(self, deployed: Policy, priors: Iterable[Policy], measure: Measure, steps: int, era: int) -> float | None:
+    def audit(
+        self, deployed: Policy, priors: Collection[Policy], measure: Measure, steps: int, era: int
+    ) -> float | None:
         """The deployed policy's return. Each policy is measured once in an era, which lasts until a drift alarm."""
         if self._settings.audit.episodes == 0:
             return None
@@ -39,7 +41,8 @@ class Auditor:
             self._era, self._means, self._findings = era, {}, {}
             self._best_priors.append(max(self._mean(prior, measure) for prior in priors))
         if deployed.hash not in self._findings:
-            self._findings[deployed.hash] = self._examine(deployed, measure)
+            best = max(priors, key=lambda prior: self._means[prior.hash])
+            self._findings[deployed.hash] = self._examine(deployed, best, measure)
         self._timeline.append((steps, self._findings[deployed.hash]))
         return self._findings[deployed.hash].mean
 
@@ -68,12 +71,13 @@ class Auditor:
             self._means[policy.hash] = fmean(measure(policy, self._settings.audit.episodes))
         return self._means[policy.hash]
 
-    def _examine(self, policy: Policy, measure: Measure) -> _Finding:
-        """The lowest of many noisy means is too low, so one below the floor is replaced by a fresh one."""
-        best_prior = self._best_priors[-1]
-        floor = lowered(best_prior, self._settings.gate.epsilon)
+    def _examine(self, policy: Policy, best: Policy, measure: Measure) -> _Finding:
+        """The lowest of many noisy means is too low, and the best prior's is too high. So both are measured afresh."""
+        best_prior, epsilon = self._best_priors[-1], self._settings.gate.epsilon
         mean = self._mean(policy, measure)
-        if mean >= floor:
+        if mean >= lowered(best_prior, epsilon):
             return _Finding(mean, mean - best_prior, 0.0)
-        fresh = student_interval(measure(policy, self._settings.audit.confirm_episodes), _CONFIRMATION_DELTA)
-        return _Finding(fresh.mean, fresh.mean - best_prior, floor - fresh.mean if fresh.upper < floor else 0.0)
+        own, priors = (measure(each, self._settings.audit.confirm_episodes) for each in (policy, best))
+        slack = fmean(priors) - lowered(fmean(priors), epsilon)
+        margin = student_interval([a - b + slack for a, b in zip(own, priors, strict=True)], _CONFIRMATION_DELTA)
+        return _Finding(fmean(own), fmean(own) - best_prior, -margin.mean if margin.upper < 0 else 0.0)

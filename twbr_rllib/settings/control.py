@@ -91,7 +91,7 @@ class AuditSettings(Section):
     episodes: NonNegativeInt = 5
     """Episodes that measure each prior and each deployed policy for the report, outside the budget. 0 for none."""
     confirm_episodes: int = Field(5, ge=2)
-    """Fresh episodes that measure a policy again when its audit falls below the floor."""
+    """Fresh episodes of a policy whose audit falls below the floor, and of the best prior, to confirm that."""
 
 
 class ControlSettings(Section):
