@@ -7,7 +7,8 @@ import numpy as np
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import StoredPolicy
-from twbr_rllib.policies.imported import OnnxPolicy
+from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.imported import NetworkPolicy, OnnxPolicy
 from twbr_rllib.records.history import HistorySystem, present_system
 from twbr_rllib.records.system import System
 
@@ -35,5 +36,6 @@ def widened(policy: StoredPolicy, size: int) -> StoredPolicy:
 
         source = reading_the_present(policy.source.tobytes(), len(policy.observation_mean), size)
         return replace(policy, observation_mean=mean, observation_std=std, source=np.frombuffer(source, np.uint8))
+    assert isinstance(policy, GaussianPolicy | NetworkPolicy)
     weights = (np.pad(policy.weights[0], ((0, past), (0, 0))), *policy.weights[1:])
     return replace(policy, observation_mean=mean, observation_std=std, weights=weights)

@@ -50,7 +50,9 @@ def _columns(scores: Scores, rewards: torch.Tensor, settings: ReplaySettings) ->
     }
 
 
-def statuses(rows: pd.DataFrame, threshold: float, *, dynamics_shifted: bool, reward_shifted: bool) -> pd.Categorical:
+def statuses(
+    rows: pd.DataFrame, threshold: float, *, dynamics_shifted: bool, reward_shifted: bool
+) -> "pd.Categorical[str]":
     """A gap is called a difference only if the test found a shift of its kind: else it may be the model's error."""
     causes = {
         Status.USABLE: rows["weight"] > 0,
