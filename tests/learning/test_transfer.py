@@ -1,0 +1,139 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.learning.toy import prescribe, toy_learner, toy_rows
+from twbr_rllib.control.threshold import adapted
+from twbr_rllib.errors import InputError
+from twbr_rllib.mismatch.protocol import EstimateError
+
+
+class Faulty:
+    def __init__(self, fault):
+        self.fault = fault
+
+    def fit(self, evidence):
+        if self.fault == "singular":
+            torch.linalg.cholesky(-torch.eye(2))
+        if self.fault == "gives up" and evidence.step < 1000:
+            raise EstimateError("the sensor was off")
+
+    def score(self, evidence):
+        scores = torch.zeros(len(evidence.offline))
+        return {"nan": scores / 0, "column": scores[:, None], "numpy": scores.numpy()}.get(self.fault, scores)
+
+
+class Negative:
+    def __call__(self, evidence, mismatch, threshold):
+        return -mismatch.bound - 1
+
+
+def faulty(fault, **overrides):
+    return toy_learner(mismatch__estimator={"type": f"{__name__}:Faulty", "fault": fault}, **overrides)
+
+
+def overlap_after(learner, rows, **changes):
+    learner.observe(rows)
+    return learner.reweigh(prescribe(**changes))
+
+
+def with_bonus(rows):
+    return replace(rows, rewards=rows.rewards + 3)
+
+
+def test_with_too_few_rows_the_learner_is_online_only_until_it_has_enough():
+    filtered, online_only = toy_learner(), toy_learner(method="online_only")
+    for learner in (online_only, filtered):
+        overlap = overlap_after(learner, toy_rows(60, 1))
+        learner.learn(5, prescribe())
+    assert "100 online rows" in overlap.fallback
+    assert filtered.candidate().hash == online_only.candidate().hash
+    later = overlap_after(filtered, toy_rows(200, 2))
+    assert later.fallback is None
+    assert later.admit_rate > 0.9
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("nan", "NaN"), ("singular", "cholesky"), ("gives up", "sensor")])
+def test_a_failed_estimate_admits_nothing_and_gives_its_cause(fault, cause):
+    overlap = overlap_after(faulty(fault), toy_rows(500, 1))
+    assert overlap.admit_rate == 0
+    assert cause in overlap.fallback
+
+
+def test_the_estimator_is_tried_again_at_the_next_refresh():
+    learner = faulty("gives up")
+    assert [overlap_after(learner, toy_rows(500, seed)).admit_rate for seed in (1, 2, 3)] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(("fault", "given"), [("column", r"the shape \[2000, 1\]"), ("numpy", "a ndarray")])
+def test_a_plug_in_that_answers_wrongly_is_told_what_to_give(fault, given):
+    with pytest.raises(InputError, match=rf"{given}.*shape \[2000\]"):
+        overlap_after(faulty(fault), toy_rows(500, 1))
+
+
+def test_a_negative_weight_is_refused():
+    with pytest.raises(InputError, match="negative"):
+        overlap_after(faulty(None, replay__weight=f"{__name__}:Negative"), toy_rows(500, 1))
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [({"type": f"{__name__}:Faulty", "falt": 1}, "Cannot build"), (f"{__name__}:Negative", "no method `fit`")],
+)
+def test_a_plug_in_that_cannot_be_built_is_refused_at_once(choice, message):
+    with pytest.raises(InputError, match=message):
+        toy_learner(mismatch__estimator=choice)
+
+
+@pytest.mark.parametrize(("reward", "admitted", "value"), [("filter", 0, 6), ("relabel", 1, 6), ("trust", 1, 3)])
+def test_the_critics_learn_the_targets_reward_unless_the_old_one_is_trusted(reward, admitted, value):
+    """At a discount of a half, a bonus of 3 is worth 6, or 3 if half of the rows lack it. The rest is worth -1.1."""
+    learner = toy_learner(replay__reward=reward)
+    overlap = overlap_after(learner, with_bonus(toy_rows(1000, 1)))
+    losses = learner.learn(700, prescribe())
+    assert overlap.admit_rate == pytest.approx(admitted, abs=0.1)
+    assert losses.mean_q == pytest.approx(value - 1.1, abs=0.4)
+    # TD drift uses the online reward model. With the recorded rewards, it would be 3² for critics that are right.
+    assert losses.td_drift == pytest.approx(1.5**2 if reward == "trust" else 0, abs=0.4)
+
+
+def test_a_restored_learner_keeps_its_relabelled_rows_and_its_held_out_ones():
+    def go_on(learner):
+        trials = {"trial_thresholds": (0.01, 0.1)}
+        return [
+            (overlap_after(learner, with_bonus(toy_rows(600, seed)), **trials), learner.learn(5, prescribe()))
+            for seed in (2, 3)
+        ]
+
+    original, restored = toy_learner(replay__reward="relabel"), toy_learner(replay__reward="relabel")
+    overlap_after(original, with_bonus(toy_rows(1000, 1)))
+    restored.set_state(pickle.loads(pickle.dumps(original.get_state())))
+    assert go_on(restored) == go_on(original)
+
+
+def held_out_errors(online_rows, gain):
+    """With no offline row, and with all of them."""
+    learner = toy_learner(replay__refresh_every=100, mismatch__min_rows=10, learner__discount=0.9)
+    overlap_after(learner, toy_rows(online_rows, 1, lambda states: gain))
+    learner.learn(300, prescribe(offline_mass=0))
+    overlap = overlap_after(learner, toy_rows(500, 2, lambda states: gain), trial_thresholds=(1e-9, 1e9))
+    assert learner.reweigh(prescribe(trial_thresholds=(1e-9, 1e9))).held_out_errors == ()
+    return overlap.held_out_errors
+
+
+def test_held_out_error_favours_valid_rows_when_online_ones_are_few_and_never_invalid_ones():
+    without, with_valid = held_out_errors(20, gain=1)
+    assert with_valid < without / 1.5
+    without, with_invalid = held_out_errors(1000, gain=-3)
+    assert with_invalid > 2 * without
+
+
+@pytest.mark.parametrize(
+    ("scale", "errors", "expected"),
+    [(1, (1, 2, 3), 0.5**0.5), (2, (3, 2, 1), 8**0.5), (1, (1, 1.01, 1), 1), (8, (3, 2, 1), 8), (1, (np.nan,) * 3, 1)],
+)
+def test_the_threshold_moves_halfway_to_a_clearly_better_one(scale, errors, expected):
+    assert adapted(scale, errors) == pytest.approx(expected)
