@@ -81,4 +81,4 @@ def _places(kept: Transitions, stored: Transitions) -> NDArray[np.intp]:
 
 
 def _hashes(column: NDArray[np.float32]) -> NDArray[np.uint64]:
-    return pd.util.hash_pandas_object(pd.DataFrame(column), index=False).to_numpy(np.uint64)
+    return np.asarray(pd.util.hash_pandas_object(pd.DataFrame(column), index=False), np.uint64)
