@@ -117,6 +117,8 @@ def test_convert_never_writes_over_its_input_or_unasked_over_anything(twbr, data
     assert data("convert", source, out)["hash"] == read(source).transitions.content_hash()
     assert_rows(read(out), flat())
     assert "--overwrite" in twbr("data", "convert", source, out)[2]
+    assert "twbr did not write it" in twbr("data", "convert", out, source, "--overwrite")[2]
+    assert twbr("data", "convert", source, out, "--overwrite")[0] == 0
     assert source.read_bytes() == before
 
 

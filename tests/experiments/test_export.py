@@ -162,7 +162,9 @@ def test_one_of_several_runs_must_be_chosen(twbr):
     assert "Did you mean `seed`" in refusal(twbr, "sead=1")
     assert export(twbr, "seed=1", "gate.delta=5e-2", "gate.epsilon=10%")["run_id"] == "abd"
     assert "--overwrite" in refusal(twbr, "abc")
+    Path("out/history.onnx").write_text("of an earlier export")
     assert export(twbr, "abc", "--overwrite")["seed"] == 0
+    assert not Path("out/history.onnx").exists()
 
 
 def test_only_what_a_finished_run_deployed_is_exported(twbr):

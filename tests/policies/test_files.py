@@ -27,7 +27,7 @@ def test_save_then_load_changes_nothing(tmp_path, deterministic):
         (lambda content: content[:-1] + bytes([content[-1] ^ 1]), "is damaged"),
         (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda content: content.replace(b"layers", b"lay3rs"), "not a policy file"),
-        (lambda content: save({"weight": np.zeros(2)}), "twbr did not write it"),
+        (lambda content: save({"weight": np.zeros(2)}), "not a deep policy that twbr wrote"),
         (lambda content: content.replace(b'version\\": 1', b'version\\": 2'), "later release"),
     ],
 )

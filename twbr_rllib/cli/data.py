@@ -67,6 +67,8 @@ def convert(
     typed = options.DataOptions(config, env, env_config, code, observations, actions, allow_pickle, settings)
     source = typed.source(files)
     prepare_output(out, source.data.files(), overwrite=overwrite)
+    if out.exists() and not parquet.is_ours(out):  # as after a pattern with OUT forgotten
+        raise InputError(f"{out} would be replaced, and twbr did not write it. Name the file to write last.")
     reading = _read(source)
     parquet.write(reading.transitions, reading.files[0].origin if len(reading.files) == 1 else None, out)
     summary = summarise(reading, source.task.env if source.task else None)

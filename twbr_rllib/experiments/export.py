@@ -38,9 +38,10 @@ def export_run(
     certificate = certificate_of(folder, run, policy) | {"interface": _interface(run, policy)}
     graphs = {ONNX: onnx_of(policy), **_history_graphs(run, policy)}
     inputs = [*folder.path.glob("*.parquet"), folder.policy(run["run_id"]).parent, *_prior_files(run)]
-    for name in (*graphs, SAFETENSORS, CERTIFICATE):
+    for name in (ONNX, HISTORY, SAFETENSORS, CERTIFICATE):
         prepare_output(out / name, inputs, overwrite=overwrite)
-    (out / CERTIFICATE).unlink(missing_ok=True)
+    for name in (CERTIFICATE, HISTORY):  # an earlier export's history must not outlive its policy
+        (out / name).unlink(missing_ok=True)
     for name, graph in graphs.items():
         _write(out / name, graph)
     save_policy(policy, out / SAFETENSORS)

@@ -75,7 +75,9 @@ def _field(name: str, header: dict[str, Any], file: Any) -> Any:
 
 def _header(metadata: dict[str, str], path: str | Path) -> dict:
     if HEADER_KEY not in metadata:
-        raise InputError(f"{path} holds tensors, but twbr did not write it. Wrap the model as module:object.")
+        raise InputError(
+            f"{path} holds tensors, but not a deep policy that twbr wrote. Wrap the model as module:object."
+        )
     header = json.loads(metadata[HEADER_KEY])
     if header["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path} has policy format {header['format_version']}, from a later release. Upgrade twbr.")

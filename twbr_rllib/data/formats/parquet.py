@@ -40,6 +40,13 @@ def recognises(path: Path, start: bytes) -> bool:
     return start.startswith(PARQUET_START)
 
 
+def is_ours(path: Path) -> bool:
+    try:
+        return HEADER_KEY in (pq.read_schema(path).metadata or {})
+    except (pa.ArrowInvalid, OSError):
+        return False
+
+
 def read(path: Path, settings: DataSettings) -> Recording:
     table = ParquetTable([path])
     header = (table.schema.metadata or {}).get(HEADER_KEY)
