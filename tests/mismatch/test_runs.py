@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from gymnasium.wrappers import TransformReward
 
+from tests.loop.test_real_runs import TINY
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
@@ -14,18 +15,6 @@ from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.yaml_text import read_yaml
 
 MANUAL = Path(__file__).parents[2] / "docs" / "mismatch.md"
-TINY = {
-    "env": "Pendulum-v1",
-    "data": {"recipe": "expert", "rows": 6000},
-    "budget": 3000,
-    "networks": {"hidden": [32, 32]},
-    "learner": {"batch_size": 64, "update_ratio": 0.1, "critic_warmup": 50},
-    "pretrain": {"cloning_updates": 1000, "offline_updates": 200},
-    "mismatch": {"hidden": [32, 32], "pretrain_updates": 800, "batch_size": 64},
-    "replay": {"refresh_every": 400, "pool_rows": 2048},
-    "prior_choice": {"episodes": 2},
-    "audit": {"episodes": 0},
-}
 REVERSED = {"shift.kind": "actuator", "shift.level": 1}
 
 
