@@ -1,7 +1,7 @@
-# An expert's data from a pendulum, and a target whose motor is wired backwards (level 1) or not (level 0).
+# A half-trained policy's data from a pendulum, and a target whose motor is wired backwards (level 1) or not (level 0).
 name: demo
 env: Pendulum-v1
-data: expert
+data: medium
 shift: {kind: actuator}
 budget: 8000
 seeds: 3
