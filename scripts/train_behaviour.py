@@ -62,7 +62,7 @@ def train(env: gymnasium.Env, plan: Plan, seed: int) -> list[tuple[float, Gaussi
     """Snapshots with their mean returns, the untrained policy first."""
     networks = wide_networks(env, plan, seed)
     settings = LearnerSettings(critic_warmup=0)
-    system, anchor = networks.system, Anchor([copy.deepcopy(networks.actor)], rows=settings.batch_size)
+    system, anchor = networks.system, Anchor([copy.deepcopy(networks.actor)])
     replay = Replay(system, pool_rows=0, online_rows=plan.steps + system.max_episode_steps, device=torch.device("cpu"))
     updater = Updater(networks, settings, seed)
     evaluation_seeds = range(EVALUATION_SEEDS_FROM, EVALUATION_SEEDS_FROM + plan.evaluation_episodes)

@@ -33,7 +33,7 @@ def trained(settings, updates):
     networks = toy_networks(hidden=(16, 16))
     replay = Replay(SYSTEM, pool_rows=0, online_rows=100, device=CPU)
     replay.add_online(networks.scaling.pack(toy_rows(100, seed=0)))
-    Updater(networks, settings, seed=0).run(updates, replay, Anchor([toy_networks(1).actor], rows=BATCH), kl_weight=0.1)
+    Updater(networks, settings, seed=0).run(updates, replay, Anchor([toy_networks(1).actor]), kl_weight=0.1)
     return networks
 
 
@@ -43,7 +43,7 @@ def trained(settings, updates):
 def test_the_fast_step_has_the_reference_gradients(critics, weights):
     torch.manual_seed(0)
     actors = [toy_networks(seed).actor for seed in range(1, len(weights) + 1)]
-    anchor = Anchor(actors, weights, rows=BATCH, noise_scale=0.8)
+    anchor = Anchor(actors, weights, noise_scale=0.8)
     batch, noise, row_weights = Rows(torch.randn(BATCH, 8), 2), torch.randn(BATCH, 2), torch.rand(BATCH)
     found = []
     for kind in (FastGradients, ReferenceGradients):
@@ -51,7 +51,7 @@ def test_the_fast_step_has_the_reference_gradients(critics, weights):
         networks.target_critics.initialise(torch.Generator().manual_seed(9))
         gradients = kind(networks, SETTINGS)
         gradients.of_critics(batch, row_weights, noise)
-        gradients.of_actor(batch.observations, anchor, 0.01, noise)
+        gradients.of_actor(batch.observations, anchor, actors[0](batch.observations)[0].detach(), 0.01, noise)
         found.append((networks.critics.flat.grad, networks.actor.flat.grad))
     assert all(gradient.abs().max() > 1e-3 for gradient in found[0])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
@@ -61,7 +61,7 @@ def test_the_fast_step_has_the_reference_gradients(critics, weights):
 def test_an_anchor_blends_its_priors(blend, mean):
     actors = [StackedMLP((1, 2), members=1, activation="relu") for _ in range(2)]
     actors[1].layers()[0][1][..., 0] = 3.0
-    prior = Anchor(actors, [0.25, 0.75], rows=1, blend=blend).at(torch.zeros(1, 1))
+    prior = Anchor(actors, [0.25, 0.75], blend=blend).at(torch.zeros(1, 1))
     torch.testing.assert_close(prior.mean, torch.tensor(mean))
 
 
@@ -80,15 +80,36 @@ def test_the_actor_waits_for_the_critics_warmup():
 @pytest.mark.parametrize("weights", [[1.0, 1.0, 1.0, 1.0], [0.0, 0.0, 0.0, 1.0], [0.5, 0.0, 0.25, 0.01]])
 def test_batches_estimate_the_online_mean_plus_the_weighted_offline_mean(weights):
     replay, mass = marked_replay(weights), 0.7
-    batches = replay.batches(2000, BATCH, mass, torch.Generator().manual_seed(0))
+    batches = map(replay.batch, replay.draw(2000, BATCH, mass, torch.Generator().manual_seed(0)))
     estimate = torch.stack([batch.rewards for batch in batches]).mean(dim=0) @ replay.row_weights(BATCH, mass)
     assert estimate == pytest.approx(-1 + mass * sum(w * row for row, w in enumerate(weights)) / 4, abs=0.01)
 
 
 @pytest.mark.parametrize(("weight", "offline_rows"), [(1.0, BATCH // 2), (0.0, 0)])
 def test_a_batch_is_half_offline_with_all_rows_admitted_and_online_with_none(weight, offline_rows):
-    [batch] = marked_replay([weight] * 4).batches(1, BATCH, 1.0, torch.Generator())
+    replay = marked_replay([weight] * 4)
+    batch = replay.batch(replay.draw(1, BATCH, 1.0, torch.Generator())[0])
     assert (batch.rewards >= 0).sum() == offline_rows
+
+
+def test_the_priors_stored_outputs_follow_every_change_of_rows_and_of_prior():
+    torch.manual_seed(0)
+    replay, first, second = Replay(SYSTEM, pool_rows=300, online_rows=900, device=CPU), toy_networks(1), toy_networks(2)
+
+    def check(prior):
+        rows = replay.batch(torch.arange(300 + len(replay.online)))
+        torch.testing.assert_close(replay.heads_of(prior.actor)[: len(rows)], prior.actor(rows.observations)[0])
+
+    states = []
+    for count in (10, 500, 390):
+        replay.add_online(Rows(torch.randn(count, 8), 2))
+        check(first)
+        replay.set_pool(Rows(torch.randn(300, 8), 2))
+        check(first)
+        states.append(replay.get_state())
+    check(second)
+    replay.set_state(states[0])
+    check(second)
 
 
 def test_gradients_stay_on_the_networks_device():
@@ -97,7 +118,7 @@ def test_gradients_stay_on_the_networks_device():
     gradients, noise = FastGradients(networks, SETTINGS), torch.empty(BATCH, 2, device="meta")
     batch = Rows(torch.empty(BATCH, 8, device="meta"), 2)
     gradients.of_critics(batch, noise[:, 0], noise)
-    gradients.of_actor(batch.observations, Anchor(priors, rows=BATCH), 0.1, noise)
+    gradients.of_actor(batch.observations, Anchor(priors), batch.packed[:, :4], 0.1, noise)
     assert networks.actor.flat.grad.is_meta
 
 
@@ -109,7 +130,7 @@ def test_updates_read_no_value_back_to_the_host():
             return function(*args, **kwargs or {})
 
     called, replay, updater = set(), marked_replay([1.0, 0.5]), Updater(toy_networks(), SETTINGS, seed=0)
-    anchor = Anchor([toy_networks().actor], rows=BATCH)
+    anchor = Anchor([toy_networks().actor])
     with Spy():
         updater.run(4, replay, anchor, kl_weight=0.1, offline_mass=1.0)
     assert "_fused_adam_" in called

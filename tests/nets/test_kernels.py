@@ -29,6 +29,7 @@ def lanes(request):
 @example(shape=(513, 289, 64), flips=(False, True))
 @example(shape=(600, 257, 256), flips=(True, False))
 @example(shape=(9, 300, 1), flips=(False, False))
+@example(shape=(129, 40, 1), flips=(True, False))
 def test_a_product_of_any_shape_and_layout_is_right_and_writes_nothing_else(shape, flips):
     torch.manual_seed(0)
     rows, depth, columns = shape

@@ -67,7 +67,6 @@ class DeepLearner:
         anchor = Anchor(
             [self._prior_actors[name] for name in prescription.anchor],
             list(prescription.anchor.values()),
-            rows=self._settings.learner.batch_size,
             blend=prescription.blend,
             noise_scale=prescription.exploration_scale,
         )

@@ -10,6 +10,7 @@ from twbr_rllib.learning.replay import Replay
 from twbr_rllib.nets.rows import Rows
 from twbr_rllib.records.learning import Losses
 
+_LOSS_ROWS = 256
 _DRIFT_ROWS = 1024
 
 
@@ -23,7 +24,7 @@ def measure(
     generator: torch.Generator,
 ) -> Losses:
     """TD drift is measured with `pool_rewards`, so that a changed reward does not pass for changed dynamics."""
-    online = replay.online[random_rows(replay.online, anchor.rows, generator)]
+    online = replay.online[random_rows(replay.online, _LOSS_ROWS, generator)]
     values, divergence = reference.values_and_divergence(online.observations, anchor, _noise(online, generator))
     offline = random_rows(replay.pool, _DRIFT_ROWS, generator)
     rows = replay.pool[offline]

@@ -50,9 +50,11 @@ class FastGradients:
         torch.sub(self._values, targets, out=self._by_values).mul_(2 * row_weights)
         self._critics.to_parameters()
 
-    def of_actor(self, observations: Tensor, anchor: Anchor, kl_weight: float, noise: Tensor) -> None:
+    def of_actor(
+        self, observations: Tensor, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+    ) -> None:
         if len(anchor.actors) > 1:  # soft priors are too rare to earn kernels of their own
-            self._reference.of_actor(observations, anchor, kl_weight, noise)
+            self._reference.of_actor(observations, anchor, prior_head, kl_weight, noise)
             return
         self._actor.forward(self._observations.copy_(observations))
         self._noise.copy_(noise)
@@ -62,7 +64,7 @@ class FastGradients:
         is_lowest.div_(-len(noise) * is_lowest.sum(dim=0))
         self._back_to_actions()
 
-        self._prior_head.copy_(anchor.actors[0].forward(observations))
+        self._prior_head.copy_(prior_head)
         self._kl_weight.fill_(kl_weight / len(noise))
         self._log_noise_scale.fill_(anchor.log_noise_scale)
         self._back_to_head()

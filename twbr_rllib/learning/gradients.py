@@ -19,7 +19,10 @@ class Gradients(Protocol):
 
     def of_critics(self, batch: Rows, row_weights: Tensor, noise: Tensor) -> None: ...
 
-    def of_actor(self, observations: Tensor, anchor: Anchor, kl_weight: float, noise: Tensor) -> None: ...
+    def of_actor(
+        self, observations: Tensor, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+    ) -> None:
+        """`prior_head` [B, 2A] is what the anchor's first actor gives there, to save a forward pass."""
 
 
 class ReferenceGradients:
@@ -30,7 +33,9 @@ class ReferenceGradients:
     def of_critics(self, batch: Rows, row_weights: Tensor, noise: Tensor) -> None:
         _differentiate(critic_loss(*self.values_and_targets(batch, noise), row_weights), self._networks.critics)
 
-    def of_actor(self, observations: Tensor, anchor: Anchor, kl_weight: float, noise: Tensor) -> None:
+    def of_actor(
+        self, observations: Tensor, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+    ) -> None:
         values, divergence = self.values_and_divergence(observations, anchor, noise)
         _differentiate(actor_loss(values, divergence, kl_weight=kl_weight), self._networks.actor)
 

@@ -77,7 +77,7 @@ def _improve_offline(networks: ActorCritic, plan: PriorPlan, rows: Rows, show: S
     replay = Replay(plan.system, pool_rows=0, online_rows=len(rows), device=rows.packed.device)
     replay.add_online(rows)
     updater = Updater(networks, settings, pretrain.seed)
-    anchor = Anchor([copy.deepcopy(networks.actor)], rows=settings.batch_size)
+    anchor = Anchor([copy.deepcopy(networks.actor)])
     # Between Gaussians of equal σ, the mean squared distance is this multiple of the KL divergence.
     distance_per_kl = 2 * pretrain.action_noise**2 / plan.system.action_size
     probe = rows[:: max(1, len(rows) // _VALUE_ROWS)].state_actions

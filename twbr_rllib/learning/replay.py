@@ -1,7 +1,6 @@
 """Transfer-weighted replay: one flat tensor of online rows and a pool of weighted offline rows."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from twbr_rllib.learning.prior_heads import BLOCK_ROWS, PriorHeads
+from twbr_rllib.nets.mlp import StackedMLP
 from twbr_rllib.nets.rows import Rows
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
@@ -29,7 +30,9 @@ class Replay:
 
     def __init__(self, system: System, *, pool_rows: int, online_rows: int, device: torch.device) -> None:
         width = 2 * system.observation_size + system.action_size + 2
-        self._rows = Rows(torch.zeros(pool_rows + online_rows, width, device=device), system.observation_size)
+        capacity = BLOCK_ROWS * math.ceil((pool_rows + online_rows) / BLOCK_ROWS)
+        self._rows = Rows(torch.zeros(capacity, width, device=device), system.observation_size)
+        self._prior_heads = PriorHeads(self._rows.observations, system.action_size)
         self._pool_rows = self._end = pool_rows
         self.set_weights(torch.zeros(pool_rows, device=device))
 
@@ -43,10 +46,12 @@ class Replay:
 
     def add_online(self, rows: Rows) -> None:
         self._rows.packed[self._end : self._end + len(rows)] = rows.packed
+        self._prior_heads.forget(self._end, self._end + len(rows))
         self._end += len(rows)
 
     def set_pool(self, rows: Rows) -> None:
         self.pool.packed.copy_(rows.packed)
+        self._prior_heads.forget(0, self._pool_rows)
 
     def set_weights(self, weights: Tensor) -> None:
         self.weights = weights
@@ -63,14 +68,22 @@ class Replay:
         weights[online:] = offline_mass * self._mean_weight / max(offline, 1)
         return weights
 
-    def batches(self, count: int, batch_size: int, offline_mass: float, generator: torch.Generator) -> Iterator[Rows]:
+    def draw(self, count: int, batch_size: int, offline_mass: float, generator: torch.Generator) -> Tensor:
+        """The indices [count, B] of that many batches."""
         online, offline = self._split(batch_size, offline_mass)
-        packed = self._rows.packed
-        indices = torch.randint(self._pool_rows, self._end, (count, online), generator=generator, device=packed.device)
+        shape = (count, online)
+        indices = torch.randint(self._pool_rows, self._end, shape, generator=generator, device=generator.device)
         if offline:
             admitted = torch.multinomial(self.weights, count * offline, replacement=True, generator=generator)
             indices = torch.cat([indices, admitted.view(count, offline)], dim=1)
-        return (Rows(packed.index_select(0, rows), self._rows.observation_size) for rows in indices)
+        return indices
+
+    def batch(self, indices: Tensor) -> Rows:
+        return Rows(self._rows.packed.index_select(0, indices), self._rows.observation_size)
+
+    def heads_of(self, prior: StackedMLP) -> Tensor:
+        """A frozen actor's output at each row, under the indices that `draw` gives."""
+        return self._prior_heads.of(prior, self._end)
 
     def _split(self, batch_size: int, offline_mass: float) -> tuple[int, int]:
         """Each source gets rows in proportion to its weight in the loss, so none is spent on a rejected pool."""
@@ -83,5 +96,6 @@ class Replay:
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._end = len(state["rows"])
-        self._rows.packed[: self._end] = state["rows"]
+        self._rows.packed.zero_()[: self._end] = state["rows"]
+        self._prior_heads.forget(0, len(self._rows))
         self.set_weights(state["weights"].to(self.weights.device))

@@ -42,18 +42,21 @@ class Updater(nn.Module):
         settings, generator = self._settings, self._generator
         critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
         row_weights = replay.row_weights(settings.batch_size, offline_mass)
+        prior_heads = replay.heads_of(anchor.actors[0])
         for done in range(0, updates, _UPDATES_A_DRAW):
             count = min(_UPDATES_A_DRAW, updates - done)
-            batches = replay.batches(count, settings.batch_size, offline_mass, generator)
+            batches = replay.draw(count, settings.batch_size, offline_mass, generator)
             shape = (count, 2, settings.batch_size, self.networks.system.action_size)
             noises = torch.randn(shape, generator=generator, device=generator.device)
-            for batch, noise in zip(batches, noises, strict=True):
+            for indices, noise in zip(batches, noises, strict=True):
+                batch = replay.batch(indices)
                 self._gradients.of_critics(batch, row_weights, noise[0])
                 self.critic_optimiser.step(settings.critic_step_size)
                 targets.lerp_(critics, settings.polyak)
                 self.updates += 1
                 if self.updates > settings.critic_warmup and self.updates % settings.actor_every == 0:
-                    self._gradients.of_actor(batch.observations, anchor, kl_weight, noise[1])
+                    prior_head = prior_heads.index_select(0, indices)
+                    self._gradients.of_actor(batch.observations, anchor, prior_head, kl_weight, noise[1])
                     self.actor_optimiser.step(settings.actor_step_size * step_scale)
 
     def is_finite(self) -> bool:

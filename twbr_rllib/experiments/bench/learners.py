@@ -67,7 +67,7 @@ def ours(shape: Shape, turns: int, step: Literal["fast", "reference"] = "fast") 
     settings = LearnerSettings(batch_size=shape.batch_size, actor_every=shape.actor_every, critic_warmup=0, step=step)
     updater, anchor = (
         Updater(networks, settings, seed=0),
-        Anchor([copy.deepcopy(networks.actor)], rows=shape.batch_size),
+        Anchor([copy.deepcopy(networks.actor)]),
     )
     for _ in range(1 + turns):
         updater.run(UPDATES_A_TURN, replay, anchor, kl_weight=0.05, offline_mass=1.0)

@@ -33,12 +33,6 @@ __attribute__((noinline)) static void multiply_tile(const float *const *from, in
     EACH_TILE_ROW(STORE)
 }
 
-static int is_zero(const float *row, int64_t length, int64_t step) {
-    for (int64_t k = 0; k < length; k++)
-        if (row[k * step] != 0) return 0;
-    return 1;
-}
-
 // Zero rows are skipped. They are common: the actor's gradient passes through only the lowest critic of each row.
 static void multiply_block(const Stack *left, const Stack *right, const Stack *out, int64_t member, int64_t first_row) {
     const float *from[BLOCK_ROWS + TILE_ROWS];
@@ -78,13 +72,23 @@ static void multiply_block(const Stack *left, const Stack *right, const Stack *o
         }
 }
 
+// The gradient of a scalar head's weights, where `left` is stored column by column.
+static void add_columns(const Stack *left, const Stack *right, const Stack *out, int64_t member) {
+    float *restrict sums = memset(at(out, member, 0, 0), 0, out->rows * sizeof(float));
+    for (int64_t k = 0; k < left->columns; k++) {
+        const float *restrict column = at(left, member, 0, k), factor = *at(right, member, k, 0);
+        for (int64_t row = 0; row < out->rows; row++) sums[row] += column[row] * factor;
+    }
+}
+
 void product(const Stack *left, const Stack *right, const Stack *out) {
     if (out->columns == 1 && left->column_stride == 1 && right->row_stride == 1) {
         EACH_ROW(out) *ROW(out) = dot(ROW(left), at(right, member, 0, 0), left->columns);
         return;
     }
     for (int64_t member = 0; member < out->members; member++)
-        if (suits_sparse(left, right, member)) multiply_sparse(left, right, out, member);
+        if (out->columns == 1 && left->row_stride == 1 && out->row_stride == 1) add_columns(left, right, out, member);
+        else if (suits_sparse(left, right, member)) multiply_sparse(left, right, out, member);
         else
             for (int64_t row = 0; row < out->rows; row += BLOCK_ROWS) multiply_block(left, right, out, member, row);
 }

@@ -32,8 +32,9 @@ void norm_relu(const Stack *before, const Stack *after) {
 void norm_relu_backward(const Stack *before, const Stack *gradient) {
     int64_t length = before->columns;
     EACH_ROW(before) {
-        const float *restrict x = ROW(before), scale = inverse_rms(x, length);
         float *restrict g = ROW(gradient);
+        if (is_zero(g, length, 1)) continue;
+        const float *restrict x = ROW(before), scale = inverse_rms(x, length);
         for (int64_t k = 0; k < length; k++) g[k] = x[k] <= 0 ? 0 : g[k];
         float along = dot(g, x, length) * scale * scale / length;
         for (int64_t k = 0; k < length; k++) g[k] = scale * (g[k] - along * x[k]);

@@ -28,6 +28,12 @@ static inline float *at(const Stack *stack, int64_t member, int64_t row, int64_t
 
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
+static inline int is_zero(const float *row, int64_t length, int64_t step) {
+    for (int64_t k = 0; k < length; k++)
+        if (row[k * step] != 0) return 0;
+    return 1;
+}
+
 static inline float dot(const float *a, const float *b, int64_t length) {
     float sum = 0;
 #pragma omp simd reduction(+ : sum) simdlen(32)
