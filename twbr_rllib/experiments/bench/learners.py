@@ -74,7 +74,7 @@ def ours(shape: Shape, turns: int, step: Literal["fast", "reference"] = "fast") 
         yield UPDATES_A_TURN
 
 
-def peer_sac(package: Literal["stable_baselines3", "sbx"], shape: Shape, turns: int) -> Iterator[float]:
+def peer_sac(package: str, shape: Shape, turns: int) -> Iterator[float]:
     """SBX shares Stable-Baselines3's interface. Both get many updates a call, which is their fastest way."""
     model = importlib.import_module(package).SAC(
         "MlpPolicy",
@@ -92,7 +92,7 @@ def peer_sac(package: Literal["stable_baselines3", "sbx"], shape: Shape, turns: 
         yield UPDATES_A_TURN
 
 
-def matrix_products(shape: Shape, turns: int, library: Literal["torch", "onednn", "numpy"]) -> Iterator[float]:
+def matrix_products(shape: Shape, turns: int, library: str) -> Iterator[float]:
     """The updates that would be done if they were nothing but products at the speed of a hidden layer's, in cache."""
     import numpy as np
     import torch
