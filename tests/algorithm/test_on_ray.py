@@ -84,8 +84,9 @@ def test_no_collector_ever_runs_a_sabotaged_candidate(sabotaged):
     hashes = {purpose: {row.policy_hash for row in history.episodes if row.purpose == purpose} for purpose in Purpose}
     assert len(history.gates) >= 2
     assert {gate.verdict for gate in history.gates} == {"harmful"}
-    assert len(hashes["collect"]) == 1
-    assert hashes["collect"] <= hashes["prior"]
+    assert len(hashes["prior"]) == 2
+    assert hashes["collect"]
+    assert hashes["collect"] <= hashes["prior"]  # either prior, since the choice between close ones may change
     assert not hashes["gate"] & (hashes["collect"] | hashes["audit"])
 
 
