@@ -26,7 +26,7 @@ def command(
 ) -> None:
     """Measure our speed beside the peers'.
 
-    All parts take about 20 minutes, and need the machine to themselves. A figure that was not measured is null.
+    All parts take about 25 minutes, and need the machine to themselves. A figure that was not measured is null.
     """
     if quick and only:
         raise InputError("--quick chooses its own parts. Give either it or --only.")
