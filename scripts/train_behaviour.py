@@ -7,6 +7,7 @@ snapshot. The medium policy is the snapshot nearest to 40% of the way from a ran
 """
 
 import copy
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,11 +41,16 @@ class Plan:
     evaluation_episodes: int
     hidden: tuple[int, ...] = (128, 128)
     kl_weight: float = 0.01
+    batch_size: int = 256
+    update_ratio: float = 1.0
+    enough: float = math.inf  # training ends at the first snapshot with this return
 
 
 PLANS = {
     "Pendulum-v1": Plan(16_000, 1_000, snapshot_every=200, evaluation_episodes=20, hidden=(64, 64)),
     "HalfCheetah-v5": Plan(160_000, 5_000, snapshot_every=5_000, evaluation_episodes=4),
+    "Hopper-v5": Plan(900_000, 5_000, 10_000, 10, batch_size=128, update_ratio=0.5, enough=3_000),
+    "Walker2d-v5": Plan(900_000, 5_000, 10_000, 10, batch_size=128, update_ratio=0.5, enough=3_600),
 }
 
 
@@ -61,7 +67,7 @@ def wide_networks(env: gymnasium.Env, plan: Plan, seed: int) -> ActorCritic:
 def train(env: gymnasium.Env, plan: Plan, seed: int) -> list[tuple[float, GaussianPolicy]]:
     """Snapshots with their mean returns, the untrained policy first."""
     networks = wide_networks(env, plan, seed)
-    settings = LearnerSettings(critic_warmup=0)
+    settings = LearnerSettings(critic_warmup=0, batch_size=plan.batch_size)
     system, anchor = networks.system, Anchor([copy.deepcopy(networks.actor)])
     replay = Replay(system, pool_rows=0, online_rows=plan.steps + system.max_episode_steps, device=torch.device("cpu"))
     updater = Updater(networks, settings, seed)
@@ -73,10 +79,12 @@ def train(env: gymnasium.Env, plan: Plan, seed: int) -> list[tuple[float, Gaussi
             mean = float(np.mean([play_episode(env, policy, each).total_reward() for each in evaluation_seeds]))
             snapshots.append((mean, policy))
             print(f"{steps:>8} steps: {mean:8.1f}", flush=True)
+            if mean >= plan.enough:
+                break
         episode = play_episode(env, policy, seed * plan.steps + steps)
         replay.add_online(networks.scaling.pack(episode.transitions))
         if steps >= plan.random_steps:
-            updater.run(len(episode), replay, anchor, kl_weight=plan.kl_weight)
+            updater.run(round(plan.update_ratio * len(episode)), replay, anchor, kl_weight=plan.kl_weight)
     return snapshots
 
 
