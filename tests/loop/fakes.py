@@ -70,7 +70,7 @@ class FakeTarget:
     offset: float = 0.0
     waves: list = field(default_factory=list)
 
-    def play(self, policy, purpose, seeds, max_steps):
+    def play(self, policy, purpose, seeds, max_steps, steps):
         self.waves.append((purpose, len(seeds), max_steps))
         return [self.episode(policy, seed, max_steps) for seed in seeds]
 

@@ -26,8 +26,8 @@ class TWBREnvRunner(EnvRunner):
     def make_env(self) -> None:
         self.env = make_env(self.config.settings())
 
-    def sample(self, *, policy: Policy, seeds: Sequence[int], max_steps: int) -> list[Episode]:
-        return [play_episode(self.env, policy, seed, max_steps) for seed in seeds]
+    def sample(self, *, policy: Policy, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
+        return [play_episode(self.env, policy, seed, max_steps, steps=steps) for seed in seeds]
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = spaces_of(describe(self.env))

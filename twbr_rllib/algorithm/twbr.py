@@ -79,7 +79,8 @@ class TWBR(Algorithm):
         first = FIRST_EVALUATION_EPISODE + self._episodes_evaluated
         numbers = range(first, first + self.config.evaluation_duration)
         seeds = [episode_seed(self.settings.seed, Purpose.AUDIT, number) for number in numbers]
-        episodes = self._pools.play(self._policy_to_evaluate(), Purpose.AUDIT, seeds, self._system.max_episode_steps)
+        policy, length = self._policy_to_evaluate(), self._system.max_episode_steps
+        episodes = self._pools.play(policy, Purpose.AUDIT, seeds, length, self.run.steps)
         self._episodes_evaluated += len(episodes)
         statistics = episode_statistics([one.total_reward() for one in episodes], [len(one) for one in episodes])
         results = {ENV_RUNNER_RESULTS: statistics, "policy_hash": episodes[0].policy_hash}

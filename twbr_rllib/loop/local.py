@@ -16,5 +16,5 @@ class LocalEpisodes:
 
     env: gymnasium.Env
 
-    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int) -> list[Episode]:
-        return [play_episode(self.env, policy, seed, max_steps) for seed in seeds]
+    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
+        return [play_episode(self.env, policy, seed, max_steps, steps=steps) for seed in seeds]

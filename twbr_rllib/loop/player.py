@@ -27,7 +27,7 @@ class Player:
     ) -> list[Episode]:
         first = self._episodes[purpose]
         seeds = [episode_seed(self.run_seed, purpose, number) for number in range(first, first + count)]
-        episodes = source.play(policy, purpose, seeds, max_steps)
+        episodes = source.play(policy, purpose, seeds, max_steps, self._budget_spent)
         _check(episodes, policy, seeds, max_steps)
         self._episodes[purpose] += count
         for episode in episodes:
@@ -35,9 +35,13 @@ class Player:
             self.rows.append(self._row(episode, purpose, max_steps))
         return episodes
 
+    @property
+    def _budget_spent(self) -> int:
+        return self.steps.total() - self.steps[Purpose.AUDIT]
+
     def _row(self, episode: Episode, purpose: Purpose, max_steps: int) -> EpisodeRow:
         return EpisodeRow(
-            steps=self.steps.total() - self.steps[Purpose.AUDIT],
+            steps=self._budget_spent,
             purpose=purpose,
             policy_hash=episode.policy_hash,
             seed=episode.seed,

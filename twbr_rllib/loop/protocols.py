@@ -40,6 +40,6 @@ class Learner(Protocol):
 
 
 class EpisodeSource(Protocol):
-    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int) -> list[Episode]:
-        """Exactly one episode for each seed, in order, each cut short after `max_steps` steps."""
+    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
+        """One episode for each seed, in order, each cut short after `max_steps`. `steps` is the budget spent so far."""
         ...

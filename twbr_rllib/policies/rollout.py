@@ -20,15 +20,18 @@ def play_episode(
     seed: int,
     max_steps: int | None = None,
     *,
+    steps: int = 0,
     read_state: Callable[[], NDArray[np.float64]] | None = None,
 ) -> Episode:
     """The same environment, policy and seed give the same episode in any process, whatever was played before.
 
     It is cut short after `max_steps` steps, at least one. With `read_state`, each row keeps the simulator's state.
+    An environment that has the attribute `twbr_drifts` is told `steps`, the budget spent so far, when it is reset.
     """
     # Gymnasium seeds the environment from SeedSequence(seed); a child of that sequence is independent of it.
     act = policy.start_episode(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
-    observations = [_finite(env.reset(seed=int(seed))[0], "observation", 0, seed)]
+    options = {"options": {"twbr_steps": steps}} if env.has_wrapper_attr("twbr_drifts") else {}
+    observations = [_finite(env.reset(seed=int(seed), **options)[0], "observation", 0, seed)]
     if observations[0].shape != env.observation_space.shape:
         raise InputError(
             f"The environment declares observations of shape {env.observation_space.shape}, but `reset` gave "
