@@ -6,7 +6,7 @@ from pydantic_core import to_jsonable_python
 
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import all_fields, section_of
-from twbr_rllib.settings.sweep import SweepKeys
+from twbr_rllib.settings.sweep_keys import SweepKeys
 
 
 def catalogue() -> dict[str, dict[str, Any]]:

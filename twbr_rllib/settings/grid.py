@@ -3,24 +3,22 @@
 import itertools
 import json
 import math
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.data import RECIPES
 from twbr_rllib.settings.keys import Values, flatten, merge, nest
-from twbr_rllib.settings.paths import under
 from twbr_rllib.settings.presets import method_name, preset
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.sweep import MAX_RUNS, Axes, Sweep, check_run_keys, lists_values
+from twbr_rllib.settings.sweep import Sweep, lists_values
+from twbr_rllib.settings.sweep_file import with_paths_from
+from twbr_rllib.settings.sweep_keys import MAX_RUNS, Axes, check_run_keys
 
 # The runs table has a column for each of these, so they stay out of a cell's variant.
 COLUMN_KEYS = frozenset({("env",), ("shift", "kind"), ("shift", "level"), ("method",), ("seed",)})
-_PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.(path|obs_stats)")
 
 
 @dataclass(frozen=True)
@@ -73,7 +71,7 @@ def _combinations(sweep: Sweep) -> Iterator[tuple[Values, str]]:
     for case, point, typed in itertools.product(cases, _points(sweep.axes), _points(sweep.override_axes)):
         in_file, on_line = merge(sweep.shared, point, case), merge(single, typed)
         yield (
-            merge(in_file, _from_working_folder(on_line)),
+            merge(in_file, with_paths_from(Path.cwd(), on_line)),
             _variant(merge(point, case, typed), merge(in_file, on_line)),
         )
 
@@ -121,15 +119,3 @@ def _variant(varied: Values, given: Values) -> str:
 
 def _text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str)
-
-
-def _from_working_folder(typed: Values) -> Values:
-    """A path on the command line is relative to the working folder, not to the sweep file."""
-
-    def absolute(value: Any) -> Any:
-        if isinstance(value, list):
-            return [absolute(item) for item in value]
-        return under(Path.cwd(), value) if isinstance(value, str) and value not in RECIPES else value
-
-    leaves = {".".join(key): value for key, value in flatten(typed).items()}
-    return nest({key: absolute(value) if _PATH_KEY.fullmatch(key) else value for key, value in leaves.items()})

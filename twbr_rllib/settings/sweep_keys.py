@@ -1,0 +1,100 @@
+"""The keys that describe a sweep, and how they are told from the settings of its runs."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field, NonNegativeInt, ValidationInfo, field_validator
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.keys import Values, flatten, nest
+from twbr_rllib.settings.resources import Resources
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.schema import Key, hint_at, unknown_key
+
+MAX_RUNS = 100_000
+
+Axes = dict[Key, list[Any]]
+
+
+class SweepKeys(Section):
+    """The keys that describe the sweep. Every other key is a setting of its runs."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    name: str | None = Field(None, min_length=1, max_length=200)
+    """Names the output folder and the MLflow experiment. By default, the file's name."""
+    extends: str | None = None
+    """Another sweep file, or a shipped sweep, to start from. This file's keys go over its keys."""
+    seeds: Annotated[int, Field(ge=1, le=MAX_RUNS)] | Annotated[list[NonNegativeInt], Field(min_length=1)] | None = None
+    """A count (5 means 0 to 4) or a list. Every method gets the same seeds."""
+    grid: dict[str, Any] = Field({})
+    """Any dotted key, and its list of values. The sweep runs every combination."""
+    cases: list[dict[str, Any]] = Field([])
+    """Sets of settings, each of which is crossed with the grid."""
+    exclude: list[dict[str, Any]] = Field([])
+    """Sets of settings. A cell that has all the values of one is left out."""
+    methods: dict[str, dict[str, Any]] = Field({})
+    """Your own presets by name. Each holds settings, and may start from another as its `base`."""
+    resources: Resources = Resources()
+
+    @field_validator("grid", "cases", "exclude", "methods", "resources", mode="before")
+    @classmethod
+    def _empty_when_blank(cls, value: Any, info: ValidationInfo) -> Any:
+        return cls.model_fields[str(info.field_name)].default if value is None else value
+
+    @field_validator("name")
+    @classmethod
+    def _is_a_folder_name(cls, name: str | None) -> str | None:
+        if name and re.search(r"[/\\\x00-\x1f]|^[. ]+$", name):
+            raise InputError("it names a folder, so it takes no slashes or line breaks. Choose the place with --out")
+        return name
+
+
+class EveryKey(SweepKeys, RunSettings):
+    """Only its types are used, to read keys."""
+
+
+def check_keys(values: Mapping[str, Any]) -> None:
+    for key in flatten(values):
+        known = max(length for length in range(len(key) + 1) if hint_at(EveryKey, key[:length]) is not None)
+        if known < len(key):
+            raise InputError(unknown_key(key[: known + 1], EveryKey))
+
+
+def check_run_keys(values: Mapping[str, Any], place: str) -> None:
+    for name in SweepKeys.model_fields:
+        if name in values:
+            hint = ", or write `seed`" if name == "seeds" else ""
+            raise InputError(f"`{name}` is for the whole sweep, not {place}. Move it to the top of the file{hint}.")
+    check_keys(values)
+
+
+def split(values: Mapping[str, Any]) -> tuple[Values, Values]:
+    """The sweep's own keys, and the runs' settings."""
+    nested = nest(values, EveryKey)
+    check_keys(nested)
+    own = {name: nested.pop(name) for name in SweepKeys.model_fields if name in nested}
+    if isinstance(own.get("methods"), list):
+        raise InputError("`methods` defines your own presets. To compare methods, write `grid: {method: [...]}`.")
+    if isinstance(own.get("methods"), Mapping):
+        own["methods"] = {
+            str(name): nest(one) if isinstance(one, Mapping) else one for name, one in own["methods"].items()
+        }
+        for method in own["methods"].values():
+            if isinstance(method, dict):
+                check_run_keys({key: value for key, value in method.items() if key != "base"}, "a method")
+    return own, nested
+
+
+def grid_axes(grid: Mapping[str, Any]) -> Axes:
+    axes: Axes = {}
+    for entry in grid.items():
+        nested = nest(dict([entry]))
+        check_run_keys(nested, "the grid")
+        for key, values in flatten(nested).items():
+            if key in axes:
+                raise InputError(f"The grid has `{'.'.join(key)}` twice. Keep one of the two.")
+            axes[key] = values if isinstance(values, list) else [values]
+    return axes
