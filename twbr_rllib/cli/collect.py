@@ -42,7 +42,7 @@ def command(
     task = options.task_from_options(env, shift, env_config, code)
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
         behaviour = named_policy(
-            policy, task.env, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
+            policy, task.env_name, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
         )
         origin = origin_of(task, target, behaviour, seed)
         prepare_output(out, [Path(policy)], overwrite=overwrite)

@@ -38,7 +38,7 @@ def check(
     files, settings = options.files_and_settings(arguments)
     typed = options.DataOptions(config, env, env_config, code, observations, actions, allow_pickle, settings)
     source = typed.source(files)
-    summary = summarise(_read(source), source.task.env if source.task else None)
+    summary = summarise(_read(source), source.task.env_name if source.task else None)
     print_result(summary, summary_text(summary), as_json=as_json)
 
 
@@ -71,7 +71,7 @@ def convert(
         raise InputError(f"{out} would be replaced, and twbr did not write it. Name the file to write last.")
     reading = _read(source)
     parquet.write(reading.transitions, reading.files[0].origin if len(reading.files) == 1 else None, out)
-    summary = summarise(reading, source.task.env if source.task else None)
+    summary = summarise(reading, source.task.env_name if source.task else None)
     print_result(summary | {"path": out}, f"{summary_text(summary)}\n\nWrote {out}.", as_json=as_json)
 
 

@@ -37,7 +37,7 @@ def command(
     returns, failures = [], 0
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
         behaviour = named_policy(
-            policy, task.env, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
+            policy, task.env_name, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
         )
         with progress_bars() as show:
             for number in range(episodes):

@@ -48,7 +48,7 @@ def task_from_options(
 
 
 def target_name(task: "TaskSettings") -> str:
-    return task.env if task.shift.kind is None else f"{task.env} with {task.shift.kind}={task.shift.level:g}"
+    return task.env_name if task.shift.kind is None else f"{task.env_name} with {task.shift.kind}={task.shift.level:g}"
 
 
 def _shift(given: list[str]) -> dict[str, str]:

@@ -19,7 +19,7 @@ def require_sizes(recording: Recording, target: Target) -> None:
     rows, system = recording.transitions, target.system
     for role, size in (("observations", system.observation_size), ("actions", system.action_size)):
         width, names = getattr(rows, role).shape[1], recording.columns.get(role, [])
-        if width != size:
+        if size and width != size:
             read = f" Columns read as {role}: {listing(names)}. Name them with --{role}." if len(names) == width else ""
             raise InputError(
                 f"An {role.removesuffix('s')} has {width} numbers, but in {target.name} it has {size}.{read} Check "
@@ -29,7 +29,7 @@ def require_sizes(recording: Recording, target: Target) -> None:
 
 def mismatches(recording: Recording, target: Target, *, knows_action_scale: bool) -> Iterator[str]:
     """Shifts that the user may not know of."""
-    then, now = recording.recorded_with, {"environment": target.name, **versions()}
+    then, now = recording.recorded_with, {} if target.is_described else {"environment": target.name, **versions()}
     yield from (
         f"Recorded with {key} {then[key]}, not {now[key]}." for key in now if then.get(key, now[key]) != now[key]
     )

@@ -16,14 +16,14 @@ from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.simulators import versions
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import build_once
-from twbr_rllib.records.history import with_histories
+from twbr_rllib.records.history import HistorySystem, with_histories
 from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.paths import file_hash, file_stamp
-from twbr_rllib.settings.task import ShiftSettings, TaskSettings
+from twbr_rllib.settings.task import ShiftSettings, SystemSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
 CACHE_VERSION = 3
@@ -51,6 +51,16 @@ def load_offline(task: TaskSettings, cache_dir: Path, show: ShowProgress = silen
     return _cached(cache_dir, (target, _files_key(task, cache_dir)), read)
 
 
+def system_of(task: TaskSettings, cache_dir: Path, show: ShowProgress = silent) -> System:
+    """From the task's environment or, where `env` is a description, from that and the data."""
+    if not isinstance(task.env, SystemSettings):
+        with make_env(task) as env:
+            return describe(env)
+    rows = load_offline(task.model_copy(update={"history": 1}), cache_dir, show).transitions
+    system = replace(target_of(task).system, observation_size=rows.observations.shape[1])
+    return system if task.history == 1 else HistorySystem.of(system, task.history)
+
+
 def _load_histories(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dataset:
     plain = load_offline(task.model_copy(update={"history": 1}), cache_dir, show)
     key = (plain.hash, plain.warnings, list(plain.transitions.columns()), task.history)
@@ -66,6 +76,11 @@ def _files_key(task: TaskSettings, cache_dir: Path) -> tuple:
 
 
 def _load_recipe(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dataset:
+    if isinstance(task.env, SystemSettings):
+        raise InputError(
+            f"The `{task.data.recipe}` recipe needs a simulator, and `env` describes a system with none. Name your "
+            "logs, as in `data: old/*.csv`."
+        )
     with make_env(task.model_copy(update={"shift": ShiftSettings()})) as env:
         system, rows, seed = describe(env), recipe_rows(task), task.data.seed
         if task.shift.is_users_own:

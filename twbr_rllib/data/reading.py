@@ -19,9 +19,11 @@ from twbr_rllib.data.roles import plain
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.progress import ShowProgress, silent
+from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
-from twbr_rllib.settings.task import TaskSettings
+from twbr_rllib.settings.plugins import load_code
+from twbr_rllib.settings.task import SystemSettings, TaskSettings
 
 _SAMPLE_TIME_SPREAD = 1.1
 
@@ -50,6 +52,11 @@ class Reading:
 
 
 def target_of(task: TaskSettings) -> Target:
+    if isinstance(task.env, SystemSettings):
+        load_code(task.code)
+        # In float32, as an environment's bounds and a dataset's actions are.
+        low, high = (tuple(np.array(side, np.float32).tolist()) for side in (task.env.action_low, task.env.action_high))
+        return Target(task.env_name, System(0, low, high, task.env.max_episode_steps), is_described=True)
     with make_env(task) as env:
         low, high = (tuple(getattr(env.observation_space, side).tolist()) for side in ("low", "high"))
         return Target(task.env, describe(env), (low, high))

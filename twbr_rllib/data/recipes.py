@@ -29,7 +29,7 @@ def recipe_policies(task: TaskSettings, system: System) -> list[Policy]:
     skills = [skill for skill in SKILLS if task.data.recipe in (skill, "mixed")]
     if task.env in BEDS:
         return [behaviour_of(task, skill) for skill in skills]
-    return [load_prior(PriorSettings(path=str(behaviour_file(task.env, skill))), system) for skill in skills]
+    return [load_prior(PriorSettings(path=str(behaviour_file(task.env_name, skill))), system) for skill in skills]
 
 
 def recipe_rows(task: TaskSettings) -> int:

@@ -32,6 +32,7 @@ class Target:
     name: str
     system: System
     observation_bounds: tuple[tuple[float, ...], tuple[float, ...]] | None = None
+    is_described: bool = False  # it has no simulator and no version, and an `observation_size` of 0 leaves that open
 
 
 @dataclass(frozen=True, eq=False)

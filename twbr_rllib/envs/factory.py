@@ -15,13 +15,18 @@ from twbr_rllib.envs.spaces import describe, with_exact_bounds, with_vector_obse
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.plugins import did_you_mean, import_module, import_object, load_code
-from twbr_rllib.settings.task import TaskSettings
+from twbr_rllib.settings.task import SystemSettings, TaskSettings
 
 __all__ = ["describe", "make_env", "physics_hash"]
 
 
 def make_env(task: TaskSettings) -> gymnasium.Env:
     """The shifted environment, with vector observations. Refuses one that TWBR cannot run."""
+    if isinstance(task.env, SystemSettings):
+        raise InputError(
+            "`env` describes a system with no simulator, so no episode can be run here. Fine-tune it through log "
+            "files with `twbr batch`, or give `env` a Gymnasium id or module:factory."
+        )
     load_code(task.code)
     mujoco.set_mju_user_warning(_log_mujoco_warning)
     env = _construct(task.env, task.env_config)

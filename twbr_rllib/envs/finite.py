@@ -43,7 +43,7 @@ def shifted_bed(env: gymnasium.Env, shift: ShiftSettings) -> gymnasium.Env:
 
 def behaviour_of(task: TaskSettings, skill: str) -> Any:
     """The policy behind a test bed's recipe."""
-    return gymnasium.make(task.env, **task.env_config).get_wrapper_attr("behaviour")(skill)
+    return gymnasium.make(task.env_name, **task.env_config).get_wrapper_attr("behaviour")(skill)
 
 
 def as_the_learner_needs(env: gymnasium.Env, task: TaskSettings) -> gymnasium.Env:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import torch
 
-from twbr_rllib.data.loading import Dataset, load_offline
-from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.data.loading import Dataset, load_offline, system_of
 from twbr_rllib.learning.cache import TrainedPriors, cached_model, cached_priors
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.learning.pretraining import PriorPlan
@@ -33,8 +32,7 @@ def prepare(
     settings: RunSettings, cache_dir: Path, show: ShowProgress = silent, device: str | torch.device = "cpu"
 ) -> Prepared:
     """All that comes before the first step on the target, from the cache or into it."""
-    with make_env(settings) as env:
-        system = describe(env)
+    system = system_of(settings, cache_dir, show)
     dataset = load_offline(settings, cache_dir, show)
     # First, so that another method's trial can train the priors meanwhile.
     model = partial(cached_model, settings, system, dataset, cache_dir, show)

@@ -1,9 +1,10 @@
 """Settings that describe the user's problem: the system, its shift, the data and the priors."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
 
 from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.data import DataSettings, listed
@@ -13,6 +14,40 @@ from twbr_rllib.settings.plugins import did_you_mean
 TRAINED_PRIORS = ("offline", "cloned")
 MAX_POLICY_BYTES = 10**9
 DEFAULT_NOISE = 0.1
+
+
+class SystemSettings(Section):
+    """A system that has no simulator. The size of its observation comes from the data."""
+
+    action_low: tuple[float, ...] = Field(min_length=1)
+    """With no simulator, in place of an id: each action's lowest value."""
+    action_high: tuple[float, ...] = Field(min_length=1)
+    """With no simulator: each action's highest value."""
+    max_episode_steps: int = Field(ge=1, le=10**8)
+    """With no simulator: the steps after which an episode is stopped."""
+
+    @field_validator("action_low", "action_high", mode="before")
+    @classmethod
+    def _accept_one_number(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.action_low) != len(self.action_high):
+            raise ValueError(
+                f"action_low has {len(self.action_low)} numbers and action_high {len(self.action_high)}; give each "
+                "one for every action"
+            )
+        if any(low >= high for low, high in zip(self.action_low, self.action_high, strict=True)):
+            raise ValueError("each number of action_low must be below its number of action_high")
+        return self
+
+
+# Told apart by form, so that a mistake in a description is not reported as "not a string".
+Environment = Annotated[
+    Annotated[str, Tag("name")] | Annotated[SystemSettings, Tag("description")],
+    Discriminator(lambda value: "description" if isinstance(value, Mapping | SystemSettings) else "name"),
+]
 
 
 class ShiftSettings(Section):
@@ -77,8 +112,8 @@ class PriorSettings(Section):
 
 
 class TaskSettings(Section):
-    env: str
-    """A Gymnasium id, or `module:factory`."""
+    env: Environment
+    """A Gymnasium id, `module:factory`, or for `twbr batch` the mapping of a system with no simulator."""
     env_config: dict[str, Any] = Field({})
     """Keyword arguments for `gymnasium.make`, or for the factory."""
     history: int = Field(1, ge=1, le=16)
@@ -91,6 +126,17 @@ class TaskSettings(Section):
     """Your Python files, which define what `module:object` names. They are relative to the sweep file."""
 
     _listed_code = field_validator("code", mode="before")(listed)
+
+    @property
+    def env_name(self) -> str:
+        """What tables and messages call the system."""
+        return self.env if isinstance(self.env, str) else "the described system"
+
+    @model_validator(mode="after")
+    def _check_description(self) -> Self:
+        if isinstance(self.env, SystemSettings) and (self.env_config or self.shift.kind):
+            raise ValueError("`env` describes a system with no simulator, so remove `env_config` and `shift`")
+        return self
 
     @field_validator("priors")
     @classmethod
