@@ -1,6 +1,6 @@
 """The deep learner inside RLlib's Learner, and the run's handle on it, whether it is in this process or remote."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -12,8 +12,6 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.learning import Losses, Overlap, Prescription
 from twbr_rllib.records.transitions import Transitions
-
-COMPONENT_DEEP_LEARNER = "deep_learner"
 
 
 class TWBRLearner(TorchLearner):
@@ -33,26 +31,16 @@ class TWBRLearner(TorchLearner):
     def compute_loss_for_module(self, **kwargs: Any) -> Any:
         raise NotImplementedError("TWBR learns from its own buffers, in train(). It takes no batch through update().")
 
-    def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
-        state = super().get_state(components, not_components=not_components, **kwargs)
-        if self._check_component(COMPONENT_DEEP_LEARNER, components, not_components):
-            state[COMPONENT_DEEP_LEARNER] = self.deep.get_state()
-        return state
-
-    def set_state(self, state: dict[str, Any]) -> None:
-        super().set_state(state)
-        if COMPONENT_DEEP_LEARNER in state:
-            self.deep.set_state(state[COMPONENT_DEEP_LEARNER])
-
 
 class GroupLearner:
     """The loop's `Learner`, served by the one learner of a LearnerGroup."""
 
     def __init__(self, group: LearnerGroup) -> None:
         self._group = group
+        self._priors: dict[str, Policy] = dict(self._call("priors"))
 
     def priors(self) -> Mapping[str, Policy]:
-        return self._call("priors")
+        return self._priors
 
     def restart_from(self, policy: Policy) -> None:
         self._call("restart_from", policy)
@@ -72,8 +60,27 @@ class GroupLearner:
     def predicted_gains(self, over: Policy) -> Sequence[float]:
         return self._call("predicted_gains", over)
 
+    def get_state(self) -> dict[str, Any]:
+        return self._call("get_state")
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        priors = self._priors  # a checkpoint brings its own
+        self._apply(lambda deep: deep.priors().update(priors))
+        self._call("set_state", state)
+
     def _call(self, method: str, *arguments: Any) -> Any:
-        [result] = self._group.foreach_learner(lambda learner: getattr(learner.deep, method)(*arguments))
-        if not result.ok:
+        return self._apply(lambda deep: getattr(deep, method)(*arguments))
+
+    def _apply(self, function: Callable[[Any], Any]) -> Any:
+        """The learner's own errors come back as values: RLlib would take a remote one out of service."""
+
+        def attempt(learner: TWBRLearner) -> Any:
+            try:
+                return function(learner.deep)
+            except Exception as error:
+                return error
+
+        [result] = self._group.foreach_learner(attempt)
+        if isinstance(result.get(), Exception):
             raise result.get()
         return result.get()

@@ -4,7 +4,7 @@ from typing import Any
 
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.utils import make_callback
-from ray.rllib.core import COMPONENT_LEARNER_GROUP, DEFAULT_MODULE_ID
+from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
 
 from twbr_rllib.algorithm.config import TWBRConfig
@@ -15,6 +15,7 @@ from twbr_rllib.algorithm.pools import Pools
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.snapshots import can_hold, load_policy_into
+from twbr_rllib.loop import checkpoint
 from twbr_rllib.loop.run import Run
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -24,7 +25,6 @@ from twbr_rllib.records.episodes import Purpose, episode_seed
 __all__ = ["TWBR", "TWBRConfig"]
 
 COMPONENT_RUN = "twbr_run"
-STATE_VERSION = 1
 # `evaluate()` numbers its episodes from here, so that it shares no seed with the run's own audits.
 FIRST_EVALUATION_EPISODE = 2**31
 
@@ -41,7 +41,8 @@ class TWBR(Algorithm):
         forecast(self.settings, self._system.max_episode_steps)  # refuses before any prior is trained
         super().setup(config)
         self._pools = Pools(self.env_runner_group, self.eval_env_runner_group)
-        self.run = Run(self.settings, self._system.max_episode_steps, GroupLearner(self.learner_group), self._pools)
+        self._learner = GroupLearner(self.learner_group)
+        self.run = Run(self.settings, self._system.max_episode_steps, self._learner, self._pools)
         self._episodes_evaluated = 0
 
     def training_step(self) -> None:
@@ -87,24 +88,28 @@ class TWBR(Algorithm):
         self._call_back("on_evaluate_end", evaluation_metrics=results)
         return results
 
+    def dump_checkpoint(self) -> bytes:
+        """The whole run, in the format of `loop.checkpoint`. A run without Ray can go on from it too."""
+        return checkpoint.dump_checkpoint(self.run, self._learner)
+
+    def load_dumped_checkpoint(self, data: bytes) -> None:
+        """A refusal leaves the run as it was."""
+        checkpoint.load_checkpoint(data, self.run, self._learner)
+
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
         if self._check_component(COMPONENT_RUN, components, not_components):
-            run = {"run": self.run.get_state(), "episodes_evaluated": self._episodes_evaluated}
-            state[COMPONENT_RUN] = {"format_version": STATE_VERSION, **run}
+            state[COMPONENT_RUN] = {"checkpoint": self.dump_checkpoint(), "evaluated": self._episodes_evaluated}
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
-        saved = state.get(COMPONENT_RUN)
-        if saved and saved["format_version"] > STATE_VERSION:
-            raise InputError("This checkpoint is from a later release. Upgrade twbr-rllib.")
+        if saved := state.get(COMPONENT_RUN):
+            self.load_dumped_checkpoint(saved["checkpoint"])
+            self._episodes_evaluated = saved["evaluated"]
         super().set_state(state)
-        if saved:
-            self.run.set_state(saved["run"])
-            self._episodes_evaluated = saved["episodes_evaluated"]
 
     def get_checkpointable_components(self) -> list[tuple[str, Any]]:
-        return [(COMPONENT_LEARNER_GROUP, self.learner_group)]
+        return []
 
     @classmethod
     def _should_create_evaluation_env_runners(cls, eval_config: TWBRConfig) -> bool:

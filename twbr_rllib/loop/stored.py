@@ -1,0 +1,62 @@
+"""What a checkpoint may hold, and how an older one is brought up to date. docs/checkpoints.md has the rules."""
+
+from collections.abc import Callable
+from typing import Any
+
+Fields = dict[str, Any]
+
+# Loading builds these classes and no others. A class may move or be renamed; its tag never changes.
+CLASSES = {
+    "auditor": "twbr_rllib.loop.audit:Auditor",
+    "calendar": "twbr_rllib.control.calendar:Calendar",
+    "certifier": "twbr_rllib.control.certifier:Certifier",
+    "controller": "twbr_rllib.control.controller:Controller",
+    "deployment": "twbr_rllib.control.controller:Deployment",
+    "episode_row": "twbr_rllib.records.rows:EpisodeRow",
+    "finding": "twbr_rllib.loop.audit:_Finding",
+    "gate": "twbr_rllib.control.gate:Gate",
+    "gate_row": "twbr_rllib.records.rows:GateRow",
+    "gaussian_policy": "twbr_rllib.policies.gaussian:GaussianPolicy",
+    "linear_policy": "twbr_rllib.linear.policy:LinearPolicy",
+    "linear_rows": "twbr_rllib.linear.rows:Rows",
+    "mismatch": "twbr_rllib.mismatch.protocol:Mismatch",
+    "offline_mode": "twbr_rllib.control.schedule:OfflineMode",
+    "outcome": "twbr_rllib.control.messages:Outcome",
+    "overlap": "twbr_rllib.records.learning:Overlap",
+    "plan": "twbr_rllib.control.plan:Plan",
+    "player": "twbr_rllib.loop.player:Player",
+    "prior_choice": "twbr_rllib.control.priors:PriorChoice",
+    "prior_record": "twbr_rllib.control.priors:PriorRecord",
+    "progress_row": "twbr_rllib.records.rows:ProgressRow",
+    "purpose": "twbr_rllib.records.episodes:Purpose",
+    "regimes": "twbr_rllib.control.regimes:Regimes",
+    "requirement": "twbr_rllib.control.gate:Requirement",
+    "reward_shift": "twbr_rllib.mismatch.protocol:RewardShift",
+    "ridge_model": "twbr_rllib.linear.ridge:RidgeModel",
+    "run": "twbr_rllib.loop.run:_State",
+    "running_lower": "twbr_rllib.bounds.looks:RunningLower",
+    "schedule": "twbr_rllib.control.schedule:Schedule",
+    "snapshot": "twbr_rllib.loop.checkpoint:Snapshot",
+    "start": "twbr_rllib.loop.start:Start",
+    "stream": "twbr_rllib.control.watch:_Stream",
+    "survey": "twbr_rllib.control.survey:Survey",
+    "terms": "twbr_rllib.control.gate:Terms",
+    "transitions": "twbr_rllib.records.transitions:Transitions",
+    "trial": "twbr_rllib.control.certifier:_Trial",
+    "verdict": "twbr_rllib.records.rows:Verdict",
+    "watch": "twbr_rllib.control.watch:Watch",
+}
+
+# Entry 0 leads from version 1 to 2, and so on. By tag, each maps an object's old fields to its new ones.
+MIGRATIONS: list[dict[str, Callable[[Fields], Fields]]] = []
+
+
+def format_version() -> int:
+    return 1 + len(MIGRATIONS)
+
+
+def migrated(tag: str, fields: Fields, version: int) -> Fields:
+    for migration in MIGRATIONS[version - 1 :]:
+        if tag in migration:
+            fields = migration[tag](fields)
+    return fields
