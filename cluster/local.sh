@@ -1,0 +1,147 @@
+#!/usr/bin/env bash
+# A real Ray cluster and an MLflow server on this Linux machine, to rehearse a sweep before it goes to a large one.
+#
+#   cluster/local.sh start DIR      then: source DIR/env
+#   cluster/local.sh stop DIR       everything that `start DIR` started, and nothing else
+#   cluster/local.sh stop DIR PART  one of head, worker-1, worker-2, ... and mlflow, to rehearse its loss
+#
+# WORKERS (1) is the number of nodes beside the head, and CPUS (1) what each node offers. MLFLOW=0 starts no server.
+# `python` must have twbr installed; or name another in PYTHON.
+set -euo pipefail
+
+fail() {
+    echo "local.sh: $*" >&2
+    exit 2
+}
+
+free_port() {
+    "$python" -Sc 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
+}
+
+# Process ids are reused, so a part is known by its id and its start time. A process that has ended has none.
+start_time() {
+    sed 's/.*) //' "/proc/$1/stat" 2>/dev/null | awk '$1 != "Z" {print $20}' || true
+}
+
+is_running() {
+    [ -f "$dir/$1.pid" ] && [ "$(start_time "$(<"$dir/$1.pid")")" = "$(<"$dir/$1.started")" ]
+}
+
+# Each part has a home of its own, so nodes share no cache, as on a real cluster.
+launch() {
+    local part=$1
+    shift
+    mkdir -p "$dir/$part"
+    echo '{}' >"$dir/$part/ray_bootstrap_config.yaml" # without it, Ray probes the cloud providers' metadata addresses
+    (cd "$dir/$part" && HOME=$PWD exec setsid "$@") </dev/null >"$dir/$part.log" 2>&1 &
+    start_time $! | grep . >"$dir/$part.started" || fail "$part did not start. See $dir/$part.log."
+    echo $! >"$dir/$part.pid"
+}
+
+launch_node() {
+    local part=$1 address=$2
+    shift 2
+    launch "$part" ray start --block --node-ip-address "$address" --temp-dir "$scratch/$part" \
+        --num-cpus "${CPUS:-1}" --object-store-memory $((2 ** 28)) \
+        --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0 "$@"
+}
+
+wait_for() {
+    local part=$1 text=$2 deadline=$((SECONDS + 300))
+    until grep -q "$text" "$dir/$part.log"; do
+        if ! is_running "$part" || ((SECONDS > deadline)); then
+            fail "$part did not start. See $dir/$part.log."
+        fi
+        sleep 0.2
+    done
+}
+
+start() {
+    python=$(command -v "${PYTHON:-python}") || fail "there is no ${PYTHON:-python}. Activate twbr's environment."
+    PATH=$(cd "$(dirname "$python")" && pwd):$PATH
+    command -v ray >/dev/null || fail "$python has no Ray. Activate twbr's environment, or set PYTHON."
+    for part in $(parts); do
+        if is_running "$part"; then fail "$dir has a running cluster. Stop it first."; fi
+    done
+    stop
+    trap stop EXIT
+    scratch=$(mktemp -d /tmp/twbr-ray.XXXXXX) # Ray's sockets need a short path
+    ln -s "$scratch" "$dir/ray"
+    (umask 077 && "$python" -Sc 'import secrets; print(secrets.token_hex(32), end="")' >"$dir/token")
+
+    unset RAY_ADDRESS RAY_AUTH_TOKEN
+    export RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH=$dir/token
+    export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere # Ray reports even that reports are off
+    export RAY_worker_niceness=0 RAY_enable_worker_prestart=0 RAY_prestart_worker_first_driver=0
+    export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-~/.aws/credentials} AWS_EC2_METADATA_DISABLED=true
+    export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI='' MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
+
+    # Ray would replace 127.0.0.1 by the machine's outside address, so the nodes take the next loopback addresses.
+    local head jobs port exports=(RAY_AUTH_TOKEN_PATH TWBR_JOBS TWBR_HEAD)
+    head=127.0.0.2:$(free_port) jobs=127.0.0.2:$(free_port)
+    if [ "${MLFLOW:-1}" != 0 ]; then
+        port=$(free_port)
+        launch mlflow mlflow server --host 127.0.0.1 --port "$port" --workers 1 --backend-store-uri sqlite:///mlflow.db
+        export MLFLOW_TRACKING_URI=http://127.0.0.1:$port
+        exports+=(MLFLOW_TRACKING_URI)
+    fi
+    launch_node head 127.0.0.2 --head --port "${head#*:}" --dashboard-host 127.0.0.2 --dashboard-port "${jobs#*:}" \
+        --ray-client-server-port "$(free_port)"
+    wait_for head 'Ray runtime started'
+    for number in $(seq "${WORKERS:-1}"); do
+        launch_node "worker-$number" "127.0.0.$((number + 2))" --address "$head"
+        wait_for "worker-$number" 'Ray runtime started'
+    done
+    if [ "${MLFLOW:-1}" != 0 ]; then wait_for mlflow 'Application startup complete'; fi
+
+    export TWBR_JOBS=http://$jobs TWBR_HEAD=$head
+    for name in "${exports[@]}"; do printf 'export %s=%q\n' "$name" "${!name}"; done >"$dir/env"
+    trap - EXIT
+    echo "Started. Next: source $dir/env && twbr sweep demo --address \$TWBR_JOBS"
+}
+
+parts() {
+    find "$dir" -maxdepth 1 -name '*.started' -exec basename {} .started \;
+}
+
+family() {
+    echo "$1"
+    for child in $(pgrep --parent "$1"); do family "$child"; done
+}
+
+# Never `ray stop`, which ends every Ray on the machine.
+stop_part() {
+    if is_running "$1"; then
+        local leader members
+        leader=$(<"$dir/$1.pid")
+        mapfile -t members < <(family "$leader" && pgrep --session "$leader")
+        kill -KILL "${members[@]}" 2>/dev/null || true
+        for member in "${members[@]}"; do
+            while [ -n "$(start_time "$member")" ]; do sleep 0.1; done
+        done
+    fi
+    rm -f "$dir/$1.pid" "$dir/$1.started"
+}
+
+stop() {
+    for part in $(parts); do stop_part "$part"; done
+    if [[ $(readlink "$dir/ray") = /tmp/twbr-ray.?????? ]]; then
+        rm -rf "$(readlink "$dir/ray")" "$dir/ray" "$dir/env" "$dir/token"
+    fi
+}
+
+case "${1:-}:$#" in
+    start:2)
+        mkdir -p "$2"
+        [ -z "$(ls -A "$2")" ] || [ -d "$2/head" ] || fail "$2 holds other files. Give a new folder."
+        ;;
+    stop:2 | stop:3) [ -d "$2/head" ] || fail "no cluster was started in $2." ;;
+    *) fail "usage: local.sh start DIR | stop DIR [PART]" ;;
+esac
+dir=$(cd "$2" && pwd)
+if [ $# = 3 ]; then
+    [ -f "$dir/$3.started" ] || fail "$3 is not running. The parts are: $(parts | xargs)."
+    stop_part "$3"
+else
+    "$1"
+fi
