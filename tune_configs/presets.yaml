@@ -1,7 +1,54 @@
 # The shipped methods. A method is a set of settings, and any setting in a sweep file overrides it.
 twbr: {}
+
+# The paper's baselines. They are ungated, like the rivals below; `gate.enabled: true` puts any of them behind the gate.
 online_only: {replay: {weight: none}, gate: {enabled: false}, regimes: {enabled: false}}
 naive: {replay: {weight: uniform}, gate: {enabled: false}, regimes: {enabled: false}}
+naive_pooled: {base: naive, replay: {pooled: true, ramp_steps: 0}}
+naive_kl: {base: naive, kl: {weight: 0.05, decay: 1}}
+
+# The paper's ablations.
+twbr_no_monitor: {base: twbr, gate: {enabled: false}}
+twbr_fixed_prior: {base: twbr, prior_choice: {fixed: offline}}
+twbr_soft: {base: twbr, replay: {weight: soft}}
+twbr_clipped: {base: twbr, replay: {weight: clipped}}
+twbr_no_regimes: {base: twbr, regimes: {enabled: false}}
+
+# Rivals from the field. docs/baselines.md compares each with its paper.
+rlpd:
+  base: naive
+  networks: {critics: 10}
+  learner:
+    from_scratch: true
+    update_ratio: 20
+    actor_every: 20
+    critic_subset: 2
+    critic_warmup: 0
+    warmup_steps: 5000
+    entropy: {temperature: 1, target: -0.5}
+  kl: {weight: 0}
+  replay: {ramp_steps: 0}
+wsrl:
+  base: online_only
+  networks: {critics: 10}
+  learner:
+    update_ratio: 4
+    actor_every: 4
+    critic_subset: 2
+    critic_warmup: 0
+    warmup_steps: 5000
+    entropy: {temperature: 0.2, target: -1, in_targets: false}
+  kl: {weight: 0}
+bc_sac: {base: naive, learner: {entropy: {temperature: 0.2}, cloning_weight: 0.2}, kl: {weight: 0}, replay: {ramp_steps: 0}}
+darc:
+  base: naive
+  learner: {entropy: {temperature: 0.2}}
+  kl: {weight: 0}
+  replay: {weight: hard, reward: relabel}
+  mismatch: {estimator: reward_correction}
+
+# Controls.
+keep_prior: {base: online_only, learner: {update_ratio: 0}}
 oracle: {base: twbr, mismatch: {estimator: oracle}}
 
 # The linear algorithm and its baselines. Their returns are discounted, and their threshold is a distance in features.

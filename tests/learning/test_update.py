@@ -40,7 +40,8 @@ def trained(settings, updates):
 @pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("critics", [1, 2, 5])
 @pytest.mark.parametrize("weights", [[1.0], [0.3, 0.7]])
-def test_the_fast_step_has_the_reference_gradients(critics, weights):
+@pytest.mark.parametrize("extra", [{}, {"critic_subset": 1, "entropy": {"temperature": 2}, "cloning_weight": 3}])
+def test_the_fast_step_has_the_reference_gradients(critics, weights, extra):
     torch.manual_seed(0)
     actors = [toy_networks(seed).actor for seed in range(1, len(weights) + 1)]
     anchor = Anchor(actors, weights, noise_scale=0.8)
@@ -49,9 +50,10 @@ def test_the_fast_step_has_the_reference_gradients(critics, weights):
     for kind in (FastGradients, ReferenceGradients):
         networks = toy_networks(hidden=(16, 16), critics=critics)
         networks.target_critics.initialise(torch.Generator().manual_seed(9))
-        gradients = kind(networks, SETTINGS)
+        gradients = kind(networks, LearnerSettings(batch_size=BATCH, **extra))
+        gradients.extra.draw_critics(torch.Generator().manual_seed(0))
         gradients.of_critics(batch, row_weights, noise)
-        gradients.of_actor(batch.observations, anchor, actors[0](batch.observations)[0].detach(), 0.01, noise)
+        gradients.of_actor(batch, 8, anchor, actors[0](batch.observations)[0].detach(), 0.01, noise)
         found.append((networks.critics.flat.grad, networks.actor.flat.grad))
     assert all(gradient.abs().max() > 1e-3 for gradient in found[0])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
@@ -118,7 +120,7 @@ def test_gradients_stay_on_the_networks_device():
     gradients, noise = FastGradients(networks, SETTINGS), torch.empty(BATCH, 2, device="meta")
     batch = Rows(torch.empty(BATCH, 8, device="meta"), 2)
     gradients.of_critics(batch, noise[:, 0], noise)
-    gradients.of_actor(batch.observations, Anchor(priors), batch.packed[:, :4], 0.1, noise)
+    gradients.of_actor(batch, 0, Anchor(priors), batch.packed[:, :4], 0.1, noise)
     assert networks.actor.flat.grad.is_meta
 
 

@@ -78,7 +78,7 @@ class Schedule:
     def take_lesson(self, until: int) -> Lesson | None:
         """The next part of the updates that are owed for the first `until` steps of the budget."""
         steps = min(until - self._clock, _LESSON_STEPS)
-        if steps <= 0:
+        if steps <= 0 or until < self._settings.learner.warmup_steps:
             return None
         if self._ramp < 1:
             steps = min(steps, max(1, self._settings.replay.ramp_steps // _RAMP_LESSONS))

@@ -24,7 +24,7 @@ def clone(
     weight, bias = actor.layers()[-1]
     weight[..., action_size:] = 0
     bias[..., action_size:] = logit_of_std(noise)
-    backprop, optimiser = Backprop(actor, _BATCH_SIZE), Adam(actor)
+    backprop, optimiser = Backprop(actor, _BATCH_SIZE), Adam(actor.flat)
     by_head = actions.new_zeros(1, _BATCH_SIZE, 2 * action_size)
     for step_size in annealed(_STEP_SIZE, updates):
         rows = torch.randint(len(actions), (_BATCH_SIZE,), generator=generator, device=generator.device)

@@ -11,7 +11,6 @@ from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.cloning import actions_of
 from twbr_rllib.learning.diagnostics import measure, random_rows
 from twbr_rllib.learning.distillation import PriorActors
-from twbr_rllib.learning.gradients import ReferenceGradients
 from twbr_rllib.learning.replay import Replay
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
 from twbr_rllib.learning.snapshots import snapshot
@@ -47,6 +46,8 @@ class DeepLearner:
         pool_rows = min(settings.replay.pool_rows, len(offline))
         self._replay = Replay(networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device)
         self._transfer = Transfer(settings, offline, networks, self._replay, filter)
+        if settings.learner.from_scratch:
+            networks.initialise(stream_generator(settings.seed, "weights", 0, self._device))
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
         self._prior_actors = PriorActors(priors, settings, offline, networks, self._replay)
 
@@ -54,6 +55,8 @@ class DeepLearner:
         return self._priors
 
     def restart_from(self, policy: Policy) -> None:
+        if self._settings.learner.from_scratch and not self._updater.updates:
+            return
         self._networks.actor.load_state_dict(self._prior_actors.like(policy).state_dict())
         self._updater.actor_optimiser.reset()  # its momentum points to the policy that was given up
 
@@ -70,12 +73,13 @@ class DeepLearner:
             blend=prescription.blend,
             noise_scale=prescription.exploration_scale,
         )
+        pooling = len(self._offline) / len(self._replay.online) if self._settings.replay.pooled else 1.0
         self._updater.run(
             updates,
             self._replay,
             anchor,
             kl_weight=prescription.kl_weight,
-            offline_mass=prescription.offline_mass,
+            offline_mass=prescription.offline_mass * pooling,
             step_scale=prescription.step_scale,
         )
         if not self._updater.is_finite():
@@ -83,9 +87,8 @@ class DeepLearner:
                 f"The learner diverged within its first {self._updater.updates} updates. Lower learner.reward_scale, "
                 "learner.critic_step_size or learner.actor_step_size."
             )
-        reference = ReferenceGradients(self._networks, self._settings.learner)
         rewards, generator = self._transfer.target_rewards(), self._diagnostic_generator()
-        return measure(reference, self._replay, rewards, anchor, prescription.kl_weight, generator)
+        return measure(self._updater.reference(), self._replay, rewards, anchor, prescription.kl_weight, generator)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)

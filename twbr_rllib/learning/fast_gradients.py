@@ -17,6 +17,7 @@ class FastGradients:
     def __init__(self, networks: ActorCritic, settings: LearnerSettings) -> None:
         self._settings = settings
         self._reference = ReferenceGradients(networks, settings)
+        self.extra = self._reference.extra
         self._actor = actor = Backprop(networks.actor, settings.batch_size)
         self._critics = Backprop(networks.critics, settings.batch_size)
         self._targets = Backprop(networks.target_critics, settings.batch_size)
@@ -36,7 +37,7 @@ class FastGradients:
             "squashed_sample_backward", *sampling, self._prior_head, self._kl_terms, actor.output_gradient
         )
         self._next_values, self._values = self._targets.outputs[..., 0], self._critics.outputs[..., 0]
-        self._by_values = self._critics.output_gradient[..., 0]
+        self._by_values, self._head = self._critics.output_gradient[..., 0], actor.outputs[0]
 
     def of_critics(self, batch: Rows, row_weights: Tensor, noise: Tensor) -> None:
         self._actor.forward(self._next_observations.copy_(batch.next_observations))
@@ -44,28 +45,36 @@ class FastGradients:
         self._sample_next_actions()
         self._targets.forward()
         rewards = self._settings.reward_scale * batch.rewards
-        targets = bellman_targets(rewards, batch.continues, self._next_values, discount=self._settings.discount)
+        next_values = self.extra.next_values(self._next_values, self._head, noise)
+        targets = bellman_targets(rewards, batch.continues, next_values, discount=self._settings.discount)
 
         self._critics.forward(batch.state_actions)
         torch.sub(self._values, targets, out=self._by_values).mul_(2 * row_weights)
         self._critics.to_parameters()
 
     def of_actor(
-        self, observations: Tensor, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+        self, batch: Rows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
     ) -> None:
         if len(anchor.actors) > 1:  # soft priors are too rare to earn kernels of their own
-            self._reference.of_actor(observations, anchor, prior_head, kl_weight, noise)
+            self._reference.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise)
             return
-        self._actor.forward(self._observations.copy_(observations))
+        self._actor.forward(self._observations.copy_(batch.observations))
         self._noise.copy_(noise)
         self._sample_actions()
         self._critics.forward()
-        is_lowest = torch.eq(self._values, self._values.amin(dim=0), out=self._by_values)
-        is_lowest.div_(-len(noise) * is_lowest.sum(dim=0))
+        if self._settings.critic_subset:
+            self._by_values.fill_(-1 / self._values.numel())
+        else:
+            is_lowest = torch.eq(self._values, self._values.amin(dim=0), out=self._by_values)
+            is_lowest.div_(-len(noise) * is_lowest.sum(dim=0))
         self._back_to_actions()
 
         self._prior_head.copy_(prior_head)
         self._kl_weight.fill_(kl_weight / len(noise))
         self._log_noise_scale.fill_(anchor.log_noise_scale)
         self._back_to_head()
+        if self.extra.shapes_the_actor:  # autograd is cheap here, since it stops at the head
+            head, offline = self._head.detach().requires_grad_(), batch[len(batch) - offline_rows :]
+            loss = self.extra.actor_loss(head, noise, self._values, offline.actions)
+            self._actor.output_gradient[0].add_(*torch.autograd.grad(loss, head))
         self._actor.to_parameters()

@@ -73,7 +73,10 @@ def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> Rows:
 def _improve_offline(networks: ActorCritic, plan: PriorPlan, rows: Rows, show: ShowProgress) -> None:
     """TD3+BC (Fujimoto and Gu, 2021), with the KL divergence from the cloned policy as its cloning term."""
     pretrain, updates = plan.pretrain, plan.pretrain.offline_updates
-    settings = LearnerSettings(discount=plan.discount, reward_scale=plan.reward_scale, critic_warmup=updates // 4)
+    subset = 2 if plan.networks.critics > 2 else None  # the minimum of many critics would sink without end
+    settings = LearnerSettings(
+        discount=plan.discount, reward_scale=plan.reward_scale, critic_warmup=updates // 4, critic_subset=subset
+    )
     replay = Replay(plan.system, pool_rows=0, online_rows=len(rows), device=rows.packed.device)
     replay.add_online(rows)
     updater = Updater(networks, settings, pretrain.seed)

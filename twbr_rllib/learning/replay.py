@@ -63,14 +63,14 @@ class Replay:
         Offline rows are drawn in proportion to w and their mean is scaled by mean(w), which has that expectation.
         Dividing by the sum of weights instead would let a few surviving rows carry half of the loss.
         """
-        online, offline = self._split(batch_size, offline_mass)
+        online, offline = self.split(batch_size, offline_mass)
         weights = self._rows.packed.new_full((batch_size,), 1 / online)
         weights[online:] = offline_mass * self._mean_weight / max(offline, 1)
         return weights
 
     def draw(self, count: int, batch_size: int, offline_mass: float, generator: torch.Generator) -> Tensor:
         """The indices [count, B] of that many batches."""
-        online, offline = self._split(batch_size, offline_mass)
+        online, offline = self.split(batch_size, offline_mass)
         shape = (count, online)
         indices = torch.randint(self._pool_rows, self._end, shape, generator=generator, device=generator.device)
         if offline:
@@ -85,7 +85,7 @@ class Replay:
         """A frozen actor's output at each row, under the indices that `draw` gives."""
         return self._prior_heads.of(prior, self._end)
 
-    def _split(self, batch_size: int, offline_mass: float) -> tuple[int, int]:
+    def split(self, batch_size: int, offline_mass: float) -> tuple[int, int]:
         """Each source gets rows in proportion to its weight in the loss, so none is spent on a rejected pool."""
         share = offline_mass * self._mean_weight
         offline = min(math.ceil(batch_size * share / (1 + share)), batch_size - 1)

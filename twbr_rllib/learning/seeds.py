@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 
-Stream = Literal["updates", "pool", "estimator", "distillation", "diagnostics", "held_out"]
+Stream = Literal["updates", "pool", "estimator", "distillation", "diagnostics", "held_out", "weights"]
 
 
 def stream_seed(run_seed: int, stream: Stream, number: int = 0) -> int:

@@ -20,13 +20,14 @@ class Updater(nn.Module):
     def __init__(self, networks: ActorCritic, settings: LearnerSettings, seed: int) -> None:
         super().__init__()
         self.networks = networks
-        self.critic_optimiser = Adam(networks.critics)
-        self.actor_optimiser = Adam(networks.actor)
+        self.critic_optimiser = Adam(networks.critics.flat)
+        self.actor_optimiser = Adam(networks.actor.flat)
         self.updates = 0
         self._settings = settings
         self._generator = torch.Generator(networks.actor.flat.device).manual_seed(seed)
         kind = FastGradients if settings.step == "fast" else ReferenceGradients
         self._gradients: Gradients = kind(networks, settings)
+        self.extra = self._gradients.extra
 
     @flushing_denormals()
     def run(
@@ -42,6 +43,7 @@ class Updater(nn.Module):
         settings, generator = self._settings, self._generator
         critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
         row_weights = replay.row_weights(settings.batch_size, offline_mass)
+        _, offline_rows = replay.split(settings.batch_size, offline_mass)
         prior_heads = replay.heads_of(anchor.actors[0])
         for done in range(0, updates, _UPDATES_A_DRAW):
             count = min(_UPDATES_A_DRAW, updates - done)
@@ -50,14 +52,22 @@ class Updater(nn.Module):
             noises = torch.randn(shape, generator=generator, device=generator.device)
             for indices, noise in zip(batches, noises, strict=True):
                 batch = replay.batch(indices)
+                self.extra.draw_critics(generator)
                 self._gradients.of_critics(batch, row_weights, noise[0])
                 self.critic_optimiser.step(settings.critic_step_size)
                 targets.lerp_(critics, settings.polyak)
                 self.updates += 1
                 if self.updates > settings.critic_warmup and self.updates % settings.actor_every == 0:
                     prior_head = prior_heads.index_select(0, indices)
-                    self._gradients.of_actor(batch.observations, anchor, prior_head, kl_weight, noise[1])
+                    self._gradients.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise[1])
                     self.actor_optimiser.step(settings.actor_step_size * step_scale)
+                    self.extra.tune_temperature(settings.actor_step_size)
+
+    def reference(self) -> ReferenceGradients:
+        """For measuring the losses. They take the present temperature, and all of the critics."""
+        reference = ReferenceGradients(self.networks, self._settings)
+        reference.extra.load_state_dict(self.extra.state_dict())
+        return reference
 
     def is_finite(self) -> bool:
         """The optimisers count too: an infinite moment freezes its parameter without a sign."""

@@ -19,6 +19,7 @@ from twbr_rllib.mismatch.model import DynamicsModel
 from twbr_rllib.mismatch.oracle import Oracle
 from twbr_rllib.mismatch.protocol import EstimateError, Estimator, Evidence, Mismatch, WeightRule
 from twbr_rllib.mismatch.random_scores import RandomScores
+from twbr_rllib.mismatch.reward_correction import RewardCorrection
 from twbr_rllib.mismatch.transition_ratio import TransitionRatio
 from twbr_rllib.mismatch.weights import Clipped, Hard, Soft
 from twbr_rllib.settings.plugins import import_object
@@ -85,6 +86,8 @@ def _estimator(
             return DensityRatio(settings, **options)
         case "transition_ratio":
             return TransitionRatio(settings, **options)
+        case "reward_correction":
+            return RewardCorrection(settings, **options)
         case "latent_mmd":
             return LatentMmd(model(), **options)
         case "random":

@@ -15,7 +15,14 @@ from twbr_rllib.settings.transfer import DEFAULT_TEMPERATURE, MismatchSettings
 class Classifier:
     """Both classes weigh the same, so its logit is log(p_on / p_off). Shapes: [N, I] and [M, I]."""
 
-    def __init__(self, offline: Tensor, online: Tensor, settings: MismatchSettings, generator: torch.Generator) -> None:
+    def __init__(
+        self,
+        offline: Tensor,
+        online: Tensor,
+        settings: MismatchSettings,
+        generator: torch.Generator,
+        input_noise: float = 0.0,
+    ) -> None:
         self._mean, self._std = offline.mean(dim=0), spread_of(offline)
         with torch.device(offline.device):
             self._network = StackedMLP((offline.shape[1], *settings.hidden, 1), members=1, activation="silu")
@@ -23,7 +30,7 @@ class Classifier:
         total = len(offline) + len(online)
         examples = torch.cat([self._labelled(offline, 0, total), self._labelled(online, 1, total)])
         trainer = Trainer(self._network, _cross_entropy_slope, settings.batch_size, generator)
-        trainer.run(examples, annealed(settings.step_size, settings.updates))
+        trainer.run(examples, annealed(settings.step_size, settings.updates), input_noise)
 
     def log_ratio(self, inputs: Tensor) -> Tensor:
         return self._network((inputs - self._mean) / self._std)[0, :, 0]

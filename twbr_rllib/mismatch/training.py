@@ -25,11 +25,11 @@ class Trainer:
 
     def __init__(self, network: StackedMLP, slope: Slope, batch_size: int, generator: torch.Generator) -> None:
         self._network, self._slope, self._batch_size, self._generator = network, slope, batch_size, generator
-        self._optimiser = Adam(network)
+        self._optimiser = Adam(network.flat)
         self._backprop = Backprop(network, batch_size, shared_inputs=False)
 
     @flushing_denormals()
-    def run(self, examples: Tensor, step_sizes: list[float]) -> None:
+    def run(self, examples: Tensor, step_sizes: list[float], input_noise: float = 0.0) -> None:
         """One update for each step size. A row of `examples` holds the inputs, and then the targets."""
         network, generator = self._network, self._generator
         members, inputs = network.members, network.sizes[0]
@@ -38,7 +38,10 @@ class Trainer:
                 len(examples), (members * self._batch_size,), generator=generator, device=generator.device
             )
             batch = examples.index_select(0, rows).view(members, self._batch_size, -1)
-            outputs = self._backprop.forward(batch[..., :inputs])
+            seen = batch[..., :inputs]
+            outputs = self._backprop.forward(
+                torch.normal(seen, input_noise, generator=generator) if input_noise else seen
+            )
             self._backprop.to_parameters(self._slope(outputs, batch[..., inputs:]))
             self._optimiser.step(step_size)
             network.flat.detach().mul_(1 - step_size * _WEIGHT_DECAY)

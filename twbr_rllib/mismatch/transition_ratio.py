@@ -3,6 +3,8 @@
 It reads each row's own outcome, so it can see a change in the odds of a rare one. It is noisy for the same reason.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -14,18 +16,20 @@ from twbr_rllib.settings.transfer import MismatchSettings
 
 
 class TransitionRatio:
-    def __init__(self, settings: MismatchSettings, max_ratio: float = 1.0) -> None:
-        self._settings, self._max_ratio = settings, max_ratio
+    def __init__(self, settings: MismatchSettings, max_ratio: float = 1.0, input_noise: float = 0.0) -> None:
+        self._settings, self._max_ratio, self._input_noise = settings, max_ratio, input_noise
 
     def fit(self, evidence: Evidence) -> None:
         offline, online, generator = evidence.offline, thinned(evidence), evidence.generator
-        self._with_outcome = Classifier(_steps(offline), _steps(online), self._settings, generator)
-        self._without = Classifier(offline.state_actions, online.state_actions, self._settings, generator)
+        train = partial(Classifier, settings=self._settings, generator=generator, input_noise=self._input_noise)
+        self._with_outcome = train(_steps(offline), _steps(online))
+        self._without = train(offline.state_actions, online.state_actions)
 
     def score(self, evidence: Evidence) -> Tensor:
-        rows = evidence.offline
-        log_ratio = self._with_outcome.log_ratio(_steps(rows)) - self._without.log_ratio(rows.state_actions)
-        return ratio_as_mismatch(log_ratio, max_ratio=self._max_ratio)
+        return ratio_as_mismatch(self.log_ratio(evidence.offline), max_ratio=self._max_ratio)
+
+    def log_ratio(self, rows: Rows) -> Tensor:
+        return self._with_outcome.log_ratio(_steps(rows)) - self._without.log_ratio(rows.state_actions)
 
 
 def _steps(rows: Rows) -> Tensor:

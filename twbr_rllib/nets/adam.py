@@ -11,8 +11,6 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from twbr_rllib.nets.mlp import StackedMLP
-
 
 class Adam(nn.Module):
     """A module, so that its moments are saved and moved with their owner's."""
@@ -21,12 +19,12 @@ class Adam(nn.Module):
     square: Tensor
     steps: Tensor
 
-    def __init__(self, network: StackedMLP) -> None:
+    def __init__(self, parameter: nn.Parameter) -> None:
         super().__init__()
-        self._parameter = [network.flat]  # in a list, so that it is not saved twice
-        self.register_buffer("mean", torch.zeros_like(network.flat))
-        self.register_buffer("square", torch.zeros_like(network.flat))
-        self.register_buffer("steps", torch.zeros((), device=network.flat.device))
+        self._parameter = [parameter]  # in a list, so that it is not saved twice
+        self.register_buffer("mean", torch.zeros_like(parameter))
+        self.register_buffer("square", torch.zeros_like(parameter))
+        self.register_buffer("steps", torch.zeros((), device=parameter.device))
 
     def step(self, step_size: float) -> None:
         [parameter] = self._parameter

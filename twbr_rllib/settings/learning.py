@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from twbr_rllib.settings.base import Section
 
@@ -14,9 +14,18 @@ class NetworkSettings(Section):
     """The number of critics. Targets use their minimum."""
 
 
+class EntropySettings(Section):
+    temperature: NonNegativeFloat = 0.0
+    """The weight of SAC's entropy bonus, in unscaled reward. At 0 there is none."""
+    target: float | None = Field(None, lt=0.69)  # a uniform action's entropy is ln 2
+    """Tune the temperature until the entropy for each action dimension is this. Unset: it stays as it is."""
+    in_targets: bool = True
+    """The bonus enters the Bellman targets, as well as the actor's loss."""
+
+
 class LearnerSettings(Section):
-    update_ratio: float = Field(1.0, gt=0, le=10_000)
-    """Critic updates for each step on the target."""
+    update_ratio: float = Field(1.0, ge=0, le=10_000)
+    """Critic updates for each step on the target. At 0 the prior stays deployed."""
     batch_size: int = Field(256, ge=2)
     """Rows in an update, online and offline together."""
     discount: float = Field(0.99, ge=0, lt=1)
@@ -33,6 +42,15 @@ class LearnerSettings(Section):
     """How far the target critics move toward the critics in an update."""
     critic_warmup: NonNegativeInt = 1000
     """Updates in which only the critics learn, before the actor starts to."""
+    warmup_steps: NonNegativeInt = 0
+    """The prior alone plays this many steps before the first update. Their updates are then made up for."""
+    from_scratch: bool = False
+    """The candidate and the critics start from random weights, and not from the prior and its critics."""
+    critic_subset: PositiveInt | None = None
+    """Each target is the minimum of this many random critics, and the actor follows the mean of all, as in REDQ."""
+    entropy: EntropySettings = EntropySettings()
+    cloning_weight: NonNegativeFloat = 0.0
+    """Adds the squared distance from the replayed offline actions to the actor's loss, times this and the mean |Q|."""
     step: Literal["fast", "reference"] = "fast"
     """The update step: `fast` has a hand-derived backward pass, and `reference` is plain autograd."""
 

@@ -1,6 +1,8 @@
 """The settings of one run: one cell of a sweep."""
 
-from pydantic import Field
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
@@ -24,3 +26,13 @@ class RunSettings(ControlSettings, TaskSettings):
     replay: ReplaySettings = ReplaySettings()
     mismatch: MismatchSettings = MismatchSettings()
     linear: LinearSettings = LinearSettings()
+
+    @model_validator(mode="after")
+    def _check_learner(self) -> Self:
+        if (self.learner.critic_subset or 0) > self.networks.critics:
+            raise ValueError("learner.critic_subset is above networks.critics; lower it, or add critics")
+        if self.learner.entropy.target is not None and not self.learner.entropy.temperature:
+            raise ValueError("learner.entropy.target tunes a temperature; set learner.entropy.temperature above 0")
+        if self.mismatch.estimator.type == "reward_correction" and self.replay.reward != "relabel":
+            raise ValueError("the reward_correction estimator changes only rewards; set replay.reward to relabel")
+        return self

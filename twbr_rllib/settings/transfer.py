@@ -75,6 +75,7 @@ class EstimatorSettings(Choice):
         "disagreement": (),
         "density_ratio": ("max_ratio",),
         "transition_ratio": ("max_ratio",),
+        "reward_correction": ("scale", "input_noise"),
         "latent_mmd": ("neighbours",),
         "oracle": (),
         "random": ("share",),
@@ -85,6 +86,10 @@ class EstimatorSettings(Choice):
     """What scores the offline rows: `ensemble`, another that docs/mismatch.md lists, or your module:object."""
     max_ratio: PositiveFloat | None = None
     """Where `density_ratio` and `transition_ratio` clip. Unset: 1."""
+    scale: PositiveFloat | None = None
+    """Multiplies the log ratio that `reward_correction` adds to a reward. Unset: 1."""
+    input_noise: NonNegativeFloat | None = None
+    """The noise on its classifiers' standardised inputs in training. Unset: 1."""
     neighbours: int | None = Field(None, ge=2, le=256)
     """The offline and the online rows that `latent_mmd` compares around each row. Unset: 16."""
     share: float | None = Field(None, gt=0, le=1)
@@ -103,6 +108,8 @@ class ReplaySettings(Section):
     """The largest error that an admitted row's reward may have, in standard deviations of the offline reward."""
     mass: NonNegativeFloat = 1.0
     """The weight of the offline term in the critic's loss. At 1, with every row admitted, half a batch is offline."""
+    pooled: bool = False
+    """Multiply the mass by the offline rows for each online row, as one buffer of both would."""
     ramp_steps: NonNegativeInt = 1000
     """Steps of learning over which the offline mass rises from zero."""
     refresh_every: PositiveInt = 1000
