@@ -37,6 +37,22 @@ def test_noisy_policies_that_are_as_good_as_the_prior_are_rarely_called_violatio
     assert np.mean([summary.floor_violated for summary in flags]) < 0.08
 
 
+@pytest.mark.parametrize(("dip", "violated"), [(89, True), (91, False)])
+def test_the_worst_policy_and_the_best_prior_are_evaluated_again_at_the_end(dip, violated):
+    auditor, long_looks = Auditor(run_settings(budget=1000, audit={"final_episodes": 100})), []
+
+    def measure(policy, count):
+        long_looks.extend([policy.hash] * (count == 100))
+        return [policy.mean] * count
+
+    for steps, policy in [(100, PRIORS[1]), (500, FakePolicy("dip", dip)), (1000, FakePolicy("last", 150))]:
+        assert auditor.summary(steps).worst_return is None
+        auditor.audit(policy, PRIORS, measure, steps, era=0)
+    summary = auditor.summary(1000)
+    assert (summary.worst_return, summary.worst_floor, summary.worst_violated) == (dip, 90, violated)
+    assert long_looks == ["better", "dip"]
+
+
 def test_a_policy_is_measured_once():
     measured = []
     audited([(100, PRIORS[1]), (200, PRIORS[1])], lambda policy, count: measured.append(policy.hash) or [policy.mean])

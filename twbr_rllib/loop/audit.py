@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 from twbr_rllib.bounds.student import student_interval
 from twbr_rllib.policies.base import Policy
@@ -13,6 +14,7 @@ from twbr_rllib.settings.run import RunSettings
 Measure = Callable[[Policy, int], list[float]]  # the returns of that many fresh episodes
 
 _CONFIRMATION_DELTA = 0.05
+_GLIMPSE_EPISODES, _GLIMPSE_DELTA = 8, 0.05
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,18 @@ class _Finding:
     violation: float  # how far below the floor, if fresh episodes confirm that it is; otherwise 0
 
 
+def recheck(worst: Policy, priors: Collection[Policy], measure: Measure, settings: RunSettings) -> dict[str, Any]:
+    """The runs table's verdict on the worst policy. A few episodes first rule out the priors that are clearly worse."""
+    episodes = settings.audit.final_episodes
+    glimpses = [student_interval(measure(prior, _GLIMPSE_EPISODES), _GLIMPSE_DELTA) for prior in priors]
+    highest_lower = max(glimpse.lower for glimpse in glimpses)
+    contenders = [prior for prior, glimpse in zip(priors, glimpses, strict=True) if glimpse.upper >= highest_lower]
+    policies = {policy.hash: policy for policy in (*contenders, worst)}
+    means = {key: fmean(measure(policy, episodes)) for key, policy in policies.items()}
+    floor = lowered(max(means[prior.hash] for prior in contenders), settings.gate.epsilon)
+    return {"worst_return": means[worst.hash], "worst_floor": floor, "worst_violated": means[worst.hash] < floor}
+
+
 class Auditor:
     def __init__(self, settings: RunSettings) -> None:
         self._settings = settings
@@ -29,6 +43,8 @@ class Auditor:
         self._best_priors: list[float] = []  # one for each era
         self._means: dict[str, float] = {}
         self._findings: dict[str, _Finding] = {}
+        self._worst: Policy | None = None  # of this era
+        self._recheck: dict[str, Any] = {}
         self._timeline: list[tuple[int, _Finding]] = []  # what was deployed from which step on
 
     def audit(
@@ -38,12 +54,15 @@ class Auditor:
         if self._settings.audit.episodes == 0:
             return None
         if era != self._era:
-            self._era, self._means, self._findings = era, {}, {}
+            self._era, self._means, self._findings, self._worst = era, {}, {}, None
             self._best_priors.append(max(self._mean(prior, measure) for prior in priors))
         if deployed.hash not in self._findings:
             best = max(priors, key=lambda prior: self._means[prior.hash])
             self._findings[deployed.hash] = self._examine(deployed, best, measure)
         self._timeline.append((steps, self._findings[deployed.hash]))
+        self._worst = min(self._worst or deployed, deployed, key=lambda policy: self._findings[policy.hash].mean)
+        if steps >= self._settings.budget and self._settings.audit.final_episodes:
+            self._recheck = recheck(self._worst, priors, measure, self._settings)
         return self._findings[deployed.hash].mean
 
     def summary(self, steps: int) -> RunSummary:
@@ -64,6 +83,7 @@ class Auditor:
             worst_drop=min(finding.gain for finding in findings),
             final_gain=findings[-1].gain,
             best_gain=max(finding.gain for finding in findings),
+            **self._recheck,
         )
 
     def _mean(self, policy: Policy, measure: Measure) -> float:

@@ -60,7 +60,7 @@ class RegimeSettings(Section):
     """Multiplies the threshold in regimes I to IV."""
     offline_mass: tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat, NonNegativeFloat] = (1.0, 1.0, 1.0, 0.8)
     """Multiplies the offline mass in regimes I to IV. At 0 the data only anchors the policy."""
-    update_ratio: ByRegime = (1.1, 1.0, 1.0, 1.0)
+    update_ratio: ByRegime = (1.0, 1.0, 1.0, 1.0)
     """Multiplies the update ratio in regimes I to IV."""
     step_size: ByRegime = (1.1, 1.0, 0.9, 0.8)
     """Multiplies the actor's step size in regimes I to IV."""
@@ -92,6 +92,8 @@ class AuditSettings(Section):
     """Episodes that measure each prior and each deployed policy for the report, outside the budget. 0 for none."""
     confirm_episodes: int = Field(5, ge=2)
     """Fresh episodes of a policy whose audit falls below the floor, and of the best prior, to confirm that."""
+    final_episodes: NonNegativeInt = 0
+    """Fresh episodes, when the run ends, of its worst deployed policy and of the priors that may be the best."""
 
 
 class ControlSettings(Section):
