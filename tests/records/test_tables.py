@@ -1,3 +1,6 @@
+import errno
+import os
+import shutil
 from dataclasses import asdict
 
 import pandas as pd
@@ -60,16 +63,28 @@ def test_readers_see_the_old_part_during_a_write_and_after_it_fails(tmp_path, mo
     finish(tmp_path, "a")
     seen = []
 
-    def write_half(table, path):
-        path.write_bytes(b"PAR1")
-        seen.extend([len(pd.read_parquet(path.parent)), len(read_table(tmp_path, path.parent.stem))])
-        raise OSError("the disk is full")
+    def write_half(descriptor):
+        os.ftruncate(descriptor, 4)
+        seen.extend([len(pd.read_parquet(tmp_path / "episodes.parquet")), len(read_table(tmp_path, "episodes"))])
+        raise OSError(errno.ENOSPC, "")
 
-    monkeypatch.setattr(pq, "write_table", write_half)
-    with pytest.raises(OSError, match="disk is full"):
+    monkeypatch.setattr(os, "fsync", write_half)
+    with pytest.raises(InputError, match="the disk is full"):
         start(tmp_path, "a")
     assert seen == [1, 1]
     assert [len(read_table(tmp_path, name)) for name in SCHEMAS] == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("merged", ["episodes.parquet", "episodes.parquet/all.parquet"])
+def test_parts_that_were_merged_into_one_file_are_read(tmp_path, merged):
+    finish(tmp_path, "a")
+    finish(tmp_path, "b")
+    whole = pq.read_table(tmp_path / "episodes.parquet")
+    shutil.rmtree(tmp_path / "episodes.parquet")
+    (tmp_path / merged).parent.mkdir(exist_ok=True)
+    pq.write_table(whole, tmp_path / merged)
+    assert list(read_table(tmp_path, "episodes")["run_id"]) == ["a", "b"]
+    assert list(read_table(tmp_path, "episodes", "b")["run_id"]) == ["b"]
 
 
 def test_marking_a_run_keeps_what_it_measured(tmp_path):

@@ -30,7 +30,7 @@ class SweepCallback(tune.Callback):
 
     def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         identity = _identity(trial)
-        self._folder.traceback(identity.run_id).unlink(missing_ok=True)
+        self._folder.traceback(identity.run_id).unlink()
         Recorder(self._folder, identity).start()
         self._tracked_at[identity.run_id] = -float("inf")
         self._board.start(identity)
@@ -51,8 +51,7 @@ class SweepCallback(tune.Callback):
             self.on_trial_start(iteration, trials, trial)
         if self._is_running(run_id):
             set_status(self._folder.path, run_id, Status.FAILED, _cause_of_death(report))
-        self._folder.traceback(run_id).parent.mkdir(exist_ok=True)
-        self._folder.traceback(run_id).write_text(report, encoding="utf-8")
+        self._folder.traceback(run_id).write_bytes(report.encode())
         self._end(run_id)
 
     def mark_interrupted(self) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from twbr_rllib.errors import InputError
@@ -55,7 +56,7 @@ class Recorder:
 
     def _save_policy(self, run: "Run") -> None:
         if isinstance(run.deployed, StoredPolicy | LinearPolicy):
-            path = self.folder.policy(self.identity.run_id)
+            path = Path(self.folder.policy(self.identity.run_id))
             path.parent.mkdir(exist_ok=True)
             if isinstance(run.deployed, LinearPolicy):
                 save_linear_policy(run.deployed, path)

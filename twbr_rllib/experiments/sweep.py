@@ -9,6 +9,7 @@ from twbr_rllib.experiments.capacity import local_capacity, trials_at_a_time
 from twbr_rllib.experiments.cluster import connected_ray, local_ray
 from twbr_rllib.experiments.preflight import CheckedSweep
 from twbr_rllib.experiments.tracking import feeding_mlflow
+from twbr_rllib.records.manifest import write_manifest
 
 
 def run_sweep(checked: CheckedSweep, address: str | None) -> bool:
@@ -19,7 +20,7 @@ def run_sweep(checked: CheckedSweep, address: str | None) -> bool:
             ray_session.enter_context(connected_ray(address))
             at_a_time = trials_at_a_time(resources, ray.cluster_resources(), "the cluster")
         checked.arrange_folder()
-        checked.folder.write_manifest(checked.sweep.name, [run.identity.run_id for run in checked.plan.runs])
+        write_manifest(checked.folder.path, checked.sweep.name, [run.identity for run in checked.plan.runs])
         if not pending:
             return True
         board = after_ray.enter_context(showing_board(len(pending)))

@@ -1,21 +1,23 @@
 """The four result tables. Each is a folder with one parquet part a run, which `pandas.read_parquet` opens whole."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.files import replacing
 from twbr_rllib.records.rows import EpisodeRow, GateRow, ProgressRow, RunIdentity, RunSummary, Status
+from twbr_rllib.records.storage import Location, Place
 
 if TYPE_CHECKING:
     import pandas as pd
 
 FORMAT_VERSION = 1
+S3_READS_AT_A_TIME = 16
 
 TableName = Literal["runs", "progress", "gates", "episodes"]
 
@@ -45,7 +47,7 @@ def _arrow_type(hint: Any) -> pa.DataType:
 
 
 SCHEMAS: dict[TableName, pa.Schema] = {
-    "runs": _schema(RunIdentity, RunSummary, status=str, error=str),
+    "runs": _schema(RunIdentity, RunSummary, status=str, error=str, stopped_early=bool),
     "progress": _schema(ProgressRow),
     "gates": _schema(GateRow),
     "episodes": _schema(EpisodeRow),
@@ -53,56 +55,84 @@ SCHEMAS: dict[TableName, pa.Schema] = {
 
 
 def write_run(
-    folder: Path, identity: RunIdentity, status: Status, summary: RunSummary, history: History, error: str | None = None
+    folder: Place,
+    identity: RunIdentity,
+    status: Status,
+    summary: RunSummary,
+    history: History,
+    error: str | None = None,
 ) -> None:
     """Replace one run's part of each table. The runs table comes last, so a `finished` run has all its rows."""
     run_id = identity.run_id
     _write_part(folder, "episodes", run_id, [vars(row) for row in history.episodes])
     _write_part(folder, "gates", run_id, [vars(row) for row in history.gates])
     _write_part(folder, "progress", run_id, [vars(row) for row in history.progress])
-    _write_part(folder, "runs", run_id, [asdict(identity) | asdict(summary) | {"status": status, "error": error}])
+    _write_part(folder, "runs", run_id, [asdict(identity) | asdict(summary) | _state(status, error)])
 
 
-def set_status(folder: Path, run_id: str, status: Status, error: str | None = None) -> None:
+def set_status(folder: Place, run_id: str, status: Status, error: str | None = None) -> None:
     """Mark a run whose process can no longer speak for itself. Its other columns and rows are kept."""
-    [row] = _read_part(_part_path(folder, "runs", run_id), "runs").to_pylist()
-    _write_part(folder, "runs", run_id, [row | {"status": status, "error": error}])
+    amend_run(folder, run_id, **_state(status, error))
 
 
-def read_table(folder: Path, name: TableName, run_id: str | None = None) -> "pd.DataFrame":
+def amend_run(folder: Place, run_id: str, **columns: Any) -> None:
+    [row] = read_part(folder, "runs", run_id).to_pylist()
+    _write_part(folder, "runs", run_id, [row | columns])
+
+
+def read_table(folder: Place, name: TableName, run_id: str | None = None) -> "pd.DataFrame":
     """One table of a sweep's folder: every run's rows, or one run's."""
-    table = folder / f"{name}.parquet"
-    if not table.is_dir():
-        raise InputError(f"{folder} holds no results: it has no {table.name}. Give the folder that a sweep wrote.")
-    parts = [_read_part(path, name) for path in sorted(table.glob(f"{run_id or '[!.]*'}.parquet"))]
-    return pa.concat_tables([SCHEMAS[name].empty_table(), *parts]).to_pandas()
+    return read_arrow(folder, name, run_id).to_pandas()
 
 
-def _part_path(folder: Path, name: TableName, run_id: str) -> Path:
-    return folder / f"{name}.parquet" / f"{run_id}.parquet"
-
-
-def _read_part(path: Path, name: TableName) -> pa.Table:
-    try:
-        with path.open("rb") as file:  # one handle, so a part that is replaced meanwhile is still read whole
-            part = pq.ParquetFile(file).read(use_threads=False)
-    except pa.ArrowInvalid as error:
+def read_arrow(folder: Place, name: TableName, run_id: str | None = None) -> pa.Table:
+    """A table may also be one file, or hold files of many runs, as after its parts were merged for an archive."""
+    if run_id and part_of(folder, name, run_id).exists():
+        return read_part(folder, name, run_id)
+    table = Location.of(folder) / f"{name}.parquet"
+    if not table.exists():
         raise InputError(
-            f"{path} is not a readable parquet file ({error}). Delete it and run the sweep again."
+            f"{table.parent} holds no results: it has no {table.name}. Give the folder that a sweep wrote."
+        )
+    files = table.glob("[!._]*.parquet") if table.is_dir() else [table]
+    with ThreadPoolExecutor(1 if table.local else S3_READS_AT_A_TIME) as pool:
+        whole = pa.concat_tables([SCHEMAS[name].empty_table(), *pool.map(lambda file: _read_file(file, name), files)])
+    return whole.filter(pc.field("run_id") == run_id) if run_id else whole
+
+
+def read_part(folder: Place, name: TableName, run_id: str) -> pa.Table:
+    """The run's own part, which costs the same however many runs there are. Empty if it has none."""
+    return _read_file(part_of(folder, name, run_id), name)
+
+
+def part_of(folder: Place, name: TableName, run_id: str) -> Location:
+    return Location.of(folder) / f"{name}.parquet" / f"{run_id}.parquet"
+
+
+def _state(status: Status, error: str | None) -> dict[str, Any]:
+    return {"status": status, "error": error, "stopped_early": False}
+
+
+def _read_file(file: Location, name: TableName) -> pa.Table:
+    schema = SCHEMAS[name]
+    try:
+        part = pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
+    except FileNotFoundError:
+        return schema.empty_table()
+    except (pa.ArrowInvalid, OSError) as error:
+        raise InputError(
+            f"{file} is not a readable parquet file ({error}). Delete it and run the sweep again."
         ) from error
     version = (part.schema.metadata or {}).get(b"format_version", b"none").decode()
     if version != str(FORMAT_VERSION):
         raise InputError(
-            f"{path} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade twbr-rllib."
+            f"{file} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade twbr-rllib."
         )
     # A column that a later release adds is null in older parts.
-    padded = pa.concat_tables([SCHEMAS[name].empty_table(), part], promote_options="default")
-    return padded.select(SCHEMAS[name].names)
+    return pa.concat_tables([schema.empty_table(), part], promote_options="default").select(schema.names)
 
 
-def _write_part(folder: Path, name: TableName, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
-    path = _part_path(folder, name, run_id)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    table = pa.Table.from_pylist([{"run_id": run_id} | row for row in rows], schema=SCHEMAS[name])
-    with replacing(path) as draft:
-        pq.write_table(table, draft)
+def _write_part(folder: Place, name: TableName, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
+    buffer = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_pylist([{"run_id": run_id} | row for row in rows], schema=SCHEMAS[name]), buffer)
+    part_of(folder, name, run_id).write_bytes(buffer.getvalue().to_pybytes())
