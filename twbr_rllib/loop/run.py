@@ -1,7 +1,7 @@
 """One fine-tuning run: the controller decides, the source plays, and the learner learns."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.records.episodes import Episode, Purpose
+from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.rows import ProgressRow, RunSummary
 from twbr_rllib.records.tables import History
 from twbr_rllib.settings.run import RunSettings
@@ -34,33 +35,15 @@ class _State:
     start: Start | None = None
 
 
-class Run:
-    def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner, source: EpisodeSource) -> None:
-        self._settings, self._learner, self._source = settings, learner, source
+class BaseRun:
+    """What a run does with its episodes, whether it plays them itself or is brought their logs."""
+
+    def __init__(self, settings: RunSettings, learner: Learner, controller: Controller, player: Player) -> None:
+        self._settings, self._learner = settings, learner
         self._priors = dict(learner.priors())
         self._iteration = Iteration()
-        self._state = _State(
-            Controller(settings, max_episode_steps, {name: prior.hash for name, prior in self._priors.items()}),
-            Player(settings.seed, settings.gate.discount, max_episode_steps),
-            Auditor(settings),
-            {prior.hash: prior for prior in self._priors.values()},
-        )
-
-    def step(self) -> None:
-        """One iteration. The first only evaluates the priors and deploys one, so that its row shows the start."""
-        if self.done:
-            return
-        controller, start, self._iteration = self._controller, self.steps, Iteration()
-        controller.begin_iteration()
-        self._play(controller.collect_request)
-        self._play(controller.prior_request)
-        if self._state.progress:
-            self._learn()
-            self._gate()
-        self._restart_if_told()
-        if self.steps == start:  # the last gate was skipped, which frees the steps that it had kept
-            self._play(controller.collect_request)
-        self._state.progress.append(progress_row(controller, self._iteration, self._audit()))
+        policies = {prior.hash: prior for prior in self._priors.values()}
+        self._state = _State(controller, player, Auditor(settings), policies)
 
     @property
     def done(self) -> bool:
@@ -107,15 +90,15 @@ class Run:
     def _controller(self) -> Controller:
         return self._state.controller
 
-    def _play(self, next_request: Callable[[], Request | None]) -> None:
+    def _take(self, request: Request, episodes: Sequence[Episode]) -> None:
         """Every episode that the budget pays for feeds both the learner and the controller."""
-        while request := next_request():
-            policy = self._state.policies[request.policy_hash]
-            episodes = self._episodes(policy, request.purpose, request.episodes, request.max_steps)
-            self._measure_start(request, episodes[0])
-            for episode in episodes:
-                self._learner.observe(episode.transitions)
-            self._controller.record(request, [self._outcome(episode) for episode in episodes])
+        self._measure_start(request, episodes[0])
+        for episode in episodes:
+            self._observe(episode)
+        self._controller.record(request, [self._outcome(episode) for episode in episodes])
+
+    def _observe(self, episode: Episode) -> None:
+        self._learner.observe(episode.transitions)
 
     def _measure_start(self, request: Request, episode: Episode) -> None:
         """On the first collected episode, which comes before any learning."""
@@ -128,7 +111,7 @@ class Run:
             if state.start.notice:
                 self._controller.notices["start"] = state.start.notice
 
-    def _learn(self) -> None:
+    def _learn(self, show: ShowProgress = silent) -> None:
         while lesson := self._controller.take_lesson():
             with self._iteration.timing("mismatch"):
                 self._controller.see_overlap(self._learner.reweigh(lesson.prescription))
@@ -136,6 +119,52 @@ class Run:
                 with self._iteration.timing("learning"):
                     losses = self._learner.learn(lesson.updates, lesson.prescription)
                 self._iteration.lessons.append((losses, lesson.updates))
+                done = self._controller.schedule.updates
+                show("Updates", done, max(done, round(self.steps * self._settings.learner.update_ratio)))
+
+    def _restart_if_told(self) -> None:
+        if policy_hash := self._controller.take_restart():
+            self._learner.restart_from(self._state.policies[policy_hash])
+
+    def _forget_candidate(self) -> None:
+        self._state.policies = {policy.hash: policy for policy in (*self._priors.values(), self.deployed)}
+
+    def _outcome(self, episode: Episode) -> Outcome:
+        discount, screen_steps = self._settings.gate.discount, self._controller.plan.screen_steps
+        start = replace(episode, transitions=episode.transitions[:screen_steps])
+        return Outcome(
+            episode.total_reward(discount), len(episode), episode.cost, episode.failed, start.total_reward(discount)
+        )
+
+
+class Run(BaseRun):
+    def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner, source: EpisodeSource) -> None:
+        controller = Controller(settings, max_episode_steps, prior_hashes(learner))
+        super().__init__(
+            settings, learner, controller, Player(settings.seed, settings.gate.discount, max_episode_steps)
+        )
+        self._source = source
+
+    def step(self) -> None:
+        """One iteration. The first only evaluates the priors and deploys one, so that its row shows the start."""
+        if self.done:
+            return
+        controller, start, self._iteration = self._controller, self.steps, Iteration()
+        controller.begin_iteration()
+        self._play(controller.collect_request)
+        self._play(controller.prior_request)
+        if self._state.progress:
+            self._learn()
+            self._gate()
+        self._restart_if_told()
+        if self.steps == start:  # the last gate was skipped, which frees the steps that it had kept
+            self._play(controller.collect_request)
+        self._state.progress.append(progress_row(controller, self._iteration, self._audit()))
+
+    def _play(self, next_request: Callable[[], Request | None]) -> None:
+        while request := next_request():
+            policy = self._state.policies[request.policy_hash]
+            self._take(request, self._episodes(policy, request.purpose, request.episodes, request.max_steps))
 
     def _gate(self) -> None:
         if not self._controller.wants_candidate:
@@ -147,11 +176,7 @@ class Run:
         self._state.policies.setdefault(candidate.hash, candidate)
         self._controller.submit(candidate.hash, self._learner.predicted_gains(self.deployed) if asks_critics else ())
         self._play(self._controller.gate_request)
-        self._state.policies = {policy.hash: policy for policy in (*self._priors.values(), self.deployed)}
-
-    def _restart_if_told(self) -> None:
-        if policy_hash := self._controller.take_restart():
-            self._learner.restart_from(self._state.policies[policy_hash])
+        self._forget_candidate()
 
     def _audit(self) -> float | None:
         def measure(policy: Policy, count: int) -> list[float]:
@@ -165,9 +190,6 @@ class Run:
         with self._iteration.timing("episodes"):
             return self._state.player.play(self._source, policy, purpose, count, max_steps)
 
-    def _outcome(self, episode: Episode) -> Outcome:
-        discount, screen_steps = self._settings.gate.discount, self._controller.plan.screen_steps
-        start = replace(episode, transitions=episode.transitions[:screen_steps])
-        return Outcome(
-            episode.total_reward(discount), len(episode), episode.cost, episode.failed, start.total_reward(discount)
-        )
+
+def prior_hashes(learner: Learner) -> dict[str, str]:
+    return {name: prior.hash for name, prior in learner.priors().items()}
