@@ -54,9 +54,8 @@ def test_a_run_hands_its_learner_the_gpu_or_says_that_there_is_none(twbr, study,
 
 
 def test_a_run_that_raises_is_marked_failed(twbr, study):
-    with pytest.raises(RuntimeError):
-        twbr("run", study, "env_config.fault=raises")
-    assert table("runs")[["status", "error"]].to_numpy().tolist() == [["failed", "RuntimeError: the motor burned out"]]
+    assert "the motor burned out" in twbr("run", study, "env_config.fault=raises")[2]
+    assert list(table("runs")["status"]) == ["failed"]
     assert "the motor burned out" in twbr("status", OUT)[1]
 
 

@@ -1,40 +1,80 @@
 """`twbr run`: one cell, in this process."""
 
 import sys
+from contextlib import redirect_stdout, suppress
+from typing import TYPE_CHECKING
+
+import typer
 
 from twbr_rllib.cli.console import JsonFlag, print_result, progress_bars
-from twbr_rllib.cli.sweep_options import OutFolder, Overrides, SweepFile
+from twbr_rllib.cli.sweep_options import CacheFolder, OutFolder, Overrides, SweepFile, using_cache
+from twbr_rllib.errors import InputError
+
+if TYPE_CHECKING:
+    from twbr_rllib.experiments.preflight import CheckedSweep
+    from twbr_rllib.experiments.signals import StopRequest
+    from twbr_rllib.records.progress import ShowProgress
 
 
-def command(file: SweepFile, overrides: Overrides = None, out: OutFolder = None, as_json: JsonFlag = False) -> None:
+def command(
+    file: SweepFile,
+    overrides: Overrides = None,
+    out: OutFolder = None,
+    cache_dir: CacheFolder = None,
+    as_json: JsonFlag = False,
+) -> None:
     """Run one cell in this process, without Ray.
 
     A debugger works here, and the tables are a sweep's. Of several cells it runs the first: choose with KEY=VALUE.
+    Run again, it goes on from its checkpoint.
     """
-    from contextlib import redirect_stdout
-
     from twbr_rllib.experiments.capacity import local_device
-    from twbr_rllib.settings.grid import expand
+    from twbr_rllib.experiments.samples import cells_of
     from twbr_rllib.settings.sweep import load_sweep
 
     sweep = load_sweep(file, overrides or [])
-    cells, device = expand(sweep), local_device(sweep.keys.resources)
+    cells, device = cells_of(sweep), local_device(sweep.keys.resources)
 
-    from twbr_rllib.experiments.in_process import run_in_process
     from twbr_rllib.experiments.preflight import check_sweep
-    from twbr_rllib.experiments.recorder import Recorder
+    from twbr_rllib.experiments.signals import StopRequest
     from twbr_rllib.experiments.summary import describe_run, run_label
 
-    with redirect_stdout(sys.stderr), progress_bars() as show:
+    stop, has_finished = StopRequest(), False
+    with using_cache(cache_dir), redirect_stdout(sys.stderr), progress_bars() as show:
         checked = check_sweep(sweep, cells[:1], out, show)
         [planned] = checked.plan.runs
         if len(cells) > 1:
             print(f"Running the first of {len(cells)} cells: {run_label(vars(planned.identity))}.")
         for note in checked.notes:
             print(note)
-        checked.arrange_folder()
-        recorder = Recorder(checked.folder, planned.identity, only_if_finished=not checked.pending)
-        for notice in run_in_process(planned.settings, recorder, checked.cache_dir, show, device).notices:
-            if notice not in checked.notes:
-                print(notice)
+        with suppress(KeyboardInterrupt), stop.at_once():
+            has_finished = _run(checked, device, show, stop)
+    if not has_finished:
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        raise typer.Exit(stop.exit_status)
     print_result(*describe_run(checked.folder, planned.identity.run_id), as_json=as_json)
+
+
+def _run(checked: "CheckedSweep", device: str, show: "ShowProgress", stop: "StopRequest") -> bool:
+    """Whether it finished."""
+    from twbr_rllib.experiments.in_process import run_in_process
+    from twbr_rllib.experiments.locks import SECONDS_UNTIL_DEAD
+    from twbr_rllib.experiments.recorder import Recorder
+
+    [planned], seconds = checked.plan.runs, checked.sweep.keys.resources.checkpoint_seconds
+    identity = planned.identity
+    with checked.driving_folder() as driver:
+        if not (lock := driver.try_lock(identity.run_id)):
+            raise InputError(
+                f"Another command is running this cell in {checked.folder.path}. Wait for it, or give another --out. "
+                f"If it has died, its lock lapses within {SECONDS_UNTIL_DEAD:g} s."
+            )
+        row = checked.folder.row(identity.run_id)
+        recorder = Recorder(checked.folder, identity, lock, only_if_finished=bool(row and row["status"] == "finished"))
+        run = run_in_process(
+            planned.settings, recorder, checked.cache_dir, show, device=device, checkpoint_seconds=seconds, stop=stop
+        )
+    for notice in (*recorder.notices, *run.notices):
+        if notice not in checked.notes:
+            print(notice)
+    return run.done

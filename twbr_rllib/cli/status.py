@@ -1,6 +1,5 @@
 """`twbr status`: how far a sweep is."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -9,7 +8,8 @@ from twbr_rllib.cli.console import JsonFlag, print_result
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's results folder.")], as_json: JsonFlag = False
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A sweep's results folder, or its S3 URI.")],
+    as_json: JsonFlag = False,
 ) -> None:
     """Show how far a sweep is, also while it runs."""
     from twbr_rllib.experiments.folder import ResultsFolder

@@ -1,81 +1,150 @@
 """`twbr sweep`: a grid of runs, on Ray Tune."""
 
+import re
 import sys
 from contextlib import redirect_stdout
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from twbr_rllib.cli.console import JsonFlag, print_result, progress_bars
-from twbr_rllib.cli.sweep_options import OutFolder, Overrides, SweepFile
+from twbr_rllib.cli.sweep_options import CacheFolder, OutFolder, Overrides, SweepFile, using_cache
+from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
     from twbr_rllib.experiments.preflight import CheckedSweep
 
-FAILED, INTERRUPTED = 1, 130
+FAILED = 1
+
+
+class Rerun(StrEnum):
+    FAILED = "failed"
+
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL|HOST:PORT",
+        help="A cluster's dashboard, to submit a job; or, on one of its nodes, its head or `auto`. By default, a Ray "
+        "of its own.",
+    ),
+]
+NoFollow = Annotated[bool, typer.Option("--no-follow", help="Return as soon as the job is submitted.")]
+Shard = Annotated[str | None, typer.Option(metavar="I/N", help="Run only part I of N. Count from 0 or from 1.")]
+RerunChoice = Annotated[Rerun | None, typer.Option(help="Try the runs that failed again, from their checkpoints.")]
+NoMlflow = Annotated[bool, typer.Option("--no-mlflow", help="Write only the tables. `twbr mlflow sync` copies them.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the sweep and list its runs; run none.")]
 
 
 def command(
     file: SweepFile,
     overrides: Overrides = None,
     out: OutFolder = None,
-    address: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="A running Ray to use, or `auto`. By default, a local one.")
-    ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the sweep and list its runs; run none.")] = False,
+    address: Address = None,
+    no_follow: NoFollow = False,
+    shard: Shard = None,
+    rerun: RerunChoice = None,
+    cache_dir: CacheFolder = None,
+    no_mlflow: NoMlflow = False,
+    dry_run: DryRun = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a sweep file's grid on Ray Tune.
 
-    Run again, it skips the cells that have finished. It exits with status 1 if a trial fails.
+    Run again, it goes on from its checkpoints, and runs the cells that are new. It exits with status 1 if a run fails.
     """
-    checked = check(file, overrides or [], out, address)
+    job_server = address if address and address.lower().startswith(("http://", "https://")) else None
+    if no_follow and not job_server:
+        raise InputError("--no-follow is for a job. Give --address the URL of a cluster's dashboard.")
+    with using_cache(None if job_server else cache_dir):
+        checked = check(file, overrides or [], out, address, shard=shard, rerun=rerun)
+        if dry_run:
+            from twbr_rllib.experiments.dry_run import describe_plan
 
-    from twbr_rllib.experiments.dry_run import describe_plan
-    from twbr_rllib.experiments.summary import folder_status
+            print_result(*describe_plan(checked), as_json=as_json)
+        elif job_server:
+            from twbr_rllib.experiments.jobs import submit_sweep
 
-    if dry_run:
-        print_result(*describe_plan(checked), as_json=as_json)
-        return
-    status = execute(checked, address)
-    print_result(*folder_status(checked.folder), as_json=as_json)
-    raise typer.Exit(status)
+            options = {"--shard": shard, "--rerun": rerun, "--cache-dir": cache_dir}
+            words = [str(word) for option in options.items() if option[1] for word in option]
+            words += ["--no-mlflow"] if no_mlflow else []
+            status = submit_sweep(checked, [*(overrides or []), *words], job_server, follow=not no_follow)
+            if as_json:
+                print_result({"folder": str(checked.folder.path)}, "", as_json=True)
+            raise typer.Exit(status)
+        else:
+            status = execute(checked, address, mlflow=not no_mlflow)
+            print_result(*outcome(checked), as_json=as_json)
+            raise typer.Exit(status)
 
 
-def check(file: str, overrides: list[str], out: Path | None, address: str | None = None) -> "CheckedSweep":
+def check(
+    file: str,
+    overrides: list[str],
+    out: str | None,
+    address: str | None = None,
+    *,
+    shard: str | None = None,
+    rerun: Rerun | None = None,
+) -> "CheckedSweep":
     """The cheapest checks come first, and each is imported only when the last has passed."""
+    part, parts = _parse_shard(shard or "0/1")
+
     from twbr_rllib.experiments.capacity import local_capacity, trials_at_a_time
-    from twbr_rllib.settings.grid import expand
+    from twbr_rllib.experiments.samples import cells_of
     from twbr_rllib.settings.sweep import load_sweep
 
     sweep = load_sweep(file, overrides)
-    cells = expand(sweep)
+    cells = cells_of(sweep)
     if address is None:
         trials_at_a_time(sweep.keys.resources, local_capacity(sweep.keys.resources), "this machine")
 
-    from twbr_rllib.experiments.preflight import check_sweep
+    from twbr_rllib.experiments.preflight import Selection, check_sweep
 
     with redirect_stdout(sys.stderr), progress_bars() as show:
-        checked = check_sweep(sweep, cells, out, show)
+        checked = check_sweep(sweep, cells, out, show, Selection(part, parts, rerun is Rerun.FAILED))
     for note in checked.notes:
         print(note, file=sys.stderr)
     return checked
 
 
-def execute(checked: "CheckedSweep", address: str | None = None) -> int:
+def execute(checked: "CheckedSweep", address: str | None = None, *, mlflow: bool = True) -> int:
     """Gives the exit status."""
+    from twbr_rllib.experiments.signals import StopRequest
+    from twbr_rllib.experiments.summary import opening_line
     from twbr_rllib.experiments.sweep import run_sweep
 
-    runs, pending = checked.plan.runs, checked.pending
-    print(f"{checked.sweep.name}: {len(pending)} to run, {len(runs) - len(pending)} finished before.", file=sys.stderr)
+    stop, ids = StopRequest(), {run.identity.run_id for run in checked.selected}
+    settled = ids - {run.identity.run_id for run in checked.pending}
+    print(
+        opening_line(checked.sweep.name, len(ids), [checked.resumption.states[one] for one in settled]), file=sys.stderr
+    )
     with redirect_stdout(sys.stderr):
-        is_complete = run_sweep(checked, address)
+        is_complete = run_sweep(checked, address, stop, mlflow=mlflow)
     if not is_complete:
-        print("Stopped. The same command runs what is left.", file=sys.stderr)
-        return INTERRUPTED
-    rows = checked.folder.runs()
-    if failed := sum(rows[run.identity.run_id]["status"] == "failed" for run in pending):
-        print(f"{failed} failed. The tracebacks are in {checked.folder.path / 'errors'}.", file=sys.stderr)
+        print("Stopped. The same command goes on from here.", file=sys.stderr)
+        return stop.exit_status
+    if failed := sum(row["status"] == "failed" for run_id, row in checked.folder.runs().items() if run_id in ids):
+        errors = checked.folder.path / "errors"
+        print(f"{failed} failed. The tracebacks are in {errors}. `--rerun failed` tries again.", file=sys.stderr)
         return FAILED
     return 0
+
+
+def outcome(checked: "CheckedSweep") -> tuple[dict[str, Any], str]:
+    from twbr_rllib.experiments.search import best_samples
+    from twbr_rllib.experiments.summary import folder_status
+
+    result, text = folder_status(checked.folder)
+    if checked.sweep.keys.search is None:
+        return result, text
+    best, best_text = best_samples(checked.plan.runs, {row["run_id"]: row for row in result["runs"]})
+    return result | {"best": best}, f"{text}\n\n{best_text}".strip()
+
+
+def _parse_shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", text)
+    if not found or int(found[1]) > int(found[2]) or int(found[2]) == 0:
+        raise InputError(f"--shard cannot be {text}. Give I/N, such as 2/8, with I from 0 to N-1 or from 1 to N.")
+    return int(found[1]), int(found[2])

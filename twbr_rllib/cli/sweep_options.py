@@ -1,5 +1,8 @@
 """The arguments that `sweep`, `run` and `demo` share."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -10,4 +13,19 @@ Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings that go over the file's. `twbr settings` lists the keys."),
 ]
-OutFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder.  [default: results/<name>]")]
+OutFolder = Annotated[
+    str | None, typer.Option(metavar="DIR", help="The results folder: a path, or an S3 URI.  [default: results/<name>]")
+]
+CacheFolder = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", file_okay=False, help="Where data and priors are cached.  [default: TWBR_CACHE_DIR]"),
+]
+
+
+@contextmanager
+def using_cache(folder: Path | None) -> Iterator[None]:
+    """Through the environment, which the processes that we start inherit."""
+    from unittest.mock import patch
+
+    with patch.dict(os.environ, {"TWBR_CACHE_DIR": str(folder.expanduser().absolute())} if folder else {}):
+        yield

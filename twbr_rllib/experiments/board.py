@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from twbr_rllib.experiments.folder import Row
-from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, number, run_label
+from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, number, run_label, why_unfinished
 from twbr_rllib.records.rows import RunIdentity, Status
 
 SECONDS_BETWEEN_PLAIN_LINES = 30.0
@@ -27,10 +27,6 @@ class Board:
         self._ended: Counter[str] = Counter()
         self._notices: set[str] = set()
         self._started_at = self._printed_at = time.monotonic()
-
-    @property
-    def is_complete(self) -> bool:
-        return self._ended[Status.FINISHED] + self._ended[Status.FAILED] == self._total
 
     def start(self, identity: RunIdentity) -> None:
         self._running[identity.run_id] = dict(vars(identity))
@@ -46,11 +42,14 @@ class Board:
             for run in list(self._running.values())[:MAX_LISTED_RUNS]:
                 self.say(f"[{self._elapsed()}] running {run_label(run)}: {_steps(run)}")
 
+    def pause(self, run_id: str) -> None:
+        self._running.pop(run_id, None)
+
     def end(self, row: Row) -> None:
-        self._running.pop(row["run_id"], None)
+        self.pause(row["run_id"])
         self._ended[row["status"]] += 1
         returns = f"return {number(row['prior_return'])} -> {number(row['final_return'])}"
-        outcome = returns if row["status"] == Status.FINISHED else row["error"] or "interrupted"
+        outcome = returns if row["status"] == Status.FINISHED else why_unfinished(row) or "interrupted"
         count = f"{self._ended.total()}/{self._total}"
         self.say(f"[{self._elapsed()}] {count} {row['status']} {run_label(row)}: {outcome}")
 

@@ -1,79 +1,84 @@
-"""What the driver does as trials start, report and end."""
+"""The dispatcher in the three roles in which Tune consults it."""
 
-import textwrap
-import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import ray
 from ray import tune
 
-from twbr_rllib.experiments.board import Board
-from twbr_rllib.experiments.folder import ResultsFolder
-from twbr_rllib.experiments.recorder import Recorder
-from twbr_rllib.experiments.tracking import MlflowFeed
-from twbr_rllib.records.rows import RunIdentity, Status
-from twbr_rllib.records.tables import set_status
-
-SECONDS_BETWEEN_MLFLOW_UPDATES = 30.0
+from twbr_rllib.experiments.dispatch import Dispatcher
+from twbr_rllib.experiments.preflight import CheckedSweep
+from twbr_rllib.experiments.recorder import cause_of
+from twbr_rllib.experiments.trial import Assignment
 
 
-class SweepCallback(tune.Callback):
-    """Keeps the board and MLflow up to date, and speaks in the tables for a trial that no longer can."""
-
-    def __init__(self, folder: ResultsFolder, board: Board, mlflow: MlflowFeed) -> None:
-        self._folder, self._board, self._mlflow = folder, board, mlflow
-        self._tracked_at: dict[str, float] = {}  # by run id, for the runs in progress
+class _Role:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        super().__init__()
+        self._dispatcher = dispatcher
 
     def __getstate__(self) -> dict[str, Any]:
-        """Tune pickles its callbacks for a restore that we never ask for."""
+        """Tune pickles these for a restore that we never ask for: a sweep resumes from its folder."""
         return {}
 
+
+class SweepSearcher(_Role, tune.search.Searcher):
+    """Hands out one trial at a time. Tune's own grid search copies the whole grid for each."""
+
+    def __init__(self, dispatcher: Dispatcher, checked: CheckedSweep) -> None:
+        super().__init__(dispatcher)
+        self._checked = checked
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | str | None:
+        checked, taken = self._checked, self._dispatcher.next_run()
+        if taken is None:
+            return self.FINISHED if self._dispatcher.is_done or self._dispatcher.must_stop else None
+        run, lock = taken
+        rungs = checked.asha.rungs(run.identity.budget) if checked.asha else ()
+        resources = checked.sweep.keys.resources
+        return {"assignment": Assignment(run, resources, checked.folder, checked.cache_dir, lock, rungs)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """The callback hears of it."""
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+
+class SweepStopper(_Role, tune.Stopper):
+    def __call__(self, trial_id: str, result: Mapping[str, Any]) -> bool:
+        return self._dispatcher.is_outranked(result["run_id"], result)
+
+    def stop_all(self) -> bool:
+        return self._dispatcher.must_stop
+
+
+class SweepCallback(_Role, tune.Callback):
+    def on_step_begin(self, iteration: int, trials: list, **info: Any) -> None:
+        self._preparing = [
+            trial.temporary_state.ray_actor
+            for trial in trials
+            if trial.status == trial.RUNNING and "run_id" not in trial.run_metadata.last_result
+        ]
+
+    def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
+        if self._dispatcher.must_stop:  # a trial that is still training its priors has no checkpoint to wait for
+            for actor in filter(None, self._preparing):
+                ray.kill(actor)
+
     def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        identity = _identity(trial)
-        self._folder.traceback(identity.run_id).unlink()
-        Recorder(self._folder, identity).start()
-        self._tracked_at[identity.run_id] = -float("inf")
-        self._board.start(identity)
+        self._dispatcher.started(_run_id(trial))
 
     def on_trial_result(self, iteration: int, trials: list, trial: Any, result: dict[str, Any], **info: Any) -> None:
-        run_id = _identity(trial).run_id
-        self._board.update(run_id, result)
-        if time.monotonic() - self._tracked_at[run_id] >= SECONDS_BETWEEN_MLFLOW_UPDATES:
-            self._tracked_at[run_id] = time.monotonic()
-            self._mlflow.send(run_id)
+        self._dispatcher.reported(_run_id(trial), result)
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        self._end(_identity(trial).run_id)
+        self._dispatcher.completed(_run_id(trial))
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        run_id, report = _identity(trial).run_id, Path(trial.error_file).read_text()
-        if run_id not in self._tracked_at:
-            self.on_trial_start(iteration, trials, trial)
-        if self._is_running(run_id):
-            set_status(self._folder.path, run_id, Status.FAILED, _cause_of_death(report))
-        self._folder.traceback(run_id).write_bytes(report.encode())
-        self._end(run_id)
-
-    def mark_interrupted(self) -> None:
-        """Call it once no trial can write any more."""
-        for run_id in list(self._tracked_at):
-            if self._is_running(run_id):
-                set_status(self._folder.path, run_id, Status.STOPPED)
-            self._end(run_id)
-
-    def _is_running(self, run_id: str) -> bool:
-        return self._folder.runs(run_id)[run_id]["status"] == Status.RUNNING
-
-    def _end(self, run_id: str) -> None:
-        del self._tracked_at[run_id]
-        self._board.end(self._folder.runs(run_id)[run_id])
-        self._mlflow.send(run_id)
+        self._dispatcher.died(_run_id(trial), cause_of(trial.get_error()), Path(trial.error_file).read_text())
 
 
-def _identity(trial: Any) -> RunIdentity:
-    return trial.config["assignment"].run.identity
-
-
-def _cause_of_death(report: str) -> str:
-    last_line = textwrap.shorten(report.strip().splitlines()[-1], 200)
-    return f"The trial ended without recording why. Ray reports: {last_line}"
+def _run_id(trial: Any) -> str:
+    return trial.config["assignment"].run.identity.run_id

@@ -7,9 +7,19 @@ from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records import manifest
-from twbr_rllib.records.rows import RunIdentity
+from twbr_rllib.records.rows import RunIdentity, RunSummary, Status
 from twbr_rllib.records.storage import Location, Place
-from twbr_rllib.records.tables import SCHEMAS, TableName, amend_run, part_of, read_arrow, read_part
+from twbr_rllib.records.tables import (
+    SCHEMAS,
+    History,
+    TableName,
+    amend_run,
+    part_of,
+    read_arrow,
+    read_part,
+    set_status,
+    write_run,
+)
 
 Row = dict[str, Any]
 
@@ -33,6 +43,10 @@ class ResultsFolder:
     @property
     def checkpoints(self) -> Location:
         return self.path / "checkpoints"
+
+    @property
+    def locks(self) -> Location:
+        return self.path / ".locks"
 
     @property
     def has_tables(self) -> bool:
@@ -74,7 +88,8 @@ class ResultsFolder:
 
     def create(self) -> None:
         for table in SCHEMAS:
-            (self.path / f"{table}.parquet").mkdir()
+            if not (folder := self.path / f"{table}.parquet").exists():
+                folder.mkdir()
 
     def move_runs(self, run_ids: Iterable[str], to: "ResultsFolder") -> None:
         """A run's row leaves first and arrives last, so no folder ever lists a run whose other rows are missing."""
@@ -91,11 +106,17 @@ class ResultsFolder:
                     file.move(new_file)
             in_transit.move(new_row)
 
-    def relabel(self, row: Row, identity: RunIdentity) -> None:
-        """The same run has another variant in a sweep with another grid."""
-        labels = {"sweep": identity.sweep, "variant": identity.variant}
-        if row | labels != row and self.row(identity.run_id):
-            amend_run(self.path, identity.run_id, **labels)
+    def mark(self, identity: RunIdentity, status: Status, error: str | None = None) -> None:
+        """Keeps the rows that the run has, if it has any."""
+        if self.row(identity.run_id):
+            set_status(self.path, identity.run_id, status, error)
+        else:
+            write_run(self.path, identity, status, RunSummary(), History(), error)
+
+    def relabel(self, identity: RunIdentity) -> None:
+        """The same run has another variant in a sweep with another grid. One that is running writes its own row."""
+        if (row := self.row(identity.run_id)) and row["status"] != Status.RUNNING:
+            amend_run(self.path, identity.run_id, sweep=identity.sweep, variant=identity.variant)
 
     def _files(self, run_id: str) -> list[Location]:
         """Its row of the runs table comes first."""

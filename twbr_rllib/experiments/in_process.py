@@ -1,27 +1,44 @@
 """One run in this process, without Ray."""
 
+from functools import partial
 from pathlib import Path
 
 from twbr_rllib.algorithm.threads import use_one_thread
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.experiments.recorder import Recorder
+from twbr_rllib.experiments.signals import StopRequest
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.checkpoint import dump_checkpoint, load_checkpoint
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
-from twbr_rllib.records.progress import ShowProgress, silent
+from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.settings.run import RunSettings
 
 
 def run_in_process(
-    settings: RunSettings, recorder: Recorder, cache_dir: Path, show: ShowProgress = silent, device: str = "cpu"
+    settings: RunSettings,
+    recorder: Recorder,
+    cache_dir: Path,
+    show: ShowProgress,
+    *,
+    device: str,
+    checkpoint_seconds: float,
+    stop: StopRequest,
 ) -> Run:
+    """Goes on from the run's checkpoint, if it has one. After a request to stop, it writes one and returns."""
     use_one_thread()
     recorder.start()
     with recorder.marking_errors(), make_env(settings) as env:
         learner = build_learner(settings, cache_dir, device=device, show=show)
         run = Run(settings, describe(env).max_episode_steps, learner, LocalEpisodes(env))
-        while not run.done:
-            run.step()
-            recorder.update(run)
-            show("Steps on the target", run.steps, settings.budget)
+        dump, load = partial(dump_checkpoint, run, learner), partial(load_checkpoint, run=run, learner=learner)
+        recorder.resume(run, dump, load, checkpoint_seconds)
+        if run.steps:
+            print(f"Going on from the checkpoint at step {run.steps:,}.")
+        with stop.deferred():
+            while not (run.done or stop.is_made):
+                run.step()
+                recorder.update(run)
+                show("Steps on the target", run.steps, settings.budget)
+            recorder.suspend()
     return run

@@ -30,6 +30,8 @@ RECORDED_PACKAGES = ("twbr-rllib", "torch", "ray", "gymnasium", "mujoco", "numpy
 class PlannedRun:
     identity: RunIdentity
     settings: RunSettings
+    sample: str = ""  # as in its `Cell`
+    unsampled_variant: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
         identity = _identity(name, cell, tasks[key])
         if identity.run_id not in forecasts:
             forecasts[identity.run_id] = forecast(cell.settings, tasks[key].max_episode_steps)
-            runs.append(PlannedRun(identity, cell.settings))
+            runs.append(PlannedRun(identity, cell.settings, cell.sample, cell.unsampled_variant))
     return Plan(runs, forecasts, list(dict.fromkeys(text for task in tasks.values() for text in task.warnings)))
 
 

@@ -1,16 +1,31 @@
 """Everything that happens before Ray starts or a file is written, so that bad input costs seconds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from twbr_rllib.experiments.folder import ResultsFolder
+from twbr_rllib.experiments.folder import ResultsFolder, Row
+from twbr_rllib.experiments.locks import Driver, driving
 from twbr_rllib.experiments.plan import Plan, PlannedRun, plan_runs
-from twbr_rllib.experiments.resume import Resumption, compare, rearrange
+from twbr_rllib.experiments.resume import Resumption, compare, rearrange, refuse_other_settings, settings_note
 from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.rows import Status
+from twbr_rllib.records.storage import Location, Place
 from twbr_rllib.settings.cache import default_cache_dir
 from twbr_rllib.settings.grid import Cell, overridden_presets
+from twbr_rllib.settings.search import Asha
 from twbr_rllib.settings.sweep import Sweep
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which of a sweep's runs this driver is asked for."""
+
+    shard: int = 0
+    shards: int = 1
+    rerun_failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,20 +36,51 @@ class CheckedSweep:
     cache_dir: Path
     resumption: Resumption
     notes: list[str]  # sentences for the user
+    selection: Selection
+
+    @cached_property
+    def selected(self) -> list[PlannedRun]:
+        """Dealt out in the order of their ids, so that no shard gets all the runs of a costly method."""
+        shard, shards = self.selection.shard, self.selection.shards
+        ids = set(sorted(run.identity.run_id for run in self.plan.runs)[shard % shards :: shards])
+        return [run for run in self.plan.runs if run.identity.run_id in ids]
+
+    @cached_property
+    def pending(self) -> list[PlannedRun]:
+        settled = {run_id for run_id, state in self.resumption.states.items() if self.is_settled(state)}
+        return [run for run in self.selected if run.identity.run_id not in settled]
 
     @property
-    def pending(self) -> list[PlannedRun]:
-        return [run for run in self.plan.runs if run.identity.run_id not in self.resumption.finished]
+    def asha(self) -> Asha | None:
+        search = self.sweep.keys.search
+        return search.asha if search and search.asha.enabled else None
 
-    def arrange_folder(self) -> None:
-        rearrange(self.folder, self.plan.runs, self.resumption)
+    def is_settled(self, row: Row) -> bool:
+        """Whether this sweep leaves the run as it is."""
+        if row["status"] == Status.FAILED:
+            return not self.selection.rerun_failed
+        return row["status"] == Status.FINISHED or bool(row["stopped_early"] and self.asha)
+
+    @contextmanager
+    def driving_folder(self) -> Iterator[Driver]:
+        """Joins the folder's drivers, and leaves in it only runs that can be compared with the planned ones."""
+        runs, methods = self.plan.runs, self.sweep.keys.methods
+        with driving(self.folder, settings_note(runs)) as driver:
+            refuse_other_settings(self.folder, driver.notes_of_others(), runs, methods)
+            self.folder.create()
+            if not self.resumption.is_arranged:
+                with driver.waiting_for("folder"):
+                    rearrange(self.folder, runs, methods)
+            yield driver
 
 
-def check_sweep(sweep: Sweep, cells: Sequence[Cell], out: Path | None, show: ShowProgress) -> CheckedSweep:
-    folder, cache_dir = ResultsFolder((out or Path("results", sweep.name)).absolute()), default_cache_dir()
+def check_sweep(
+    sweep: Sweep, cells: Sequence[Cell], out: Place | None, show: ShowProgress, selection: Selection | None = None
+) -> CheckedSweep:
+    folder, cache_dir = ResultsFolder(Location.of(out or Path("results", sweep.name)).absolute()), default_cache_dir()
     folder.require_writable()
     plan = plan_runs(sweep.name, cells, cache_dir, show)
     resumption = compare(folder, plan.runs, sweep.keys.methods)
     obstacles = dict.fromkeys(filter(None, (forecast.obstacle for forecast in plan.forecasts.values())))
     notes = [*plan.warnings, *obstacles, *overridden_presets(sweep, cells), *resumption.notes(folder)]
-    return CheckedSweep(sweep, plan, folder, cache_dir, resumption, notes)
+    return CheckedSweep(sweep, plan, folder, cache_dir, resumption, notes, selection or Selection())

@@ -1,76 +1,161 @@
-"""Writes one run's part of the tables while it runs, and its policy when it ends."""
+"""Writes one run's part of the tables and its checkpoints while it runs, and its policy when it ends."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.checkpoints import Checkpoints
 from twbr_rllib.experiments.folder import ResultsFolder
+from twbr_rllib.experiments.locks import Lock
 from twbr_rllib.linear.files import save_linear_policy
 from twbr_rllib.linear.policy import LinearPolicy
 from twbr_rllib.policies.files import StoredPolicy, save_policy
-from twbr_rllib.records.rows import RunIdentity, RunSummary, Status
-from twbr_rllib.records.tables import History, write_run
+from twbr_rllib.policies.watchdog import before_giving_up
+from twbr_rllib.records.files import StorageError
+from twbr_rllib.records.rows import RunIdentity, Status
+from twbr_rllib.records.storage import Place
+from twbr_rllib.records.tables import read_part, write_run
 
 if TYPE_CHECKING:
     from twbr_rllib.loop.run import Run
 
 SECONDS_BETWEEN_WRITES = 10.0
+_DECISION = ("steps", "policy_hash", "episodes", "verdict")
+
+
+class CutShortError(Exception):
+    """The run lost a process, or was told to leave its node. It is not at fault, and goes on from its checkpoint."""
 
 
 class Recorder:
-    def __init__(self, folder: ResultsFolder, identity: RunIdentity, *, only_if_finished: bool = False) -> None:
+    def __init__(
+        self,
+        folder: ResultsFolder | Place,
+        identity: RunIdentity,
+        lock: Lock | None = None,
+        *,
+        only_if_finished: bool = False,
+    ) -> None:
         """With `only_if_finished`, a repeat that is cut short leaves the earlier result as it was."""
-        self.folder, self.identity, self._only_if_finished = folder, identity, only_if_finished
+        self.folder = folder if isinstance(folder, ResultsFolder) else ResultsFolder(folder)
+        self.identity, self._lock, self._only_if_finished = identity, lock, only_if_finished
+        self.notices: list[str] = []  # sentences for the user
+        self._checkpoints = Checkpoints(self.folder, identity.run_id)
         self._run: Run | None = None
-        self._written_at = -float("inf")
+        self._dump: Callable[[], bytes] | None = None
+        self._decided: list[dict[str, Any]] = []  # by the gates of an earlier attempt
+        self._written_at = self._saved_at = -float("inf")
+        self._saved_gates, self._checkpoint_seconds = 0, float("inf")
         self._has_ended = False
 
     def start(self) -> None:
         self._write(Status.RUNNING)
 
-    def update(self, run: "Run") -> None:
+    def resume(self, run: "Run", dump: Callable[[], bytes], load: Callable[[bytes], None], seconds: float) -> None:
+        """Takes the run to its latest checkpoint. From then on there is one after each gate, and every `seconds`."""
+        if self._only_if_finished:
+            return
+        self.notices += self._checkpoints.load_latest(load)
+        self._decided = read_part(self.folder.path, "gates", self.identity.run_id).select(_DECISION).to_pylist()
+        self._dump, self._checkpoint_seconds = dump, seconds
+        self._saved_at, self._saved_gates = time.monotonic(), len(run.history.gates)
+
+    def update(self, run: "Run", *, now: bool = False) -> None:
         """Call it after every step. Each write replaces all of the run's rows, so most calls write nothing."""
+        if not self._has_caught_up(run):
+            return
         self._run = run
         if run.done:
             self._save_policy(run)
             self._write(Status.FINISHED)
-        elif time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
+            self._checkpoints.clear()
+            return
+        has_decided = len(run.history.gates) > self._saved_gates
+        if has_decided or time.monotonic() - self._saved_at >= self._checkpoint_seconds:
+            self._save_checkpoint()
+        if now or time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
             self._write(Status.RUNNING)
 
-    def stop(self) -> None:
-        self._write(Status.STOPPED)
+    def suspend(self) -> None:
+        """Between two steps."""
+        if not self._has_ended:
+            self._save_checkpoint()
+            self._write(Status.STOPPED)
 
     @contextmanager
     def marking_errors(self) -> Iterator[None]:
+        """An error may leave the run halfway through a step, so no checkpoint follows it."""
         try:
-            yield
-        except KeyboardInterrupt:
-            self.stop()
+            with before_giving_up(self._fail):
+                yield
+        except (StorageError, CutShortError):
+            self._has_ended = True
+            raise
+        except (KeyboardInterrupt, SystemExit):
+            self._write(Status.STOPPED)
             raise
         except Exception as error:
-            self._write(Status.FAILED, _describe(error))
+            self._fail(error)
             raise
 
+    def _has_caught_up(self, run: "Run") -> bool:
+        """A run that went back before a gate must decide it as before. Until it has, the earlier rows stay."""
+        again = [{name: getattr(row, name) for name in _DECISION} for row in run.history.gates[: len(self._decided)]]
+        if again == self._decided:
+            return True
+        if run.done or again != self._decided[: len(again)]:
+            raise InputError(
+                "This run had to go back before a gate that it had decided, and did not repeat that decision. A second "
+                "try would spend the gate's delta twice. Its environment may ignore the seed, or the CPU or the "
+                "release may differ. Use another seed, or another --out."
+            )
+        return False
+
+    def _save_checkpoint(self) -> None:
+        if self._run is None or self._dump is None:
+            return
+        try:
+            data = self._dump()
+        except TypeError as error:  # from the state of a plug-in
+            self.notices.append(f"This run has no checkpoints, so a resume starts it again. {error}")
+            self._dump = None
+            return
+        self._require_lock()
+        self._checkpoints.save(self._run.steps, data)
+        self._saved_at, self._saved_gates = time.monotonic(), len(self._run.history.gates)
+
     def _save_policy(self, run: "Run") -> None:
-        if isinstance(run.deployed, StoredPolicy | LinearPolicy):
-            path = Path(self.folder.policy(self.identity.run_id))
-            path.parent.mkdir(exist_ok=True)
-            if isinstance(run.deployed, LinearPolicy):
-                save_linear_policy(run.deployed, path)
-            else:
-                save_policy(run.deployed, path)
+        if isinstance(policy := run.deployed, StoredPolicy | LinearPolicy):
+            self._require_lock()
+            with TemporaryDirectory() as scratch:
+                file = Path(scratch, "policy")
+                save_linear_policy(policy, file) if isinstance(policy, LinearPolicy) else save_policy(policy, file)
+                self.folder.policy(self.identity.run_id).write_bytes(file.read_bytes())
+
+    def _fail(self, error: BaseException) -> None:
+        cause = cause_of(error)
+        self._write(Status.FAILED, str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}")
 
     def _write(self, status: Status, error: str | None = None) -> None:
         if self._has_ended or (self._only_if_finished and status != Status.FINISHED):
             return
-        summary, history = (self._run.summary(), self._run.history) if self._run else (RunSummary(), History())
-        write_run(self.folder.path, self.identity, status, summary, history, error)
-        self._written_at, self._has_ended = time.monotonic(), status != Status.RUNNING
+        self._has_ended = status != Status.RUNNING
+        self._require_lock()
+        if self._run is None:
+            self.folder.mark(self.identity, status, error)
+        else:
+            write_run(self.folder.path, self.identity, status, self._run.summary(), self._run.history, error)
+            self._written_at = time.monotonic()
+
+    def _require_lock(self) -> None:
+        if self._lock:
+            self._lock.require()
 
 
-def _describe(error: BaseException) -> str:
-    cause = getattr(error, "cause", None) or error  # Ray wraps an error that crossed processes
-    return str(cause) if isinstance(cause, InputError) else f"{type(cause).__name__}: {cause}"
+def cause_of(error: BaseException) -> BaseException:
+    """Ray wraps an error that crossed processes."""
+    return getattr(error, "cause", None) or error

@@ -2,13 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.folder import ResultsFolder, Row
+from twbr_rllib.experiments.locks import SECONDS_UNTIL_DEAD
 from twbr_rllib.experiments.plan import PlannedRun
-from twbr_rllib.records.rows import Status
+from twbr_rllib.records.rows import RunIdentity, Status
 from twbr_rllib.settings.grid import COLUMN_KEYS
 from twbr_rllib.settings.keys import flatten, merge, overlap
 from twbr_rllib.settings.presets import Methods, preset, shipped_presets
@@ -19,8 +22,22 @@ _LABELS = ("env", "method", "variant", "shift_kind", "shift_level", "seed")
 
 @dataclass(frozen=True)
 class Resumption:
-    finished: frozenset[str]  # planned runs that need not run again
+    states: dict[str, Row]  # the `status` and `stopped_early` of each planned run that has started before
     stale: dict[str, str]  # earlier runs that would be mistaken for part of this sweep, each with what has changed
+    returning: list[str]  # planned runs that were set aside before
+    relabelled: list[RunIdentity]
+
+    @cached_property
+    def finished(self) -> frozenset[str]:
+        return frozenset(run_id for run_id, state in self.states.items() if state["status"] == Status.FINISHED)
+
+    @cached_property
+    def stopped_early(self) -> frozenset[str]:
+        return frozenset(run_id for run_id, state in self.states.items() if state["stopped_early"])
+
+    @property
+    def is_arranged(self) -> bool:
+        return not (self.stale or self.returning or self.relabelled)
 
     def notes(self, folder: ResultsFolder) -> Iterator[str]:
         if self.stale:
@@ -33,27 +50,53 @@ class Resumption:
 
 def compare(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods) -> Resumption:
     """Reads the folder, and changes nothing."""
-    planned = {run.identity.run_id: asdict(run.identity) for run in runs}
-    present = folder.runs()
-    finished = (_finished(present) | _finished(folder.superseded.runs())) & planned.keys()
-    nearest = _index(list(planned.values()))
-    changes = {run_id: _change(row, nearest, methods) for run_id, row in present.items() if run_id not in planned}
-    return Resumption(frozenset(finished), {run_id: change for run_id, change in changes.items() if change})
+    planned = {run.identity.run_id: run.identity for run in runs}
+    present, set_aside = folder.runs(), folder.superseded.runs()
+    rows = {run_id: row for run_id, row in (set_aside | present).items() if run_id in planned}
+    return Resumption(
+        states={run_id: {name: row[name] for name in ("status", "stopped_early")} for run_id, row in rows.items()},
+        stale=_changes(present.values(), runs, methods),
+        returning=[run_id for run_id in rows if run_id not in present],
+        relabelled=[
+            planned[run_id]
+            for run_id, row in rows.items()
+            if (row["sweep"], row["variant"]) != (planned[run_id].sweep, planned[run_id].variant)
+        ],
+    )
 
 
-def rearrange(folder: ResultsFolder, runs: Sequence[PlannedRun], resumption: Resumption) -> None:
-    """Afterwards the folder's tables hold only runs that can be compared with the planned ones."""
-    folder.create()
+def rearrange(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods) -> None:
+    """Looks again, since another driver may have done it meanwhile."""
+    resumption = compare(folder, runs, methods)
     folder.move_runs(resumption.stale, to=folder.superseded)
-    folder.superseded.move_runs(resumption.finished - _finished(folder.runs()), to=folder)
-    present = folder.runs()
-    for run in runs:
-        if run.identity.run_id in present:
-            folder.relabel(present[run.identity.run_id], run.identity)
+    folder.superseded.move_runs(resumption.returning, to=folder)
+    for identity in resumption.relabelled:
+        folder.relabel(identity)
 
 
-def _finished(rows: dict[str, Row]) -> set[str]:
-    return {run_id for run_id, row in rows.items() if row["status"] == Status.FINISHED}
+def settings_note(runs: Sequence[PlannedRun]) -> bytes:
+    """For the folder's other drivers: one planned run for each environment and method."""
+    return json.dumps(
+        list({(run.identity.env, run.identity.method): vars(run.identity) for run in runs}.values())
+    ).encode()
+
+
+def refuse_other_settings(
+    folder: ResultsFolder, notes: Iterable[bytes], runs: Sequence[PlannedRun], methods: Methods
+) -> None:
+    """Results that are still to come cannot be set aside."""
+    if changes := _changes([row for note in set(notes) for row in json.loads(note)], runs, methods):
+        raise InputError(
+            f"Another command is writing to {folder.path}, and differs in {', '.join(sorted(set(changes.values())))}. "
+            f"Stop it, or give another --out. If it has died, its lock lapses within {SECONDS_UNTIL_DEAD:g} s."
+        )
+
+
+def _changes(rows: Iterable[Row], runs: Sequence[PlannedRun], methods: Methods) -> dict[str, str]:
+    planned = {run.identity.run_id: vars(run.identity) for run in runs}
+    nearest = _index(list(planned.values()))
+    changes = {row["run_id"]: _change(row, nearest, methods) for row in rows if row["run_id"] not in planned}
+    return {run_id: change for run_id, change in changes.items() if change}
 
 
 def _index(planned: list[Row]) -> dict[tuple, Row]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.folder import ResultsFolder, Row
+from twbr_rllib.experiments.locks import has_driver
 from twbr_rllib.records.rows import Status
 
 MAX_LISTED_RUNS = 20
@@ -26,9 +27,22 @@ def number(value: float | None, digits: int = 1) -> str:
     return "-" if value is None or math.isnan(value) else f"{value:.{digits}f}"
 
 
+def why_unfinished(row: Row) -> str:
+    return "Other samples of the search did better." if row["stopped_early"] else row["error"] or ""
+
+
+def opening_line(name: str, total: int, settled: Sequence[Row]) -> str:
+    tally = Counter("stopped early" if row["stopped_early"] else row["status"] for row in settled)
+    before = [
+        f"{tally.pop(Status.FINISHED, 0)} finished",
+        *(f"{count} {state}" for state, count in sorted(tally.items())),
+    ]
+    return f"{name}: {total - len(settled)} to run, {' and '.join(before)} before."
+
+
 def folder_status(folder: ResultsFolder) -> tuple[dict[str, Any], str]:
     """As an object for `--json`, and as text."""
-    if not (folder.path / "runs.parquet").is_dir():
+    if not folder.has_tables:
         raise InputError(f"{folder.path} holds no results: it has no runs.parquet. Give the folder that a sweep wrote.")
     rows = folder.runs()
     tally = Counter(row["status"] for row in rows.values())
@@ -36,6 +50,8 @@ def folder_status(folder: ResultsFolder) -> tuple[dict[str, Any], str]:
     ordered = sorted(rows.values(), key=lambda row: (row["env"], row["shift_level"], cell_label(row), row["seed"]))
     headline = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "no runs"
     lines = [*_means(ordered), *_unfinished(ordered), f"{folder.path}: {headline}"]
+    if (counts["running"] or counts["waiting"]) and not has_driver(folder):
+        lines.append("No command is working on it. Run the sweep again to go on.")
     return {"folder": str(folder.path), **counts, "runs": [brief(row) for row in ordered]}, "\n".join(lines)
 
 
@@ -74,11 +90,11 @@ def _mean(rows: list[Row], column: str) -> float | None:
 
 
 def _unfinished(rows: Iterable[Row]) -> list[str]:
-    lines = [_state(row) for row in rows if row["status"] != Status.FINISHED]
+    lines = [_state(row) for row in rows if row["status"] != Status.FINISHED and not row["stopped_early"]]
     more = len(lines) - MAX_LISTED_RUNS
     return [*lines[:MAX_LISTED_RUNS], f"... and {more} more, in runs.parquet."] if more > 0 else lines
 
 
 def _state(row: Row) -> str:
     steps = row["steps_collect"] + row["steps_prior"] + row["steps_gate"]
-    return f"{run_label(row)}: {row['status']} at step {steps:,} of {row['budget']:,}. {row['error'] or ''}".strip()
+    return f"{run_label(row)}: {row['status']} at step {steps:,} of {row['budget']:,}. {why_unfinished(row)}".strip()

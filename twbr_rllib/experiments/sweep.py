@@ -7,19 +7,24 @@ import ray
 from twbr_rllib.experiments.board import showing_board
 from twbr_rllib.experiments.capacity import local_capacity, trials_at_a_time
 from twbr_rllib.experiments.cluster import connected_ray, local_ray
+from twbr_rllib.experiments.dispatch import Dispatcher
+from twbr_rllib.experiments.nodes import check_nodes
 from twbr_rllib.experiments.preflight import CheckedSweep
+from twbr_rllib.experiments.signals import StopRequest
 from twbr_rllib.experiments.tracking import feeding_mlflow
 from twbr_rllib.records.manifest import write_manifest
 
 
-def run_sweep(checked: CheckedSweep, address: str | None) -> bool:
-    """Runs the cells that have not finished. Returns False if Ctrl-C cut it short."""
+def run_sweep(checked: CheckedSweep, address: str | None, stop: StopRequest, *, mlflow: bool) -> bool:
+    """Runs the pending cells. Returns False if a request to stop cut it short."""
     resources, pending = checked.sweep.keys.resources, checked.pending
-    with ExitStack() as after_ray, ExitStack() as ray_session:
+    with suppress(KeyboardInterrupt), stop.at_once(), ExitStack() as after_ray, ExitStack() as ray_session:
         if address and pending:
             ray_session.enter_context(connected_ray(address))
+            ray_session.enter_context(stop.at_once())  # Ray has set a handler of its own
             at_a_time = trials_at_a_time(resources, ray.cluster_resources(), "the cluster")
-        checked.arrange_folder()
+            check_nodes(checked)
+        driver = after_ray.enter_context(checked.driving_folder())
         write_manifest(checked.folder.path, checked.sweep.name, [run.identity for run in checked.plan.runs])
         if not pending:
             return True
@@ -28,14 +33,15 @@ def run_sweep(checked: CheckedSweep, address: str | None) -> bool:
             capacity = local_capacity(resources)
             at_a_time = trials_at_a_time(resources, capacity, "this machine")
             ray_session.enter_context(local_ray(capacity))
-        mlflow = after_ray.enter_context(feeding_mlflow(checked.folder, checked.sweep.name, board.say))
+        ray_session.enter_context(stop.deferred())
+        feed = (
+            after_ray.enter_context(feeding_mlflow(checked.folder, checked.sweep.name, board.say)) if mlflow else None
+        )
 
-        # Imported only now, while MLflow starts.
-        from twbr_rllib.experiments.callbacks import SweepCallback
-        from twbr_rllib.experiments.tuning import run_trials
+        from twbr_rllib.experiments.tuning import run_trials  # only now, while MLflow starts
 
-        callback = SweepCallback(checked.folder, board, mlflow)
-        after_ray.callback(callback.mark_interrupted)
-        with suppress(KeyboardInterrupt):
-            run_trials(checked, at_a_time, [callback])
-        return board.is_complete
+        dispatcher = Dispatcher(checked, driver, board, feed, stop)
+        after_ray.callback(dispatcher.close)
+        run_trials(checked, at_a_time, dispatcher)
+        return dispatcher.is_done
+    return False

@@ -25,19 +25,21 @@ COLUMN_KEYS = frozenset({("env",), ("shift", "kind"), ("shift", "level"), ("meth
 class Cell:
     settings: RunSettings
     variant: str  # the cell's other grid values, as `key=value, ...`
+    sample: str = ""  # those of them that a search drew
+    unsampled_variant: str = ""  # and the rest
 
 
-def expand(sweep: Sweep) -> list[Cell]:
+def expand(sweep: Sweep, samples: Sequence[Values] = ({},)) -> list[Cell]:
     """Each distinct cell once. Seeds come last to vary, so a sweep that is cut short still covers every method."""
-    _check_size(sweep)
+    _check_size(sweep, len(samples))
     exclusions = [_exclusion(values, sweep) for values in sweep.keys.exclude]
     cells: dict[str, Cell] = {}
-    for given, variant in _combinations(sweep):
+    for given, labels in _combinations(sweep, samples):
         if any(_has_values(given, exclusion) for exclusion in exclusions):
             continue
         settings = resolve_run(given, sweep.keys.methods)
         if not any(_has_settings(settings, given, exclusion, sweep) for exclusion in exclusions):
-            cells.setdefault(repr(settings), Cell(settings.with_paths_under(sweep.folder), variant))
+            cells.setdefault(repr(settings), Cell(settings.with_paths_under(sweep.folder), *labels))
     if not cells:
         raise InputError("`exclude` leaves no cell to run. Narrow it.")
     return sorted(cells.values(), key=lambda cell: cell.settings.seed)
@@ -52,28 +54,28 @@ def overridden_presets(sweep: Sweep, cells: Sequence[Cell]) -> Iterator[str]:
                 yield f"`{'.'.join(key)}: {_text(shared[key])}` overrides the {_text(value)} that method {method} sets."
 
 
-def _check_size(sweep: Sweep) -> None:
+def _check_size(sweep: Sweep, samples: int) -> None:
     axes = sweep.axes | sweep.override_axes
     for key, values in axes.items():
         if not values:
             raise InputError(f"The grid has no values for `{'.'.join(key)}`. List some, or remove the key.")
-    size = math.prod(map(len, axes.values())) * max(len(sweep.keys.cases), 1)
+    size = math.prod(map(len, axes.values())) * max(len(sweep.keys.cases), 1) * samples
     if size > MAX_RUNS:
         raise InputError(f"This grid has {size:,} cells, and the limit is {MAX_RUNS:,}. Split it into several sweeps.")
 
 
-def _combinations(sweep: Sweep) -> Iterator[tuple[Values, str]]:
-    """All that a cell is given, and its variant."""
+def _combinations(sweep: Sweep, samples: Sequence[Values]) -> Iterator[tuple[Values, list[str]]]:
+    """All that a cell is given, and its variant: whole, its sampled part, and the rest."""
     cases = [nest(case) for case in sweep.keys.cases] or [{}]
     for case in cases:
         check_run_keys(case, "a case")
     single = _without(sweep.overrides, sweep.override_axes)
-    for case, point, typed in itertools.product(cases, _points(sweep.axes), _points(sweep.override_axes)):
-        in_file, on_line = merge(sweep.shared, point, case), merge(single, typed)
-        yield (
-            merge(in_file, with_paths_from(Path.cwd(), on_line)),
-            _variant(merge(point, case, typed), merge(in_file, on_line)),
-        )
+    points, typed_points = _points(sweep.axes), _points(sweep.override_axes)
+    for sample, case, point, typed in itertools.product(samples, cases, points, typed_points):
+        in_file, on_line = merge(sweep.shared, point, sample, case), merge(single, typed)
+        varied, final = merge(point, case, typed), merge(in_file, on_line)
+        labels = [_variant(part, final) for part in (merge(sample, varied), sample, varied)]
+        yield merge(in_file, with_paths_from(Path.cwd(), on_line)), labels
 
 
 def _points(axes: Axes) -> list[Values]:

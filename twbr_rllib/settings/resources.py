@@ -7,7 +7,7 @@ from twbr_rllib.settings.base import Section
 
 
 class Resources(Section):
-    """The names are RLlib's."""
+    """The names of the workers and their CPUs are RLlib's."""
 
     num_env_runners: NonNegativeInt = Field(0, le=10_000)
     """Remote rollout workers for each trial. With 0, it collects in its own process."""
@@ -25,6 +25,10 @@ class Resources(Section):
     """CPUs that Ray sets aside for a remote learner."""
     max_concurrent_trials: PositiveInt | None = None
     """Trials at a time. By default, as many as fit."""
+    checkpoint_seconds: float = Field(60, ge=0)
+    """The time between a run's checkpoints. It also writes one after each gate, and when it is asked to stop."""
+    max_retries: NonNegativeInt = 3
+    """How often a trial that was killed, or lost its node, starts again from one and the same checkpoint."""
 
     @field_validator("num_learners")
     @classmethod

@@ -45,7 +45,7 @@ def read_sweep_file(path: Path, extended_by: tuple[Path, ...] = ()) -> Document:
     if not isinstance(document, Mapping):
         raise InputError(f"{path} holds no settings. A sweep file has lines such as `env: Pendulum-v1`.")
     own, shared = split(document)
-    base_name = validated(SweepKeys, own).extends
+    base_name = validated(SweepKeys, own | {"search": None}).extends  # its space may be in the base
     if base_name is None:
         return own, shared
     base_path = find_sweep(base_name, path.parent)
@@ -71,7 +71,7 @@ def with_paths_from(folder: Path, values: Values) -> Values:
 
 def _moved(document: Document, folder: Path) -> Document:
     own, shared = document
-    keys = validated(SweepKeys, own)
+    keys = validated(SweepKeys, own | {"search": None})
     return own | {
         "grid": with_paths_from(folder, keys.grid),
         "cases": [with_paths_from(folder, case) for case in keys.cases],
@@ -93,4 +93,6 @@ def _over(base: Document, top: Document) -> Document:
     }
     grid = {".".join(key): values for key, values in (kept_axes | axes).items()}
     kept_own, kept_shared = ({key: one[key] for key in one if key not in dropped} for one in (base_own, base_shared))
+    if "space" in (own.get("search") or {}) and kept_own.get("search"):
+        kept_own["search"] = kept_own["search"] | {"space": {}}
     return merge(kept_own, own, hint=SweepKeys) | {"grid": grid}, merge(kept_shared, shared)

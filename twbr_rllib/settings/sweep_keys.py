@@ -12,6 +12,7 @@ from twbr_rllib.settings.keys import Values, flatten, nest
 from twbr_rllib.settings.resources import Resources
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import Key, hint_at, unknown_key
+from twbr_rllib.settings.search import Search
 
 MAX_RUNS = 100_000
 
@@ -37,6 +38,7 @@ class SweepKeys(Section):
     """Sets of settings. A cell that has all the values of one is left out."""
     methods: dict[str, dict[str, Any]] = Field({})
     """Your own presets by name. Each holds settings, and may start from another as its `base`."""
+    search: Search | None = None
     resources: Resources = Resources()
 
     @field_validator("grid", "cases", "exclude", "methods", "resources", mode="before")
