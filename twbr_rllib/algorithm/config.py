@@ -48,6 +48,7 @@ class TWBRConfig(AlgorithmConfig):
         self.lr = self.gamma = None  # so that we can tell whether they were given
         self.cache_dir: str | Path | None = None
         self.working_dir = str(Path.cwd())  # Tune runs a trial in another folder
+        self.env_runner_health_probe_timeout_s = 1.0  # each iteration waits this long for a worker that is lost
         self.normalize_actions = False
         # The runners hold nothing that could be synced.
         self._dont_auto_sync_env_runner_states = True

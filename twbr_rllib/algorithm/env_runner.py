@@ -1,6 +1,5 @@
 """A worker that plays episodes. It holds an environment and nothing else."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from ray.rllib.core import DEFAULT_MODULE_ID
@@ -10,8 +9,7 @@ from ray.rllib.env.env_runner import EnvRunner
 from twbr_rllib.algorithm.module import spaces_of
 from twbr_rllib.algorithm.threads import use_one_thread
 from twbr_rllib.envs.factory import describe, make_env
-from twbr_rllib.policies.base import Policy
-from twbr_rllib.policies.rollout import play_episode
+from twbr_rllib.policies.rollout import play_episodes
 from twbr_rllib.records.episodes import Episode
 
 
@@ -26,8 +24,9 @@ class TWBREnvRunner(EnvRunner):
     def make_env(self) -> None:
         self.env = make_env(self.config.settings())
 
-    def sample(self, *, policy: Policy, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
-        return [play_episode(self.env, policy, seed, max_steps, steps=steps) for seed in seeds]
+    def sample(self, **request: Any) -> list[Episode]:
+        """Takes the arguments of `play_episodes`."""
+        return play_episodes(self.env, **request)
 
     def get_spaces(self) -> dict[str, Any]:
         spaces = spaces_of(describe(self.env))

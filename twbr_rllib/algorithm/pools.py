@@ -1,52 +1,91 @@
 """RLlib's two groups of EnvRunners as the run's source of episodes."""
 
+import time
+import traceback
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
+from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
 from twbr_rllib.algorithm.env_runner import TWBREnvRunner
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.episodes import Episode, Purpose
+from twbr_rllib.policies.watchdog import before_giving_up, step_timeout
+from twbr_rllib.records.episodes import Episode, EpisodeError, Purpose
+
+ATTEMPTS = 3
+RESTART_SECONDS = 60.0  # that a pool waits after it has lost its last worker
+_SECONDS_BETWEEN_PROBES = 0.5
 
 
 @dataclass(frozen=True)
 class Pools:
     collectors: EnvRunnerGroup
     evaluators: EnvRunnerGroup
+    timeout: float = field(default_factory=step_timeout)
 
     def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
         """What a dead worker owed is played again with the same seeds, so no decision rests on fewer episodes."""
         pool = self.collectors if purpose == Purpose.COLLECT else self.evaluators
+        request = {
+            "policy": policy,
+            "purpose": purpose,
+            "max_steps": max_steps,
+            "steps": steps,
+            "timeout": self.timeout,
+        }
         played: dict[int, Episode] = {}
-        while missing := [seed for seed in seeds if seed not in played]:
-            played |= {episode.seed: episode for episode in _play_once(pool, policy, missing, max_steps, steps)}
-        return [played[seed] for seed in seeds]
+        missing = list(seeds)
+        for attempt in range(ATTEMPTS):
+            if attempt:
+                _regroup(pool)
+            played |= {episode.seed: episode for episode in _play_once(pool, missing, request)}
+            if not (missing := [seed for seed in seeds if seed not in played]):
+                return [played[seed] for seed in seeds]
+        raise EpisodeError(
+            f"A worker died {ATTEMPTS} times in a row while it owed the {purpose} episodes with the seeds {missing}. "
+            "The environment may crash its process there, or the node may lack memory: see the workers' logs, or "
+            "repeat the run with `twbr run`."
+        )
 
 
-def _play_once(pool: EnvRunnerGroup, policy: Policy, seeds: list[int], max_steps: int, steps: int) -> list[Episode]:
-    """Each worker gets a fixed quota. One that fails is marked unhealthy, and with none left the trial plays."""
+def _play_once(pool: EnvRunnerGroup, seeds: list[int], request: dict[str, Any]) -> list[Episode]:
+    """Each worker gets a fixed quota. One that dies is marked unhealthy, and with none left the trial plays."""
     workers = pool.healthy_worker_ids()[: len(seeds)]
     if not workers:
-        return pool.local_env_runner.sample(policy=policy, seeds=seeds, max_steps=max_steps, steps=steps)
+        return pool.local_env_runner.sample(seeds=seeds, **request)
+    hang_key = f"twbr-hang-{uuid.uuid4().hex}"
     quotas = [seeds[first :: len(workers)] for first in range(len(workers))]
-    calls = [
-        partial(_sample_or_error, policy=policy, seeds=quota, max_steps=max_steps, steps=steps) for quota in quotas
-    ]
+    calls = [partial(_sample_or_error, hang_key=hang_key, seeds=quota, **request) for quota in quotas]
     episodes = []
     for reply in pool.foreach_env_runner(calls, local_env_runner=False, remote_worker_ids=workers):
         if isinstance(reply, Exception):
             raise reply
         episodes += reply
+    if len(episodes) < len(seeds) and (hang := _internal_kv_get(hang_key)):
+        raise EpisodeError(hang.decode())
     return episodes
 
 
-def _sample_or_error(
-    runner: TWBREnvRunner, *, policy: Policy, seeds: list[int], max_steps: int, steps: int
-) -> list[Episode] | Exception:
-    """RLlib would restart a worker whose environment raises, and lose the error."""
+def _sample_or_error(runner: TWBREnvRunner, *, hang_key: str, **request: Any) -> list[Episode] | Exception:
+    """RLlib would restart a worker whose environment raises, and lose the error. One that must end itself to escape
+    a hang says so in Ray's key-value store, or it would pass for a worker that was killed."""
     try:
-        return runner.sample(policy=policy, seeds=seeds, max_steps=max_steps, steps=steps)
+        with before_giving_up(lambda hang: _internal_kv_put(hang_key, str(hang))):
+            return runner.sample(**request)
     except Exception as error:
+        error.add_note(f"On the worker:\n{traceback.format_exc()}")
         return error
+
+
+def _regroup(pool: EnvRunnerGroup) -> None:
+    """Finds the idle workers that died too, as on a lost node, so that they use up no attempt. With none left it waits
+    for a restart: an environment that crashes its process should not take the trial's with it."""
+    pool.foreach_env_runner(lambda runner: None, local_env_runner=False)
+    deadline = time.monotonic() + RESTART_SECONDS
+    while not pool.healthy_worker_ids() and time.monotonic() < deadline:
+        time.sleep(_SECONDS_BETWEEN_PROBES)
+        pool.probe_unhealthy_env_runners()

@@ -4,10 +4,11 @@ import math
 from collections import Counter
 from dataclasses import dataclass, field
 
-from twbr_rllib.errors import InputError
+import numpy as np
+
 from twbr_rllib.loop.protocols import EpisodeSource
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.episodes import Episode, Purpose, episode_seed
+from twbr_rllib.records.episodes import Episode, EpisodeError, Place, Purpose, episode_seed
 from twbr_rllib.records.rows import EpisodeRow
 
 
@@ -21,14 +22,21 @@ class Player:
     rows: list[EpisodeRow] = field(default_factory=list)
     steps: Counter[Purpose] = field(default_factory=Counter)
     _episodes: Counter[Purpose] = field(default_factory=Counter)
+    _failure: str | None = None
 
     def play(
         self, source: EpisodeSource, policy: Policy, purpose: Purpose, count: int, max_steps: int
     ) -> list[Episode]:
+        if self._failure is not None:
+            raise EpisodeError(f"This run has ended, since a failed episode is never played again. {self._failure}")
         first = self._episodes[purpose]
         seeds = [episode_seed(self.run_seed, purpose, number) for number in range(first, first + count)]
-        episodes = source.play(policy, purpose, seeds, max_steps, self._budget_spent)
-        _check(episodes, policy, seeds, max_steps)
+        try:
+            episodes = source.play(policy, purpose, seeds, max_steps, self._budget_spent)
+            _check(episodes, policy, purpose, seeds, max_steps)
+        except EpisodeError as error:
+            self._failure = str(error)
+            raise
         self._episodes[purpose] += count
         for episode in episodes:
             self.steps[purpose] += len(episode)
@@ -53,7 +61,7 @@ class Player:
         )
 
 
-def _check(episodes: list[Episode], policy: Policy, seeds: list[int], max_steps: int) -> None:
+def _check(episodes: list[Episode], policy: Policy, purpose: Purpose, seeds: list[int], max_steps: int) -> None:
     """A certificate is worthless if an episode was lost, swapped or played by another policy."""
     asked = [(policy.hash, seed) for seed in seeds]
     played = [(episode.policy_hash, episode.seed) for episode in episodes]
@@ -62,8 +70,17 @@ def _check(episodes: list[Episode], policy: Policy, seeds: list[int], max_steps:
     for episode in episodes:
         if not 0 < len(episode) <= max_steps:
             raise RuntimeError(f"Asked for an episode of 1 to {max_steps} steps, but got one of {len(episode)}.")
-        if not math.isfinite(episode.total_reward() + (episode.cost or 0.0)):
-            raise InputError(
-                f"The episode with seed {episode.seed} has a reward or a cost that is not a finite number, so nothing "
-                "can be certified. Mend the environment."
-            )
+        _require_finite(episode, purpose)
+
+
+def _require_finite(episode: Episode, purpose: Purpose) -> None:
+    """Whatever the source, before the learner or a bound sees a row."""
+    rows = episode.transitions
+    finite = np.isfinite(np.column_stack([rows.observations, rows.actions, rows.rewards, rows.next_observations]))
+    if finite.all() and math.isfinite(episode.cost or 0.0):
+        return
+    step = len(episode) if finite.all() else 1 + int(finite.all(axis=1).argmin())
+    raise EpisodeError(
+        f"An observation, action, reward or cost {Place(purpose, episode.seed, step)} is not a finite number, so "
+        "nothing can be certified. Mend the environment."
+    )

@@ -1,17 +1,35 @@
-"""Playing one episode."""
+"""Playing episodes, and saying where one failed."""
 
 import math
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.episodes import Episode
+from twbr_rllib.policies.watchdog import watching
+from twbr_rllib.records.episodes import Episode, EpisodeError, Place, Purpose
 from twbr_rllib.records.transitions import Transitions
+
+ReadState = Callable[[], NDArray[np.float64]]
+
+
+def play_episodes(
+    env: gymnasium.Env,
+    policy: Policy,
+    purpose: Purpose,
+    seeds: Sequence[int],
+    max_steps: int,
+    *,
+    steps: int,
+    timeout: float,
+) -> list[Episode]:
+    """A run's episodes. No reset, step or action may take more than `timeout` seconds, unless that is 0."""
+    with watching(place := Place(purpose), timeout):
+        return [play_episode(env, policy, seed, max_steps, steps=steps, place=place) for seed in seeds]
 
 
 def play_episode(
@@ -21,63 +39,90 @@ def play_episode(
     max_steps: int | None = None,
     *,
     steps: int = 0,
-    read_state: Callable[[], NDArray[np.float64]] | None = None,
+    read_state: ReadState | None = None,
+    place: Place | None = None,
 ) -> Episode:
     """The same environment, policy and seed give the same episode in any process, whatever was played before.
 
     It is cut short after `max_steps` steps, at least one. With `read_state`, each row keeps the simulator's state.
     An environment that has the attribute `twbr_drifts` is told `steps`, the budget spent so far, when it is reset.
+    `place` is kept up to date, for a watchdog.
     """
+    place = place or Place()
+    place.seed, place.step = int(seed), 0
+    try:
+        return _play(env, policy, place, max_steps, steps, read_state)
+    except EpisodeError:
+        raise
+    except Exception as error:
+        origin = traceback.extract_tb(error.__traceback__)[-1]
+        raise EpisodeError(
+            f"The {place.actor} raised {type(error).__name__} {place} ({origin.filename}, line {origin.lineno}): "
+            f"{str(error).rstrip('.') or 'no message'}. Mend the {place.actor}, and run again."
+        ) from error
+
+
+def _play(
+    env: gymnasium.Env, policy: Policy, place: Place, max_steps: int | None, steps: int, read_state: ReadState | None
+) -> Episode:
+    place.actor = "policy"
     # Gymnasium seeds the environment from SeedSequence(seed); a child of that sequence is independent of it.
-    act = policy.start_episode(np.random.default_rng(np.random.SeedSequence(seed).spawn(1)[0]))
+    act = policy.start_episode(np.random.default_rng(np.random.SeedSequence(place.seed).spawn(1)[0]))
+    place.actor, shape = "environment", env.observation_space.shape
     options = {"options": {"twbr_steps": steps}} if env.has_wrapper_attr("twbr_drifts") else {}
-    observations = [_finite(env.reset(seed=int(seed), **options)[0], "observation", 0, seed)]
-    if observations[0].shape != env.observation_space.shape:
-        raise InputError(
-            f"The environment declares observations of shape {env.observation_space.shape}, but `reset` gave "
-            f"{observations[0].shape}. Correct its `observation_space`, and return (observation, info)."
-        )
+    observations = [_observation(env.reset(seed=place.seed, **options)[0], shape, place)]
     actions, rewards, states, costs = [], [], [], []
-    step, terminated, truncated = 0, False, False
+    terminated, truncated = False, False
     while not (terminated or truncated):
-        step += 1
+        place.step += 1
         if read_state is not None:
             states.append(read_state())
-        action = _finite(act(observations[-1]), "action", step, seed)
+        place.actor = "policy"
+        action = _finite(act(observations[-1]), "action", place)
         actions.append(action.copy())  # some environments scale the action in place
-        observation, reward, terminated, truncated, info = _step(env, action)
-        observations.append(_finite(observation, "observation", step, seed))
-        rewards.append(_number(reward, "reward", step, seed))
+        place.actor = "environment"
+        observation, reward, terminated, truncated, info = _step(env, action, place)
+        observations.append(_observation(observation, shape, place))
+        rewards.append(_number(reward, "reward", place))
         if "cost" in info:
-            costs.append(_number(info["cost"], "cost", step, seed))
-        truncated = truncated or (max_steps is not None and step >= max_steps)
+            costs.append(_number(info["cost"], "cost", place))
+        truncated = truncated or (max_steps is not None and place.step >= max_steps)
     rows = _rows(observations, actions, rewards, states, terminated=bool(terminated))
-    return Episode(seed, policy.hash, rows, cost=sum(costs) if costs else None, failed=_failed(terminated, info))
+    return Episode(place.seed, policy.hash, rows, cost=sum(costs) if costs else None, failed=_failed(terminated, info))
 
 
-def _step(env: gymnasium.Env, action: NDArray[np.float32]) -> tuple:
+def _step(env: gymnasium.Env, action: NDArray[np.float32], place: Place) -> tuple:
     if len(result := env.step(action)) != 5:
-        raise InputError(
-            f"The environment's `step` gave {len(result)} values. Return (observation, reward, terminated, truncated, "
-            "info), as Gymnasium does."
+        raise EpisodeError(
+            f"The environment's `step` gave {len(result)} values {place}. Return (observation, reward, terminated, "
+            "truncated, info), as Gymnasium does."
         )
     return result
 
 
-def _number(value: Any, name: str, step: int, seed: int) -> float:
-    if (array := _finite(value, name, step, seed)).size != 1:
-        raise InputError(f"The environment gave a {name} of {array.size} numbers. Combine them into one.")
+def _observation(value: Any, shape: tuple[int, ...] | None, place: Place) -> NDArray[np.float32]:
+    if (array := _finite(value, "observation", place)).shape != shape:
+        method, form = ("step", "") if place.step else ("reset", ", and return (observation, info)")
+        raise EpisodeError(
+            f"The environment declares observations of shape {shape}, but `{method}` gave {array.shape} {place}. "
+            f"Correct its `observation_space`{form}."
+        )
+    return array
+
+
+def _number(value: Any, name: str, place: Place) -> float:
+    if (array := _finite(value, name, place)).size != 1:
+        raise EpisodeError(f"The environment gave a {name} of {array.size} numbers {place}. Combine them into one.")
     return array.item()
 
 
-def _finite(value: Any, name: str, step: int, seed: int) -> NDArray[np.float32]:
+def _finite(value: Any, name: str, place: Place) -> NDArray[np.float32]:
     """A copy, since an environment may reuse its arrays. Checked at once, so that no NaN action reaches a system."""
     array = np.array(value, dtype=np.float32)
     if not math.isfinite(sum(array.ravel().tolist())):  # several times faster than np.isfinite on a few numbers
-        source = "policy" if name == "action" else "environment"
-        raise InputError(
-            f"The {source} gave a NaN or infinite {name} at step {step} of the episode with seed {seed}: {array}. "
-            f"Check the {source} for a division by zero, or for values that diverge."
+        raise EpisodeError(
+            f"The {place.actor} gave a NaN or infinite {name} {place}: {array}. Check the {place.actor} for a "
+            "division by zero, or for values that diverge."
         )
     return array
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from twbr_rllib.errors import InputError
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -15,6 +16,24 @@ class Purpose(StrEnum):
     PRIOR = "prior"
     GATE = "gate"
     AUDIT = "audit"
+
+
+class EpisodeError(InputError):
+    """An environment or a policy failed. It ends the run: another try would choose the episodes that a bound sees."""
+
+
+@dataclass(slots=True)
+class Place:
+    """How far play has come, for the message if it fails there."""
+
+    purpose: Purpose | None = None
+    seed: int = 0
+    step: int = 0  # 0 is the reset
+    actor: str = "environment"  # or the policy
+
+    def __str__(self) -> str:
+        moment = f"step {self.step}" if self.step else "the reset"
+        return f"at {moment} of the {f'{self.purpose} ' if self.purpose else ''}episode with seed {self.seed}"
 
 
 @dataclass(frozen=True, eq=False)
