@@ -39,7 +39,7 @@ def test_noisy_policies_that_are_as_good_as_the_prior_are_rarely_called_violatio
 
 @pytest.mark.parametrize(("dip", "violated"), [(89, True), (91, False)])
 def test_the_worst_policy_and_the_best_prior_are_evaluated_again_at_the_end(dip, violated):
-    auditor, long_looks = Auditor(run_settings(budget=1000, audit={"final_episodes": 100})), []
+    auditor, long_looks = Auditor(run_settings(budget=1000, audit={"worst_episodes": 100})), []
 
     def measure(policy, count):
         long_looks.extend([policy.hash] * (count == 100))
@@ -51,6 +51,15 @@ def test_the_worst_policy_and_the_best_prior_are_evaluated_again_at_the_end(dip,
     summary = auditor.summary(1000)
     assert (summary.worst_return, summary.worst_floor, summary.worst_violated) == (dip, 90, violated)
     assert long_looks == ["better", "dip"]
+
+
+def test_the_priors_and_the_last_policy_may_get_more_episodes():
+    auditor, counts = Auditor(run_settings(budget=1000, audit={"episodes": 1, "end_episodes": 9})), []
+    last = FakePolicy("last", 150)
+    for steps, policy in [(100, PRIORS[1]), (500, last), (1000, last)]:
+        auditor.audit(policy, PRIORS, lambda each, count: counts.append(count) or [each.mean + count], steps, era=0)
+    assert counts == [9, 9, 1, 9]
+    assert auditor.summary(1000).final_return == 159
 
 
 def test_a_policy_is_measured_once():

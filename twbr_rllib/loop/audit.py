@@ -26,7 +26,7 @@ class _Finding:
 
 def recheck(worst: Policy, priors: Collection[Policy], measure: Measure, settings: RunSettings) -> dict[str, Any]:
     """The runs table's verdict on the worst policy. A few episodes first rule out the priors that are clearly worse."""
-    episodes = settings.audit.final_episodes
+    episodes = settings.audit.worst_episodes
     glimpses = [student_interval(measure(prior, _GLIMPSE_EPISODES), _GLIMPSE_DELTA) for prior in priors]
     highest_lower = max(glimpse.lower for glimpse in glimpses)
     contenders = [prior for prior, glimpse in zip(priors, glimpses, strict=True) if glimpse.upper >= highest_lower]
@@ -51,17 +51,22 @@ class Auditor:
         self, deployed: Policy, priors: Collection[Policy], measure: Measure, steps: int, era: int
     ) -> float | None:
         """The deployed policy's return. Each policy is measured once in an era, which lasts until a drift alarm."""
-        if self._settings.audit.episodes == 0:
+        audit, is_end = self._settings.audit, steps >= self._settings.budget
+        if audit.episodes == 0:
             return None
         if era != self._era:
             self._era, self._means, self._findings, self._worst = era, {}, {}, None
-            self._best_priors.append(max(self._mean(prior, measure) for prior in priors))
+            self._best_priors.append(max(self._mean(prior, measure, audit.end_episodes) for prior in priors))
+        if is_end and audit.end_episodes and all(deployed.hash != prior.hash for prior in priors):
+            self._forget(deployed)
         if deployed.hash not in self._findings:
             best = max(priors, key=lambda prior: self._means[prior.hash])
-            self._findings[deployed.hash] = self._examine(deployed, best, measure)
+            self._findings[deployed.hash] = self._examine(
+                deployed, best, measure, audit.end_episodes if is_end else None
+            )
         self._timeline.append((steps, self._findings[deployed.hash]))
         self._worst = min(self._worst or deployed, deployed, key=lambda policy: self._findings[policy.hash].mean)
-        if steps >= self._settings.budget and self._settings.audit.final_episodes:
+        if is_end and audit.worst_episodes:
             self._recheck = recheck(self._worst, priors, measure, self._settings)
         return self._findings[deployed.hash].mean
 
@@ -86,18 +91,23 @@ class Auditor:
             **self._recheck,
         )
 
-    def _mean(self, policy: Policy, measure: Measure) -> float:
+    def _forget(self, policy: Policy) -> None:
+        self._means.pop(policy.hash, None)
+        self._findings.pop(policy.hash, None)
+
+    def _mean(self, policy: Policy, measure: Measure, episodes: int | None) -> float:
         if policy.hash not in self._means:
-            self._means[policy.hash] = fmean(measure(policy, self._settings.audit.episodes))
+            self._means[policy.hash] = fmean(measure(policy, episodes or self._settings.audit.episodes))
         return self._means[policy.hash]
 
-    def _examine(self, policy: Policy, best: Policy, measure: Measure) -> _Finding:
+    def _examine(self, policy: Policy, best: Policy, measure: Measure, episodes: int | None) -> _Finding:
         """The lowest of many noisy means is too low, and the best prior's is too high. So both are measured afresh."""
         best_prior, epsilon = self._best_priors[-1], self._settings.gate.epsilon
-        mean = self._mean(policy, measure)
+        mean = self._mean(policy, measure, episodes)
         if mean >= lowered(best_prior, epsilon):
             return _Finding(mean, mean - best_prior, 0.0)
-        own, priors = (measure(each, self._settings.audit.confirm_episodes) for each in (policy, best))
+        count = max(self._settings.audit.confirm_episodes, episodes or 0)
+        own, priors = (measure(each, count) for each in (policy, best))
         slack = fmean(priors) - lowered(fmean(priors), epsilon)
         margin = student_interval([a - b + slack for a, b in zip(own, priors, strict=True)], _CONFIRMATION_DELTA)
         return _Finding(fmean(own), fmean(own) - best_prior, -margin.mean if margin.upper < 0 else 0.0)

@@ -112,7 +112,7 @@ class RunSummary:
     worst_drop: float | None = None
     final_gain: float | None = None
     best_gain: float | None = None
-    worst_return: float | None = None  # the worst deployed policy's, on `audit.final_episodes` fresh episodes
+    worst_return: float | None = None  # the worst deployed policy's, on `audit.worst_episodes` fresh episodes
     worst_floor: float | None = None  # from as many of the best prior
     worst_violated: bool | None = None
     admit_rate: float | None = None

@@ -92,7 +92,9 @@ class AuditSettings(Section):
     """Episodes that measure each prior and each deployed policy for the report, outside the budget. 0 for none."""
     confirm_episodes: int = Field(5, ge=2)
     """Fresh episodes of a policy whose audit falls below the floor, and of the best prior, to confirm that."""
-    final_episodes: NonNegativeInt = 0
+    end_episodes: PositiveInt | None = None
+    """In place of `episodes` for the two ends of the curve: each prior, and the last policy."""
+    worst_episodes: NonNegativeInt = 0
     """Fresh episodes, when the run ends, of its worst deployed policy and of the priors that may be the best."""
 
 
