@@ -38,14 +38,14 @@ class Forecast:
         """The distance from the mean down to the lower bound, in a gate that may play this many episodes."""
         gate, bound = self.settings.gate, self.plan.bound
         delta = self.gate_delta if bound.anytime else self.gate_delta / len(look_sizes(gate.episodes, episodes))
-        return _half_width(bound, episodes, delta)
+        return half_width(bound, episodes, delta)
 
     @property
     def bar_excess(self) -> float:
         """How far the best prior's upper bound lies above its mean, after its first episodes."""
         delta = priors_delta(self.settings, opening=1) * UPPER_SHARE
         delta *= 1 if self.plan.bound.anytime else harmonic_share(1)
-        return _half_width(self.plan.bound, self.settings.prior_choice.episodes, delta)
+        return half_width(self.plan.bound, self.settings.prior_choice.episodes, delta)
 
     def episodes_needed(self, gain: float) -> int | None:
         """None past the most that any gate would sensibly play."""
@@ -90,11 +90,11 @@ class Forecast:
         return f"{premise}, {most} episodes certify a gain of {gain} over the bar; {needs}.{bar}"
 
 
-def _half_width(bound: Bound, episodes: int, delta: float) -> float:
-    """In standard deviations, for a typical normal sample in the middle of the range."""
+def half_width(bound: Bound, episodes: int, delta: float, spread: float = _ASSUMED_SPREAD) -> float:
+    """In standard deviations, for a typical normal sample in the middle of the range, of which `spread` is a share."""
     typical = np.random.default_rng(0).permutation(ndtri((np.arange(episodes) + 0.5) / episodes))
-    sample = 0.5 + _ASSUMED_SPREAD * typical / typical.std(ddof=1)
-    return (0.5 - bound.lower(sample, delta, (0, 1))) / _ASSUMED_SPREAD
+    sample = 0.5 + spread * typical / typical.std(ddof=1)
+    return (0.5 - bound.lower(sample, delta, (0, 1))) / spread
 
 
 def forecast(settings: RunSettings, max_episode_steps: int) -> Forecast:

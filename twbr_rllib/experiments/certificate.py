@@ -48,9 +48,10 @@ def certificate_of(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> dic
     if last["deployed_hash"] != policy.hash:
         raise InputError(f"{folder.policy(run_id)} is not the policy that this run deployed. Restore it, or run again.")
     played = [row for row in _rows(folder, "episodes", run_id) if row["policy_hash"] == policy.hash]
-    prior = run["prior"] if any(row["purpose"] == Purpose.PRIOR for row in played) else None
+    is_prior = last["certified"] is False or any(row["purpose"] == Purpose.PRIOR for row in played)
+    prior = run["prior"] if is_prior else None
     standing = _standing(last["certified"], prior, run["drift_alarms"])
-    evidence = _from_gate(folder, run) if standing is Standing.PASSED else _from_episodes(played, run, gate)
+    evidence = _from_gate(folder, run, policy) if standing is Standing.PASSED else _from_episodes(played, run, gate)
     certified = bool(last["certified"])
     caveats = [*_terms(gate, certified), *_caveats(certified, evidence, run, mode)]
     return {
@@ -87,8 +88,9 @@ def _standing(certified: bool | None, prior: str | None, drift_alarms: int) -> S
     return Standing.VOIDED if drift_alarms else Standing.UNCERTIFIED_PRIOR
 
 
-def _from_gate(folder: ResultsFolder, run: Row) -> Evidence:
-    row = [row for row in _rows(folder, "gates", run["run_id"]) if row["verdict"] == Verdict.PASS][-1]
+def _from_gate(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> Evidence:
+    gates = _rows(folder, "gates", run["run_id"])
+    row = [row for row in gates if (row["policy_hash"], row["verdict"]) == (policy.hash, Verdict.PASS)][-1]
     same = ("episodes", "worst_return", "lower", "bar", "failures", "failure_rate_upper", "cost_upper")
     return Evidence(mean_return=row["mean"], failure_rate_delta=row["delta"], **{key: row[key] for key in same})
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from twbr_rllib.data.outputs import prepare_output
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.batch.folder import BatchFolder
+from twbr_rllib.experiments.batch.ledger import Ledger
 from twbr_rllib.experiments.certificate import certificate_of
 from twbr_rllib.experiments.folder import ResultsFolder, Row
 from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, run_label
@@ -31,13 +33,17 @@ def export_run(
     folder: ResultsFolder, selectors: Sequence[str], out: Path, *, deterministic: bool, overwrite: bool
 ) -> dict[str, Any]:
     """Gives the certificate. Its file is removed first and written last, so it never lies beside another policy."""
+    ledger = _batch_ledger(folder)
     run = choose_run(folder, selectors)
     policy = _deployed_policy(folder, run)
     if deterministic and action_mode(policy) != "deterministic":
-        raise InputError(_why_stochastic(run))
+        raise InputError(_why_stochastic(run, ledger))
     certificate = certificate_of(folder, run, policy) | {"interface": _interface(run, policy)}
+    if ledger is not None:
+        certificate |= _from_ledger(ledger, policy, certificate["statement"])
     graphs = {ONNX: onnx_of(policy), **_history_graphs(run, policy)}
-    inputs = [*folder.path.glob("*.parquet"), folder.policy(run["run_id"]).parent, *_prior_files(run)]
+    own = [*folder.path.glob("*.parquet"), folder.policy(run["run_id"]).parent]
+    inputs = [*filter(None, (each.local for each in own)), *_prior_files(run)]
     for name in (ONNX, HISTORY, SAFETENSORS, CERTIFICATE):
         prepare_output(out / name, inputs, overwrite=overwrite)
     for name in (CERTIFICATE, HISTORY):  # an earlier export's history must not outlive its policy
@@ -96,14 +102,38 @@ def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:
             f"This run ended with its prior `{run['prior']}` deployed. That is your own Python code, {script}, which "
             "cannot be written as ONNX. Keep running it, or give the run a larger budget, so that a candidate passes."
         )
-    if is_linear_policy(path):
-        raise InputError(f"A linear policy has no ONNX form. Read {path} with `load_linear_policy` (docs/linear.md).")
-    return load_any_policy(path)
+    with path.as_file() as file:
+        if is_linear_policy(file):
+            raise InputError(
+                f"A linear policy has no ONNX form. Read {path} with `load_linear_policy` (docs/linear.md)."
+            )
+        return load_any_policy(file)
 
 
-def _why_stochastic(run: Row) -> str:
+def _batch_ledger(folder: ResultsFolder) -> Ledger | None:
+    """Reading it completes a commit that was cut short, so a certificate that has lapsed is never exported."""
+    if folder.path.local is None or not (batch := BatchFolder(folder.path.local)).exists:
+        return None
+    ledger = batch.ledger()
+    if not any(each.result and len(ledger.missing(each)) < len(each.slots) for each in ledger.rounds):
+        raise InputError(f"No round of {batch.path} has been recorded, so nothing is known of any policy. Finish one.")
+    return ledger
+
+
+def _from_ledger(ledger: Ledger, policy: StoredPolicy, statement: str) -> dict[str, Any]:
+    proposed = ledger.first_round_of(policy.hash)
+    trust = "Its episodes were read from logs, so this holds only if they are true, and none was run twice."
+    return {
+        "statement": f"{statement} {trust}",
+        "batch": {"round": proposed and proposed.number, "action_limit": proposed and proposed.options.limit},
+    }
+
+
+def _why_stochastic(run: Row, ledger: Ledger | None) -> str:
     way_out = "Run again with gate.deterministic=true, which holds the last gate without it."
-    if json.loads(run["settings"])["gate"].get("deterministic"):
+    if ledger is not None:
+        way_out = "Give a round to `twbr batch propose --deterministic`."
+    elif json.loads(run["settings"])["gate"].get("deterministic"):
         way_out = "Its deterministic candidate did not pass the last gate. Raise budget or gate.max_episodes."
     return f"This run ended with a stochastic policy, and nothing has tested that without its noise. {way_out}"
 

@@ -1,0 +1,84 @@
+"""Handing a round's episodes to the run, and putting its decision into words."""
+
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+from twbr_rllib.control.rounds import RoundController
+from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.batch.folder import BatchFolder
+from twbr_rllib.experiments.batch.ledger import Ledger, Round
+from twbr_rllib.experiments.batch.session import Session
+from twbr_rllib.experiments.batch.verdicts import Flaws, verdict_sentences
+from twbr_rllib.loop.rounds import LoggedEpisode, Logs
+from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.transitions import Transitions
+
+
+def advance(
+    folder: BatchFolder,
+    ledger: Ledger,
+    draft: BatchFolder,
+    fresh: list[Transitions],
+    show: ShowProgress,
+    *,
+    closes: bool,
+    system_changed: bool,
+) -> list[str]:
+    """`fresh` holds the last upload's episodes, if that is not in the folder yet. Gives the run's new notices."""
+    session = Session.resume(folder, ledger)
+    known, episodes = set(session.run.notices), {}
+    for upload in ledger.standing_uploads:
+        episodes |= session.episodes(upload, fresh if upload is ledger.uploads[-1] else None)
+    if fresh:
+        _take_late(session, {entry.slot: episodes[entry.slot] for entry in ledger.uploads[-1].entries if entry.is_late})
+    if closes:
+        _close(session, ledger.rounds[-1], episodes, show, system_changed=system_changed)
+    session.save(draft)
+    return [notice for notice in session.run.notices if notice not in known]
+
+
+def _take_late(session: Session, late: dict[int, LoggedEpisode]) -> None:
+    ledger = session.ledger
+    promised = len(ledger.open_round.slots) * ledger.system.max_episode_steps if ledger.open_round else 0
+    if session.run.controller.kept_steps + promised + sum(map(len, late.values())) > ledger.settings.budget:
+        raise InputError(
+            "Later rounds have used the budget that these late episodes left. Upload the rest without them."
+        )
+    for _, slot, request in ledger.planned():
+        if slot.number in late:
+            session.run.take_late(request.purpose, [late[slot.number]])
+
+
+def _close(
+    session: Session, planned: Round, episodes: dict[int, LoggedEpisode], show: ShowProgress, *, system_changed: bool
+) -> None:
+    ledger, controller = session.ledger, session.run.controller
+    flaws, logs = Flaws.of(ledger, planned, system_changed=system_changed), []
+    for place in range(len(planned.plan.requests)):
+        numbers = [slot.number for slot in planned.slots if slot.request == place]
+        is_whole = not (system_changed or {*flaws.missing, *flaws.second_attempts}.intersection(numbers))
+        logs.append(Logs([episodes[number] for number in numbers if number in episodes], is_whole))
+    if system_changed:
+        controller.declare_change()
+    decision = session.run.finish_round(planned.plan, logs, session.policies, show)
+    planned.result = {
+        "verdict": decision and decision.verdict,
+        "gate": decision and asdict(decision),
+        "priors": _priors(controller),
+        "mean_returns": [_mean_return(each, ledger.settings.gate.discount) for each in logs],
+        "statement": " ".join(verdict_sentences(planned, decision, flaws, controller, ledger.settings)),
+    }
+
+
+def _priors(controller: RoundController) -> dict[str, Any]:
+    return {
+        name: {"episodes": len(record.outcomes), "mean": record.mean, "lower": record.lower, "upper": record.upper}
+        for name, record in controller.survey.choice.records.items()
+        if record.outcomes
+    }
+
+
+def _mean_return(logs: Logs, discount: float) -> float | None:
+    returns = [episode.total_reward(discount) for episode in logs.episodes if not episode.aborted]
+    return fmean(returns) if returns else None

@@ -1,0 +1,147 @@
+"""batch.json: what was planned, uploaded, withdrawn and decided. Nothing is ever taken out of it."""
+
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from twbr_rllib.control.messages import Request
+from twbr_rllib.control.round_plan import RoundPlan
+from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.records.rows import RunIdentity
+from twbr_rllib.records.system import System
+from twbr_rllib.settings.run import RunSettings
+
+FORMAT_VERSION = 1
+
+
+def now() -> str:
+    return datetime.now().astimezone().isoformat(timespec="seconds")
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="strings")
+
+
+class Slot(Record):
+    """A planned episode. Numbers run on from round to round."""
+
+    number: int
+    request: int  # its place among the round's requests
+    seed: int  # of its noise
+
+
+class Options(Record):
+    """What `propose` was asked for."""
+
+    episodes: int
+    limit: float | None = None
+    deterministic: bool = False
+
+
+class Round(Record):
+    number: int
+    options: Options
+    plan: RoundPlan
+    reasons: list[str]  # one for each request
+    floor: float | None  # as it was estimated when the round was planned
+    slots: list[Slot]
+    result: dict[str, Any] | None = None  # once it is closed
+
+
+class Entry(Record):
+    """An uploaded episode. Its rows are kept beside the ledger."""
+
+    slot: int
+    source: str  # its file, and its place there
+    length: int
+    episode_return: float  # as logged
+    cost: float | None
+    failed: bool
+    aborted: bool
+    lacks_last: bool
+    is_late: bool  # its round was already closed
+    is_second_attempt: bool  # another episode was uploaded for its slot, and withdrawn
+
+
+class Timing(Record):
+    """None for what the logs do not show."""
+
+    sample_time: float | None = None
+    action_lag: int | None = None  # the steps before an action takes effect
+
+
+class Withdrawal(Record):
+    reason: str
+    lapsed: list[str] = []  # the policies that lost their certificates
+    time: str = Field(default_factory=now)
+
+
+class Upload(Record):
+    number: int
+    files: dict[str, str]  # each one's hash
+    entries: list[Entry]
+    timing: Timing
+    system_changed: bool
+    time: str = Field(default_factory=now)
+    withdrawal: Withdrawal | None = None
+
+
+class Standing(Record):
+    deployed: str  # a policy's hash
+    certified: bool = False
+    delta_spent: float = 0.0
+    episodes_left: int
+
+
+class Ledger(Record):
+    format_version: int = FORMAT_VERSION
+    identity: RunIdentity
+    system: System  # without any history
+    priors: dict[str, str]  # each one's hash
+    usual_episodes: int
+    old_timing: Timing  # the offline data's
+    standing: Standing
+    rounds: list[Round] = []
+    uploads: list[Upload] = []
+
+    @cached_property
+    def settings(self) -> RunSettings:
+        """Their paths say where things came from. The folder has its own copies."""
+        return RunSettings.model_validate(json.loads(self.identity.settings))
+
+    @property
+    def open_round(self) -> Round | None:
+        return self.rounds[-1] if self.rounds and self.rounds[-1].result is None else None
+
+    @property
+    def standing_uploads(self) -> list[Upload]:
+        return [upload for upload in self.uploads if upload.withdrawal is None]
+
+    def planned(self) -> Iterator[tuple[Round, Slot, Request]]:
+        """The newest round's first."""
+        for each in reversed(self.rounds):
+            for slot in each.slots:
+                yield each, slot, each.plan.requests[slot.request]
+
+    def entries(self) -> dict[int, Entry]:
+        """By slot, without those that were withdrawn."""
+        return {entry.slot: entry for upload in self.standing_uploads for entry in upload.entries}
+
+    def missing(self, of: Round) -> list[Slot]:
+        filled = self.entries()
+        return [slot for slot in of.slots if slot.number not in filled]
+
+    def first_round_of(self, candidate_hash: str) -> Round | None:
+        """None for a prior."""
+        asked = ((each, each.plan.requests[-1]) for each in self.rounds)
+        found = (each for each, last in asked if last.purpose is Purpose.GATE and last.policy_hash == candidate_hash)
+        return next(found, None)
+
+    def label(self, policy_hash: str) -> str:
+        if first := self.first_round_of(policy_hash):
+            return f"the candidate of round {first.number}"
+        return next(f"the prior `{name}`" for name, known in self.priors.items() if known == policy_hash)
