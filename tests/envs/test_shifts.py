@@ -84,7 +84,7 @@ def test_a_users_shift_is_given_its_place_in_the_range():
     ("env", "kind", "message"),
     [
         ("Hopper-v5", "frction", "Did you mean `friction`"),
-        ("Pendulum-v1", "friction", "Pendulum-v1.*actuator, gravity, length, mass"),
+        ("Pendulum-v1", "friction", "Pendulum-v1.*actuator, gravity, length, local, mass"),
         ("Pendulum-v1", "tests.envs.toys:two", r"must take \(env, value\)"),
         ("tests.envs.toys:cart", "mass", "none. Name your own"),
     ],

@@ -113,7 +113,14 @@ def _stored(config: Path, keys: Sequence[str]) -> dict[str, Any]:
         data = values["data"] = merge({"data": values["data"]}, {"data": {}})["data"]  # spells out `data: logs.csv`
         if data.get("paths"):
             data["paths"] = [path for one in _texts(data["paths"]) for path in matches_under(sweep.folder, one)]
+        _name_the_source(data.get("shift") or {}, sweep.shared.get("shift") or {})
     return values | {"code": [under(sweep.folder, path) for path in _texts(values.get("code", []))]}
+
+
+def _name_the_source(source: dict[str, Any], target: Mapping[str, Any]) -> None:
+    """These commands do not read the target's shift, from which a recipe's takes its kind."""
+    if source and "kind" not in source:
+        source |= {key: target[key] for key in ("kind", "range") if key in target}
 
 
 def _texts(value: Any) -> list[str]:
@@ -125,8 +132,8 @@ def _with_files(stored: Mapping[str, Any], files: Sequence[str]) -> dict[str, An
     from twbr_rllib.settings.data import RECIPES
 
     if len(files) == 1 and files[0] in RECIPES:
-        return {key: stored[key] for key in ("rows", "seed") if key in stored} | {"recipe": files[0]}
-    return {key: stored[key] for key in stored.keys() - {"recipe", "rows", "seed"}} | {"paths": list(files)}
+        return {key: stored[key] for key in ("rows", "seed", "shift") if key in stored} | {"recipe": files[0]}
+    return {key: stored[key] for key in stored.keys() - {"recipe", "rows", "seed", "shift"}} | {"paths": list(files)}
 
 
 def _setting(argument: str, used_keys: Sequence[str]) -> dict[str, Any]:

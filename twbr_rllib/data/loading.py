@@ -12,7 +12,8 @@ from twbr_rllib.data.collection import collect
 from twbr_rllib.data.reading import read_files, target_of
 from twbr_rllib.data.recipes import recipe_policies, recipe_rows
 from twbr_rllib.data.rewards import source_hash
-from twbr_rllib.envs.factory import describe, make_env, physics_hash
+from twbr_rllib.envs.factory import describe, make_env, make_source, physics_hash
+from twbr_rllib.envs.registry import spelt_out
 from twbr_rllib.envs.simulators import versions
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import build_once
@@ -23,7 +24,7 @@ from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.paths import file_hash, file_stamp
-from twbr_rllib.settings.task import ShiftSettings, SystemSettings, TaskSettings
+from twbr_rllib.settings.task import SystemSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
 CACHE_VERSION = 3
@@ -81,9 +82,10 @@ def _load_recipe(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dat
             f"The `{task.data.recipe}` recipe needs a simulator, and `env` describes a system with none. Name your "
             "logs, as in `data: old/*.csv`."
         )
-    with make_env(task.model_copy(update={"shift": ShiftSettings()})) as env:
+    task = spelt_out(task)
+    with make_source(task) as env:
         system, rows, seed = describe(env), recipe_rows(task), task.data.seed
-        if task.shift.is_users_own:
+        if task.shift.is_users_own or task.data.shift.kind:
             _require_same_spaces(task, system)
         policies = recipe_policies(task, system)
         key = (physics_hash(env), [policy.hash for policy in policies], rows, seed)
@@ -95,8 +97,8 @@ def _require_same_spaces(task: TaskSettings, nominal: System) -> None:
         target = describe(env)
     if replace(target, max_episode_steps=nominal.max_episode_steps) != nominal:
         raise InputError(
-            f"{task.shift.kind} changes the observations or the action range, so a recipe's data does not fit. Record "
-            "data with `twbr collect`, with the shift at level 0."
+            "The shift changes the observations or the action range, so a recipe's data does not fit. Record data "
+            "with `twbr collect`, with the shift at level 0."
         )
 
 

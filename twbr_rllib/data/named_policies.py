@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from twbr_rllib.data.recipes import SKILLS, behaviour_file
+from twbr_rllib.data.recipes import SKILLS, behaviour_prior
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior, prior_warning
@@ -41,7 +41,7 @@ def named_policy(
 
 def _as_prior(name: str, env: str) -> dict[str, Any]:
     if name in SKILLS:
-        return {"path": str(behaviour_file(env, name))}
+        return behaviour_prior(env, name)
     if name.startswith("{") and name.endswith("}"):
         return parse_yaml(name, source="the policy")
     if Path(name).exists():

@@ -1,7 +1,8 @@
-"""Reading and setting the insides of the simulators that we know: MuJoCo and Pendulum."""
+"""Reading and setting the insides of the simulators that we know: MuJoCo, Pendulum and our own small tasks."""
 
 import hashlib
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium
 import mujoco
@@ -10,6 +11,7 @@ from gymnasium.envs.classic_control import PendulumEnv
 from gymnasium.envs.mujoco import MujocoEnv
 from numpy.typing import NDArray
 
+from twbr_rllib.envs.tasks.base import SmallTask
 from twbr_rllib.errors import InputError
 
 State = NDArray[np.float64]
@@ -17,18 +19,20 @@ State = NDArray[np.float64]
 
 def state_reader(env: gymnasium.Env) -> Callable[[], State] | None:
     """Gives qpos then qvel; for Pendulum, the angle then its velocity. None for a simulator that we do not know."""
-    simulator = env.unwrapped
-    if isinstance(simulator, MujocoEnv):
-        return simulator.state_vector
-    if isinstance(simulator, PendulumEnv):
-        return lambda: np.array(simulator.state, dtype=np.float64)
-    return None
+
+    def read() -> State:
+        simulator: Any = env.unwrapped  # a shift that varies replaces it between episodes
+        return simulator.state_vector() if isinstance(simulator, MujocoEnv) else np.array(simulator.state, np.float64)
+
+    return read if isinstance(env.unwrapped, MujocoEnv | PendulumEnv | SmallTask) else None
 
 
 def position_count(env: gymnasium.Env) -> int:
     """How many of a state's numbers are qpos."""
     simulator = env.unwrapped
-    return simulator.model.nq if isinstance(simulator, MujocoEnv) else 1
+    if isinstance(simulator, MujocoEnv):
+        return simulator.model.nq
+    return simulator.size if isinstance(simulator, SmallTask) else 1
 
 
 def set_state(env: gymnasium.Env, state: State) -> None:
@@ -37,14 +41,18 @@ def set_state(env: gymnasium.Env, state: State) -> None:
         # Clears the solver's warm start, so that a step does not depend on the one before.
         mujoco.mj_resetData(simulator.model, simulator.data)
         simulator.set_state(state[: simulator.model.nq], state[simulator.model.nq :])
-    elif isinstance(simulator, PendulumEnv):
+    elif isinstance(simulator, PendulumEnv | SmallTask):
         simulator.state = np.array(state)
     else:
-        raise InputError(f"Cannot set the state of {type(simulator).__name__}. Use a MuJoCo task or Pendulum.")
+        raise InputError(
+            f"Cannot set the state of {type(simulator).__name__}. Use a MuJoCo task, Pendulum, Drone or Dosing."
+        )
 
 
 def physical_parameters(env: gymnasium.Env) -> str:
     """Everything that a shift can change in the simulator, as short text."""
+    if env.has_wrapper_attr("twbr_physics"):
+        return env.get_wrapper_attr("twbr_physics")
     simulator = env.unwrapped
     if isinstance(simulator, MujocoEnv):
         model = simulator.model
@@ -55,7 +63,7 @@ def physical_parameters(env: gymnasium.Env) -> str:
         return hashlib.sha256(numbers.tobytes()).hexdigest()
     if isinstance(simulator, PendulumEnv):
         return repr((simulator.m, simulator.l, simulator.g, simulator.dt, simulator.max_speed, simulator.max_torque))
-    return type(simulator).__qualname__
+    return repr(simulator.physics) if isinstance(simulator, SmallTask) else type(simulator).__qualname__
 
 
 def versions() -> dict[str, str]:

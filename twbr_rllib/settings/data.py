@@ -1,7 +1,8 @@
 """Settings that name the offline data, and say how to read it."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
@@ -22,6 +23,41 @@ def listed(value: Any) -> Any:
     if not isinstance(values, list | tuple):
         return values
     return [str(item) if isinstance(item, Path) else item for item in values]
+
+
+def require_room(spread: float, levels: Sequence[float]) -> None:
+    for level in levels:
+        if round(abs(level - 0.5) + spread, 9) > 0.5:
+            raise ValueError(
+                f"level {level:g} with a spread of {spread:g} leaves 0 to 1; lower spread, or move the level"
+            )
+
+
+class SourceSettings(Section):
+    """The systems that a recipe records."""
+
+    levels: tuple[Annotated[float, Field(ge=0, le=1)], ...] = ()
+    """Each episode of a recipe draws one of these levels of shift; repeat one to weigh it. By default, no shift."""
+    spread: float = Field(0.0, ge=0, le=0.5)
+    """The episode's level is then drawn evenly within this distance of that one."""
+    kind: str | None = None
+    """What differs between the recipe's episodes. By default `shift.kind`, with its range."""
+    range: tuple[float, float] | None = None
+    """As `shift.range`, for a `data.shift.kind` of your own."""
+
+    @field_validator("levels", mode="before")
+    @classmethod
+    def _accept_one_number(cls, value: Any) -> Any:
+        return [value] if isinstance(value, int | float) else value
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.levels and (self.spread or self.kind):
+            raise ValueError("it needs levels, such as [0, 0.5, 1]; for all from 0 to 1, give 0.5 and a spread of 0.5")
+        if self.range is not None and ":" not in (self.kind or ""):
+            raise ValueError("range is for your own module:Shift; name that as data.shift.kind, or remove range")
+        require_room(self.spread, self.levels)
+        return self
 
 
 class ColumnSettings(Section):
@@ -53,11 +89,12 @@ class DataSettings(Section):
     """`data: medium` is short for `{recipe: medium}`, and `data: old.npz` for `{paths: [old.npz]}`."""
 
     recipe: Recipe | None = "medium"
-    """Data recorded on the unshifted system by a shipped policy: `medium`, `expert`, or `mixed` (half of each)."""
+    """Data that a shipped policy records, by default with no shift: `medium`, `expert`, or `mixed` (half of each)."""
     rows: int | None = Field(None, ge=2, le=MAX_ROWS)
-    """The recipe's size. By default 20,000 for Pendulum, and 100,000 otherwise."""
+    """The recipe's size. By default 20,000 for Pendulum, Drone and Dosing, and 100,000 otherwise."""
     seed: NonNegativeInt = 0
     """The recipe's own seed. Runs that share it share one dataset."""
+    shift: SourceSettings = SourceSettings()
     paths: tuple[str, ...] = ()
     """Your own files, patterns or dataset folders, in place of a recipe. They are relative to the sweep file."""
     columns: ColumnSettings = ColumnSettings()
@@ -83,6 +120,8 @@ class DataSettings(Section):
             raise ValueError("give either a recipe or paths")
         if self.paths and (self.rows is not None or self.seed != 0):
             raise ValueError("rows and seed belong to a recipe; files are read whole, so remove them")
+        if self.paths and self.shift.levels:
+            raise ValueError("shift says where a recipe is recorded; files are read as they are, so remove it")
         if self.recipe and (self.columns != ColumnSettings() or self.reward or self.normalised_actions):
             raise ValueError(
                 "columns, reward and normalised_actions are for your own files; give paths, or remove them"

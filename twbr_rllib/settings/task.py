@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, NonNegativeFloat, NonNegativeInt, Tag, field_validator, model_validator
 
 from twbr_rllib.settings.base import Section
-from twbr_rllib.settings.data import DataSettings, listed
+from twbr_rllib.settings.data import DataSettings, listed, require_room
 from twbr_rllib.settings.paths import file_hash, under
 from twbr_rllib.settings.plugins import did_you_mean
 
@@ -50,6 +50,30 @@ Environment = Annotated[
 ]
 
 
+class DriftSettings(Section):
+    to: float | None = Field(None, ge=0, le=1)
+    """The level that the target drifts to from `shift.level`. By default it stays."""
+    start: NonNegativeInt = 0
+    """The steps of the budget after which it starts to move."""
+    steps: NonNegativeInt = 0
+    """The steps that the move takes, at an even pace. With 0 it is sudden."""
+
+    def level_at(self, spent: int, first: float) -> float:
+        if self.to is None or spent < self.start:
+            return first
+        return (
+            self.to
+            if spent >= self.start + self.steps
+            else first + (self.to - first) * (spent - self.start) / self.steps
+        )
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.to is None and (self.start or self.steps):
+            raise ValueError("start and steps need a level to drift to; set shift.drift.to")
+        return self
+
+
 class ShiftSettings(Section):
     kind: str | None = None
     """What differs on the target, such as `mass` or `actuator`, or your own `module:Shift`. By default, nothing."""
@@ -57,6 +81,16 @@ class ShiftSettings(Section):
     """How much: 0 is the nominal system, and 1 the shift's end point."""
     range: tuple[float, float] | None = None
     """For your own shift, the values that it is given at levels 0 and 1. By default it is given the level."""
+    spread: float = Field(0.0, ge=0, le=0.5)
+    """Each episode draws its own level, evenly within this distance of `level`."""
+    drift: DriftSettings = DriftSettings()
+
+    @property
+    def varies(self) -> bool:
+        return self.spread > 0 or self.drift.to is not None
+
+    def fixed_at(self, level: float) -> Self:
+        return self.model_copy(update={"level": level, "spread": 0.0, "drift": DriftSettings()})
 
     @property
     def is_users_own(self) -> bool:
@@ -66,6 +100,9 @@ class ShiftSettings(Section):
     def _check(self) -> Self:
         if self.kind is None and self.level > 0:
             raise ValueError("a level above 0 needs a kind of shift; set shift.kind, for example to mass")
+        if self.kind is None and self.varies:
+            raise ValueError("a spread or a drift needs a kind of shift; set shift.kind, for example to mass")
+        require_room(self.spread, [self.level, self.level if self.drift.to is None else self.drift.to])
         if self.range is not None and not self.is_users_own:
             raise ValueError("range is for your own module:Shift; a built-in shift has fixed end points")
         return self

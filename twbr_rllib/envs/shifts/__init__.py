@@ -1,12 +1,13 @@
 """Continuous shifts, one a file, named after it.
 
-A file defines `END_POINTS`, each task's factor at level 1, and `apply(env, factor)`. A user's shift is such an `apply`:
-it edits the environment in place, or returns a wrapper around it.
+A file defines `END_POINTS`, each task's value at level 1, and `apply(env, value)`. The value at level 0 is 1, or the
+file's `NOMINAL`. A user's shift is such an `apply`: it edits the environment in place, or returns a wrapper around it.
 """
 
 import importlib
 import inspect
 import pkgutil
+from functools import cache
 from types import ModuleType
 
 import gymnasium
@@ -29,19 +30,25 @@ def apply_shift(env: gymnasium.Env, shift: ShiftSettings) -> gymnasium.Env:
         spec = env.unwrapped.spec
         task = spec.name if spec else ""
         module = _built_in(shift.kind, task)
-        apply, nominal, end = module.apply, 1.0, module.END_POINTS[task]
+        apply, nominal, end = module.apply, getattr(module, "NOMINAL", 1.0), module.END_POINTS[task]
     shifted = apply(env, nominal + shift.level * (end - nominal))
     if shifted is not None and not isinstance(shifted, gymnasium.Env):
         raise InputError(f"{shift.kind} returned {type(shifted).__name__}. Return an environment, or nothing.")
     return env if shifted is None else shifted
 
 
-def _built_in(kind: str, task: str) -> ModuleType:
+@cache
+def built_in_shifts(task: str) -> dict[str, ModuleType]:
+    """By kind. `task` has no namespace or version, as in Hopper."""
     modules = {file.name: importlib.import_module(f"{__name__}.{file.name}") for file in pkgutil.iter_modules(__path__)}
-    offered = [name for name, module in modules.items() if task in module.END_POINTS]
+    return {kind: module for kind, module in modules.items() if task in module.END_POINTS}
+
+
+def _built_in(kind: str, task: str) -> ModuleType:
+    offered = built_in_shifts(task)
     if kind not in offered:
         raise InputError(
             f"there is no shift `{kind}`.{did_you_mean(kind, offered)} Its built-in shifts: "
             f"{', '.join(offered) or 'none'}. Name your own as module:Shift."
         )
-    return modules[kind]
+    return offered[kind]

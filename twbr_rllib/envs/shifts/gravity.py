@@ -1,9 +1,13 @@
 """Gravity is stronger."""
 
 import gymnasium
+from gymnasium.envs.classic_control import PendulumEnv
 
-END_POINTS = {"Pendulum": 1.5}
+END_POINTS = {"HalfCheetah": 2.0, "Hopper": 1.25, "Walker2d": 1.5, "Pendulum": 1.5}
 
 
 def apply(env: gymnasium.Env, factor: float) -> None:
-    env.set_wrapper_attr("g", env.get_wrapper_attr("g") * factor)
+    if isinstance(env.unwrapped, PendulumEnv):
+        env.unwrapped.g *= factor
+    else:
+        env.get_wrapper_attr("model").opt.gravity[:] *= factor

@@ -1,0 +1,1 @@
+"""Small tasks in plain NumPy, on which a whole run of the deep learner takes seconds."""
