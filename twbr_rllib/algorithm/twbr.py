@@ -1,17 +1,29 @@
 """TWBR as an RLlib Algorithm. The run itself is `loop.run.Run`, to which this hands RLlib's learner and pools."""
 
-from typing import Any
+import tempfile
+from pathlib import Path
+from typing import Any, Self
 
+from pyarrow.fs import FileSystem
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.callbacks.utils import make_callback
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS
+from ray.tune.result import TRAINING_ITERATION
 
 from twbr_rllib.algorithm.config import TWBRConfig
 from twbr_rllib.algorithm.learner import GroupLearner
 from twbr_rllib.algorithm.metrics import episode_statistics, run_results
 from twbr_rllib.algorithm.module import TWBRModule, module_spec
 from twbr_rllib.algorithm.pools import Pools
+from twbr_rllib.algorithm.saving import (
+    Location,
+    SavedAlgorithm,
+    describe_config,
+    read_folder,
+    rebuild_config,
+    write_folder,
+)
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.snapshots import can_hold, load_policy_into
@@ -99,22 +111,58 @@ class TWBR(Algorithm):
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
         if self._check_component(COMPONENT_RUN, components, not_components):
-            state[COMPONENT_RUN] = {"checkpoint": self.dump_checkpoint(), "evaluated": self._episodes_evaluated}
+            state[COMPONENT_RUN] = {"run": self.dump_checkpoint(), "episodes_evaluated": self._episodes_evaluated}
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
         if saved := state.get(COMPONENT_RUN):
-            self.load_dumped_checkpoint(saved["checkpoint"])
-            self._episodes_evaluated = saved["evaluated"]
+            self.load_dumped_checkpoint(saved["run"])
+            self._episodes_evaluated = saved["episodes_evaluated"]
         super().set_state(state)
 
-    def get_checkpointable_components(self) -> list[tuple[str, Any]]:
-        return []
+    def save_to_path(
+        self,
+        path: str | Path | None = None,
+        *,
+        state: dict[str, Any] | None = None,
+        filesystem: FileSystem | None = None,
+        use_msgpack: bool = False,
+    ) -> str:
+        """Writes no pickle, with or without `use_msgpack`."""
+        state = state or self.get_state(COMPONENT_RUN)
+        config = describe_config(self.config, self.settings)
+        saved = SavedAlgorithm(config, **state[COMPONENT_RUN], training_iteration=state[TRAINING_ITERATION])
+        return write_folder(path or tempfile.mkdtemp(), filesystem, saved)
+
+    def restore_from_path(
+        self, path: Location, *, component: str | None = None, filesystem: FileSystem | None = None
+    ) -> None:
+        if component is not None:
+            raise InputError("A run is restored whole, since its certificates rest on every part. Remove `component`.")
+        self._resume(read_folder(path, filesystem))
+
+    @classmethod
+    def from_checkpoint(
+        cls, path: Location, filesystem: FileSystem | None = None, *, config: TWBRConfig | None = None
+    ) -> Self:
+        """`config` replaces the saved one, say for other workers or moved files. It must describe the same run."""
+        saved = read_folder(path, filesystem)
+        algorithm = cls(config or rebuild_config(saved.config, cls.get_default_config()))
+        try:
+            algorithm._resume(saved)
+        except InputError:
+            algorithm.stop()
+            raise
+        return algorithm
 
     @classmethod
     def _should_create_evaluation_env_runners(cls, eval_config: TWBRConfig) -> bool:
         """Always, since the priors, the gate and the audits run there."""
         return True
+
+    def _resume(self, saved: SavedAlgorithm) -> None:
+        run = {"run": saved.run, "episodes_evaluated": saved.episodes_evaluated}
+        self.set_state({COMPONENT_RUN: run, TRAINING_ITERATION: saved.training_iteration})
 
     def _policy_to_evaluate(self) -> Policy:
         return self.deployed_policy if self.evaluation_config.explore else without_noise(self.deployed_policy)

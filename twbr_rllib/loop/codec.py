@@ -56,6 +56,8 @@ class Encoder:
             return ["transposed", self._array(value.T)] if np.isfortran(value) else ["array", self._array(value)]
         if isinstance(value, torch.Tensor):
             return ["tensor", self._array(value.numpy(force=True))]
+        if kind is bytes:
+            return ["bytes", self._array(np.frombuffer(value, np.uint8))]
         if kind is np.random.Generator:
             return ["pcg64", value.bit_generator.state]
         if name := name_of(value):
@@ -122,6 +124,8 @@ class Decoder:
                 return self._arrays[content].copy().T
             case "tensor":
                 return torch.tensor(self._arrays[content])
+            case "bytes":
+                return self._arrays[content].tobytes()
             case "pcg64":
                 generator = np.random.Generator(np.random.PCG64(0))
                 generator.bit_generator.state = content

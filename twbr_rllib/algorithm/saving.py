@@ -1,0 +1,103 @@
+"""RLlib's checkpoint folder. It holds one file in our format, so that it is replaced at once and has no pickle."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from inspect import isclass, isfunction
+from pathlib import Path
+from typing import Any
+
+from pyarrow.fs import FileSystem, FileType, LocalFileSystem
+from ray.tune import Checkpoint
+
+from twbr_rllib.algorithm.config import OWN_KEYS, TWBRConfig
+from twbr_rllib.errors import InputError
+from twbr_rllib.loop.checkpoint import decode_state, encode_state
+from twbr_rllib.settings.plugins import import_object, load_code
+from twbr_rllib.settings.run import RunSettings
+
+FILE_NAME = "algorithm.twbr"
+_IN_THE_SETTINGS = {*OWN_KEYS, "env_config", "seed", "lr", "gamma", "_train_batch_size_per_learner"}
+_PASS_A_CONFIG = "Give the config that wrote it: TWBR.from_checkpoint(path, config=config)."
+
+Location = str | Path | Checkpoint
+
+
+@dataclass(frozen=True)
+class SavedAlgorithm:
+    config: dict[str, Any]  # from `describe_config`
+    run: bytes  # from `dump_checkpoint`
+    episodes_evaluated: int
+    training_iteration: int
+
+
+def write_folder(path: str | Path, filesystem: FileSystem | None, saved: SavedAlgorithm) -> str:
+    filesystem, folder = _locate(path, filesystem)
+    data, draft = encode_state(saved), f"{folder}/.{uuid.uuid4().hex}-{FILE_NAME}"
+    filesystem.create_dir(folder)
+    try:
+        with filesystem.open_output_stream(draft) as file:
+            file.write(data)
+        filesystem.move(draft, f"{folder}/{FILE_NAME}")
+    finally:
+        with suppress(FileNotFoundError):
+            filesystem.delete_file(draft)
+    return str(path) if "://" in str(path) else folder
+
+
+def read_folder(path: Location, filesystem: FileSystem | None) -> SavedAlgorithm:
+    filesystem, folder = _locate(path, filesystem)
+    if filesystem.get_file_info(f"{folder}/{FILE_NAME}").type != FileType.File:
+        raise InputError(f"{folder} holds no {FILE_NAME}. Give a folder that TWBR's save_to_path() or Tune wrote.")
+    with filesystem.open_input_stream(f"{folder}/{FILE_NAME}") as file:
+        return decode_state(file.read())
+
+
+def _locate(path: Location, filesystem: FileSystem | None) -> tuple[FileSystem, str]:
+    if isinstance(path, Checkpoint):
+        return path.filesystem, path.path
+    if filesystem is not None:
+        return filesystem, os.fspath(path)
+    return FileSystem.from_uri(path) if "://" in str(path) else (LocalFileSystem(), str(Path(path).absolute()))
+
+
+def describe_config(config: TWBRConfig, settings: RunSettings) -> dict[str, Any]:
+    """Every setting of the run, so that no later default or preset can change it, and RLlib's where they were set."""
+    default = type(config)().get_state()
+    keys = default.keys() - _IN_THE_SETTINGS
+    given = {key: value for key, value in config.get_state().items() if key in keys and value != default[key]}
+    given |= {"working_dir": config.working_dir, "cache_dir": config.cache_dir and str(config.cache_dir)}
+    resolved = settings.model_dump(exclude={"env"}) | {"env_config": dict(config.env_config)}
+    parts = {key: _described(value) for key, value in (given | resolved).items()}
+    return {
+        "values": {key: part for key, (kind, part) in parts.items() if kind == "plain"},
+        "names": {key: part for key, (kind, part) in parts.items() if kind == "name"},
+        "unsaved": [key for key, (kind, _) in parts.items() if kind is None],
+    }
+
+
+def _described(value: Any) -> tuple[str | None, Any]:
+    if (isclass(value) or isfunction(value)) and "<" not in value.__qualname__:
+        return "name", f"{value.__module__}:{value.__qualname__}"
+    return ("plain", value) if _is_plain(value) else (None, None)
+
+
+def _is_plain(value: Any) -> bool:
+    if type(value) in (dict, list, tuple):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
+    return value is None or type(value) in (bool, int, float, str)
+
+
+def rebuild_config(description: Mapping[str, Any], config: TWBRConfig) -> TWBRConfig:
+    """Like a sweep file, it imports the environment, the callbacks and the code files that it names."""
+    if unsaved := description["unsaved"]:
+        raise InputError(f"A checkpoint holds no code or objects, so it lacks `{unsaved[0]}`. {_PASS_A_CONFIG}")
+    load_code(description["values"]["code"])
+    try:
+        named = {key: import_object(name) for key, name in description["names"].items()}
+    except InputError as error:
+        raise InputError(f"{error} {_PASS_A_CONFIG}") from error
+    vars(config).update(description["values"] | named)
+    return config
