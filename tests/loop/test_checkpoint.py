@@ -1,0 +1,227 @@
+import hashlib
+import json
+import math
+import pickle
+import shutil
+from collections import Counter
+from dataclasses import asdict, replace
+
+import numpy as np
+import onnx
+import pytest
+import safetensors.numpy
+import torch
+from stable_baselines3 import SAC
+
+from tests.loop.golden import shelf
+from tests.loop.golden.runs import DEEP, FOLDER, LINEAR, halfway, settings_of, start
+from twbr_rllib.bounds.binomial import BINOMIAL
+from twbr_rllib.control.controller import Controller, Deployment
+from twbr_rllib.control.messages import Outcome
+from twbr_rllib.errors import InputError
+from twbr_rllib.learning import cache
+from twbr_rllib.loop import stored
+from twbr_rllib.loop.checkpoint import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
+from twbr_rllib.records.episodes import Purpose
+
+
+def outcome_of(run, learner):
+    history = run.history
+    progress = [{key: value for key, value in asdict(row).items() if "seconds" not in key} for row in history.progress]
+    return history.episodes, history.gates, progress, run.summary(), learner.candidate().hash
+
+
+def finished(run, learner):
+    while not run.done:
+        run.step()
+    return outcome_of(run, learner)
+
+
+def sealed(state, version=1):
+    """Built from docs/checkpoints.md, and not by the code under test."""
+    text = json.dumps({"format_version": version, "release": "9.0", "state": state}).encode()
+    body = safetensors.numpy.save({"json": np.frombuffer(text, np.uint8)})
+    return b"TWBRCKPT" + hashlib.sha256(body).digest() + body
+
+
+@pytest.fixture(scope="module")
+def imported_priors(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("priors")
+    SAC("MlpPolicy", shelf.make(), policy_kwargs={"net_arch": [4]}, buffer_size=2, seed=0).save(folder / "sac.zip")
+    graph = "(float[N, 2] x) => (float[N, 1] y) { y = ReduceMean<axes = [1]>(x) }"
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> mean {graph}'), folder / "mean.onnx")
+    return {"sac": {"path": str(folder / "sac.zip")}, "mean": {"path": str(folder / "mean.onnx")}}
+
+
+@pytest.fixture(scope="module")
+def saved(cache_dir):
+    return dump_checkpoint(*halfway(DEEP, cache_dir))
+
+
+@pytest.fixture
+def cases(imported_priors):
+    named_features = {"features": "tests.linear.own:pendulum_features", "actions": [-2, 0, 2]}
+    pendulum = {"env": "Pendulum-v1", "env_config": {"max_episode_steps": 10}, "shift": {}, "budget": 300}
+    return {
+        "deep": DEEP,
+        "imported priors": DEEP | {"priors": imported_priors, "screen": {"kind": "rollouts"}, "replay.adaptive": True},
+        "ungated": DEEP | {"method": "naive", "history": 2},
+        "linear": LINEAR,
+        "linear, own features": LINEAR | pendulum | {"linear": named_features, "collect": {"steps": 40}},
+    }
+
+
+@pytest.mark.parametrize("case", ["deep", "imported priors", "ungated", "linear", "linear, own features"])
+def test_a_run_resumed_at_every_iteration_ends_as_an_undisturbed_one(case, cases, cache_dir):
+    resumed = start(cases[case], cache_dir)
+    while not resumed[0].done:
+        data, resumed = dump_checkpoint(*resumed), start(cases[case], cache_dir)
+        load_checkpoint(data, *resumed)
+        resumed[0].step()
+    assert len(resumed[0].history.progress) > 3
+    assert outcome_of(*resumed) == finished(*start(cases[case], cache_dir))
+
+
+def test_a_run_that_has_gone_on_can_be_taken_back(saved, cache_dir):
+    pair = start(DEEP, cache_dir)
+    expected = finished(*pair)
+    load_checkpoint(saved, *pair)
+    assert not pair[0].done
+    assert finished(*pair) == expected
+
+
+def test_the_saved_priors_replace_those_that_another_machine_trains(saved, cache_dir, monkeypatch):
+    expected = finished(*start(DEEP, cache_dir))
+    load = cache.load_policy
+    monkeypatch.setattr(cache, "load_policy", lambda path: replace(load(path), log_std_range=(-3.0, 1.0)))
+    pair = start(DEEP, cache_dir)
+    load_checkpoint(saved, *pair)
+    assert finished(*pair) == expected
+
+
+def test_a_controller_goes_on_from_the_middle_of_a_gate():
+    gate = {"max_failure_rate": 0.8, "max_cost": 4, "wave": 2, "share": 0.5}
+    settings = settings_of(DEEP | {"gate": gate})
+    original = Controller(settings, 5, {"cloned": "a"})
+    while request := original.prior_request():
+        original.record(request, [Outcome(1.0 + number / 9, 5, 0.0) for number in range(request.episodes)])
+    original.submit("b")
+    original.record(original.gate_request(), [Outcome(4.0, 5, 0.0), Outcome(4.1, 5, 0.1)])
+    copy = decode_state(encode_state(original), known=[settings])
+    for controller in (original, copy):
+        while request := controller.gate_request():
+            controller.record(request, [Outcome(4.2, 5, 0.2)] * request.episodes)
+    assert [decision.verdict for decision in original.certifier.decisions] == ["pass"]
+    assert copy.certifier.decisions == original.certifier.decisions
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        [None, True, 2**70, -0.0, 0.1 + 0.2, math.inf, -math.inf, math.nan, 'é"\n', b"\x00\xff", b""],
+        {(1, "a"): {3}, Purpose.GATE: Counter({Purpose.AUDIT: 2}), "list": ["list", []]},
+        [np.float32(0.1), np.float64(np.inf), np.int64(3), np.True_],
+        [np.zeros((0, 2), np.float32), np.array(1.5), np.arange(6)[::2], np.array([True]), torch.ones(2, 1)],
+    ],
+)
+def test_values_come_back_with_their_types(value):
+    assert repr(decode_state(encode_state(value))) == repr(value)
+
+
+def test_arrays_keep_their_layout_and_generators_their_place():
+    matrix, generator = np.arange(6.0).reshape(2, 3).T, np.random.default_rng(1)
+    generator.random(3, np.float32)
+    copy, twin = decode_state(encode_state((matrix, generator)))
+    assert (copy.tolist(), copy.strides, copy.flags.writeable) == (matrix.tolist(), matrix.strides, True)
+    assert twin.random(2, np.float32).tolist() == generator.random(2, np.float32).tolist()
+
+
+def test_what_was_shared_is_shared_again():
+    notices = {}
+    first, second, other, bound = decode_state(encode_state([notices, [notices], {}, BINOMIAL]))
+    assert first is second[0]
+    assert first is not other
+    assert bound is BINOMIAL
+
+
+def test_a_class_without_a_tag_is_not_stored():
+    with pytest.raises(TypeError, match=r"builtins:complex\. Give it a tag"):
+        encode_state([1j])
+
+
+def test_any_cut_or_flipped_bit_is_noticed():
+    data = encode_state([np.ones(2), "text"])
+    for position in range(len(data)):
+        for damaged in (data[:position], data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]):
+            with pytest.raises(CorruptCheckpoint):
+                decode_state(damaged)
+
+
+@pytest.mark.parametrize("data", [pickle.dumps({}), sealed(["pathlib:Path", {}]), sealed(["plan", "text"])])
+def test_a_pickle_or_an_unlisted_class_is_not_loaded(data):
+    with pytest.raises(CorruptCheckpoint):
+        decode_state(data)
+
+
+@pytest.mark.parametrize(
+    ("change", "damage", "message"),
+    [
+        ({}, lambda data: data[:-1], "half-written"),
+        ({}, lambda data: sealed(None, version=99), "format 99, from release 9.0.*Upgrade"),
+        ({}, lambda data: encode_state({}), "not a run's checkpoint"),
+        ({"seed": 5, "gate.delta": 0.2}, bytes, "`gate.delta` was 0.05 and is 0.2.*`seed` was 0 and is 5"),
+        ({"priors": {"cloned": {}}}, bytes, "other settings: it needs the prior"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_changes_nothing(saved, cache_dir, change, damage, message):
+    pair = start(DEEP | change, cache_dir, iterations=3)
+    before = dump_checkpoint(*pair)
+    with pytest.raises(InputError, match=message) as refusal:
+        load_checkpoint(damage(saved), *pair)
+    assert isinstance(refusal.value, CorruptCheckpoint) == (message == "half-written")
+    assert dump_checkpoint(*pair) == before
+
+
+def rewritten(data, pair, edit):
+    snapshot = decode_state(data, known=[settings_of(DEEP), *pair[1].priors().values()])
+    edit(snapshot)
+    return encode_state(snapshot)
+
+
+def test_networks_of_another_size_are_refused_and_change_nothing(saved, cache_dir):
+    def shrink(snapshot):
+        snapshot.learner["updater"]["networks.actor.flat"] = torch.zeros(3)
+
+    pair = start(DEEP, cache_dir, iterations=3)
+    before = dump_checkpoint(*pair)
+    with pytest.raises(InputError, match="does not fit this run"):
+        load_checkpoint(rewritten(saved, pair, shrink), *pair)
+    assert dump_checkpoint(*pair) == before
+
+
+def test_a_setting_that_is_newer_than_the_checkpoint_must_keep_its_default(saved, cache_dir):
+    pair = start(DEEP, cache_dir)
+    load_checkpoint(rewritten(saved, pair, lambda snapshot: snapshot.settings["gate"].pop("delta")), *pair)
+    assert pair[0].steps > 0
+    with pytest.raises(InputError, match=r"`gate\.count` was not set and is 3"):
+        load_checkpoint(rewritten(saved, pair, lambda snapshot: snapshot.settings["gate"].pop("count")), *pair)
+
+
+def test_files_may_move_but_not_change(saved, cache_dir, tmp_path):
+    moved = DEEP | {"data": str(shutil.copy(FOLDER / "shelf.npz", tmp_path))}
+    pair = start(moved, cache_dir)
+    load_checkpoint(saved, *pair)
+    assert pair[0].steps > 0
+    columns = dict(np.load(moved["data"]))
+    np.savez(moved["data"], **columns | {"rewards": columns["rewards"] / 2})
+    with pytest.raises(InputError, match=r"`data\.paths` was"):
+        load_checkpoint(saved, *start(moved, cache_dir))
+
+
+def test_an_old_object_goes_through_each_later_migration_in_turn(monkeypatch):
+    renamed = {"deployment": lambda fields: {"policy_hash": fields["hash"]}}
+    named = {"deployment": lambda fields: fields | {"prior": fields["policy_hash"].upper()}}
+    monkeypatch.setattr(stored, "MIGRATIONS", [renamed, named])
+    assert decode_state(sealed(["deployment", {"hash": "a"}], version=1)) == Deployment("a", "A")
+    assert decode_state(sealed(["deployment", {"policy_hash": "a"}], version=2)) == Deployment("a", "A")
+    assert decode_state(encode_state(Deployment("a", "b"))) == Deployment("a", "b")
