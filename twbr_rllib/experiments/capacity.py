@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.resources import Resources
 
+CLUSTER = "the cluster"
+
 _WAYS_OUT = {
     "CPU": "Ask for fewer workers, or for fractions of a CPU, as in resources.num_cpus_per_env_runner=0.25.",
     "GPU": "Set resources.num_gpus_per_learner=0, or run where torch sees a GPU.",
@@ -22,6 +24,7 @@ def local_capacity(resources: Resources) -> dict[str, int]:
 
 
 def trials_at_a_time(resources: Resources, capacity: Mapping[str, float], place: str) -> int:
+    """On a cluster, `max_concurrent_trials` may be more than fit: waiting trials are what makes an autoscaler grow."""
     limits = [resources.max_concurrent_trials] if resources.max_concurrent_trials else []
     for kind, way_out in _WAYS_OUT.items():
         needed, present = round(sum(bundle.get(kind, 0) for bundle in resources.bundles()), 4), capacity.get(kind, 0)
@@ -29,7 +32,7 @@ def trials_at_a_time(resources: Resources, capacity: Mapping[str, float], place:
             raise InputError(f"A trial needs {needed:g} {kind}s, and {place} has {present:g}. {way_out}")
         if needed:
             limits.append(math.floor(round(present / needed, 4)))
-    return min(limits)
+    return limits[0] if place == CLUSTER and resources.max_concurrent_trials else min(limits)
 
 
 def local_device(resources: Resources) -> str:

@@ -1,6 +1,7 @@
 """Feeds MLflow from a process of its own, so that its imports, errors and outages never reach the sweep."""
 
 import os
+import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from twbr_rllib.experiments.folder import ResultsFolder
 
 SECONDS_TO_CATCH_UP = 60  # the longest that a sweep which has ended waits for MLflow
 
-_VARIABLES = {
+MLFLOW_VARIABLES = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
@@ -20,17 +21,22 @@ _VARIABLES = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "OMP_NUM_THREADS": "1",
 }
+# Ray stops a job by sending SIGTERM to all its processes. This one stays to record the stop, and ends with its pipe.
+_WRITER = (
+    "import runpy, signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); "
+    "runpy.run_module('twbr_rllib.experiments.mlflow_backlog', run_name='__main__')"
+)
 
 
 class MlflowFeed:
-    """Sends run ids to `mlflow_writer`, which reads those runs from the tables."""
+    """Sends run ids to `mlflow_backlog`, which reads those runs from the tables."""
 
     def __init__(self, folder: ResultsFolder, experiment: str) -> None:
         self._writer = subprocess.Popen(
-            [sys.executable, "-P", "-m", "twbr_rllib.experiments.mlflow_writer", str(folder.path), experiment],
+            [sys.executable, "-P", "-c", _WRITER, str(folder.path), experiment],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            env=_VARIABLES | dict(os.environ),
+            env=MLFLOW_VARIABLES | dict(os.environ),
             bufsize=0,
             start_new_session=True,  # out of reach of Ctrl-C, so that it can record the stop
         )
@@ -47,7 +53,7 @@ class MlflowFeed:
         try:
             with suppress(subprocess.TimeoutExpired):
                 self._writer.wait(SECONDS_TO_CATCH_UP)
-            return self._writer.poll() is not None
+            return self._writer.poll() == 0
         finally:
             self._writer.kill()
             self._writer.wait()
@@ -61,4 +67,5 @@ def feeding_mlflow(folder: ResultsFolder, experiment: str, say: Callable[[str], 
         yield feed
     finally:
         if not feed.close():
-            say(f"MLflow was still behind after {SECONDS_TO_CATCH_UP} s, and lacks some runs. The tables are complete.")
+            command = shlex.join(["twbr", "mlflow", "sync", str(folder.path)])
+            say(f"MLflow is behind, and the tables are complete. To bring it up to date: {command}")
