@@ -24,6 +24,7 @@ class _Trial:
     gate: Gate
     last: bool
     screening: bool
+    room: float  # the steps that its gate may still play
     rollouts: list[Outcome] = field(default_factory=list)
 
 
@@ -43,7 +44,7 @@ class Certifier:
         """Open a trial, unless it would run an uncertified policy for nothing. The last gate is never screened."""
         calendar, screen, last = self.calendar, self._settings.screen, self.calendar.is_last(steps)
         delta = calendar.next_delta(1 if last else calendar.gates_left(steps, mean_length))
-        terms = self._terms(choice, delta, calendar.max_episodes(steps))
+        terms = self._terms(choice, delta, calendar.max_episodes(steps, mean_length))
         doubted = not last and screen.kind == "critics" and critics_object(screen, predicted_gains)
         if doubted or terms.max_episodes < self._settings.gate.episodes:
             self.skip(steps)
@@ -51,7 +52,8 @@ class Certifier:
             self.warn_if_hopeless(choice)
             self.skip(steps)
         else:
-            self._trial = _Trial(policy_hash, gate, last, screening=screen.kind == "rollouts" and not last)
+            screening = screen.kind == "rollouts" and not last
+            self._trial = _Trial(policy_hash, gate, last, screening, calendar.room(steps))
 
     def skip(self, steps: int) -> None:
         self._end_turn(steps, last=self.calendar.is_last(steps))
@@ -62,23 +64,28 @@ class Certifier:
         if trial.screening:
             episodes = self._settings.screen.episodes - len(trial.rollouts)
             return Request(Purpose.GATE, trial.policy_hash, episodes, self._plan.screen_steps)
-        return Request(Purpose.GATE, trial.policy_hash, trial.gate.next_wave, self._plan.episode_steps)
+        episodes = int(min(trial.gate.next_wave, trial.room / self._plan.episode_steps))
+        return Request(Purpose.GATE, trial.policy_hash, episodes, self._plan.episode_steps)
 
     def record(self, outcomes: Sequence[Outcome], choice: PriorChoice, steps: int) -> GateRow | None:
         """The decision, if these episodes bring one."""
         trial = self._trial
         assert trial is not None
-        self.calendar.spend_steps(sum(outcome.length for outcome in outcomes))
+        played = sum(outcome.length for outcome in outcomes)
+        self.calendar.spend_steps(played)
         if trial.screening:
             self._screen(trial, outcomes, choice, steps)
             return None
         trial.gate.add(outcomes)
-        if trial.gate.verdict is None:
+        trial.room -= played
+        if trial.gate.verdict is None and trial.room >= self._plan.episode_steps:
             return None
-        decision = trial.gate.row(steps, trial.policy_hash, trial.gate.verdict, guaranteed=self.guaranteed)
+        verdict = trial.gate.verdict or Verdict.INCONCLUSIVE
+        decision = trial.gate.row(steps, trial.policy_hash, verdict, guaranteed=self.guaranteed)
         self.decisions.append(decision)
         self.calendar.spend_delta(trial.gate.terms.delta)
-        if decision.verdict is Verdict.PASS and self._settings.gate.ratchet:
+        self.calendar.review(passed=verdict is Verdict.PASS, episodes=decision.episodes, steps=steps)
+        if verdict is Verdict.PASS and self._settings.gate.ratchet:
             self.ratchet = max(self.ratchet, lowered(decision.lower, self._settings.gate.epsilon))
         self._end_turn(steps, last=trial.last)
         return decision

@@ -44,7 +44,10 @@ class RoundCalendar(Calendar):
     def gates_left(self, steps: int, mean_length: float) -> int:
         return self.size.gates_left
 
-    def max_episodes(self, steps: int) -> int:
+    def room(self, steps: int) -> float:
+        return math.inf
+
+    def max_episodes(self, steps: int, mean_length: float) -> int:
         return self.size.max_episodes
 
 

@@ -1,6 +1,8 @@
 """Spending steps and delta on the priors: at the opening, as the run goes on, and again after a drift."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
 
 from twbr_rllib.bounds.looks import harmonic_share
 from twbr_rllib.control.messages import Outcome, Request
@@ -37,7 +39,10 @@ class Survey:
             return None
         request = self._request(wanted)
         room = min(limit - steps - 1, self._allowance(steps) - self._steps_spent)
-        return request if request.episodes * request.max_steps <= room else None
+        mean_length = fmean(outcome.length for outcome in self.choice.records[wanted].outcomes)
+        if (request.episodes - 1) * mean_length + request.max_steps > room:
+            return None
+        return replace(request, episodes=min(request.episodes, int(room // request.max_steps)))
 
     def record(self, request: Request, outcomes: Sequence[Outcome]) -> None:
         """A deployed prior's collected episodes are as good as its own, and cost nothing more."""

@@ -54,7 +54,7 @@ class GateSettings(Section):
     episodes: int = Field(3, ge=2)
     """Episodes before a gate's first look. A candidate whose mean is below the bar gets no more."""
     max_episodes: PositiveInt | None = None
-    """The most episodes of one gate. Unset: 1.5 times what the gate's share plans for each."""
+    """The most episodes of one gate. Unset: those that fit in 1.5 times the steps that are planned for each."""
     wave: PositiveInt = 3
     """Gate episodes played side by side. Harm is checked after each wave."""
     count: PositiveInt = 20
