@@ -54,7 +54,7 @@ class RegimeSettings(Section):
     """Overlap is high when this share of the offline rows is within `replay.threshold`."""
     hysteresis: float = Field(0.1, ge=0, lt=0.5)
     """How far the overlap must cross `min_overlap` for the regime to change."""
-    kl: ByRegime = (1.0, 1.1, 1.2, 1.3)
+    kl: ByRegime = (1.0, 1.0, 1.0, 1.0)
     """Multiplies the KL weight in regimes I to IV."""
     threshold: ByRegime = (1.1, 0.9, 1.0, 0.8)
     """Multiplies the threshold in regimes I to IV."""
@@ -62,13 +62,13 @@ class RegimeSettings(Section):
     """Multiplies the offline mass in regimes I to IV. At 0 the data only anchors the policy."""
     update_ratio: ByRegime = (1.0, 1.0, 1.0, 1.0)
     """Multiplies the update ratio in regimes I to IV."""
-    step_size: ByRegime = (1.1, 1.0, 0.9, 0.8)
+    step_size: ByRegime = (1.0, 1.0, 1.0, 1.0)
     """Multiplies the actor's step size in regimes I to IV."""
-    exploration: ByRegime = (1.0, 0.95, 1.0, 0.9)
+    exploration: ByRegime = (1.0, 1.8, 1.0, 1.8)
     """Multiplies the anchor's action noise in regimes I to IV."""
     gate_frequency: ByRegime = (1.0, 1.0, 1.0, 1.25)
     """Divides the steps between gates in regimes I to IV. `gate.share` still holds."""
-    coupling: NonNegativeFloat = 0.2
+    coupling: NonNegativeFloat = 0.0
     """The KL weight is multiplied by 1 + coupling × (1 - transferability), where transferability is the overlap."""
 
     @model_validator(mode="after")

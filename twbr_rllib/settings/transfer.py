@@ -98,7 +98,7 @@ class EstimatorSettings(Choice):
 
 class ReplaySettings(Section):
     weight: WeightSettings = WeightSettings()
-    threshold: PositiveFloat = 0.08
+    threshold: PositiveFloat = 0.14
     """The largest mismatch that is admitted, in standard deviations of the one-step change."""
     adaptive: bool = False
     """Move the threshold, by up to 8 times, to where the critics' error on held-out online rows is lowest."""
