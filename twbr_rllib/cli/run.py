@@ -47,8 +47,11 @@ def command(
             print(f"Running the first of {len(cells)} cells: {run_label(vars(planned.identity))}.")
         for note in checked.notes:
             print(note)
-        with suppress(KeyboardInterrupt), stop.at_once():
-            has_finished = _run(checked, device, show, stop)
+        try:
+            with suppress(KeyboardInterrupt), stop.at_once():
+                has_finished = _run(checked, device, show, stop)
+        except FloatingPointError as divergence:
+            raise InputError(str(divergence)) from divergence
     if not has_finished:
         print("Stopped. The same command goes on from here.", file=sys.stderr)
         raise typer.Exit(stop.exit_status)
