@@ -1,4 +1,4 @@
-"""An environment or a policy that fails in the middle of a run."""
+"""An environment, a policy or a learner that fails in the middle of a run."""
 
 import time
 from dataclasses import dataclass
@@ -10,7 +10,9 @@ import pytest
 from tests.loop.fakes import FakeLearner, FakeTarget, start
 from tests.loop.golden import runs
 from twbr_rllib.envs.factory import make_env
+from twbr_rllib.errors import InputError
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.checkpoint import dump_checkpoint, load_checkpoint
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.records.episodes import EpisodeError, Purpose, episode_seed
@@ -83,12 +85,58 @@ def test_a_failed_episode_ends_the_run_and_is_never_tried_again(purpose, step, f
     )
     with pytest.raises(EpisodeError, match=message):
         finish(run)
-    with pytest.raises(EpisodeError, match=f"has ended.*{message}"):
+    with pytest.raises(InputError, match=f"neither go on.*{message}"):
         finish(run)
     assert not run.history.gates
     assert run.deployed.hash in {prior.hash for prior in learner.priors().values()}
     assert seed not in {row.seed for row in run.history.episodes}
     assert learner.get_state()["replay"]["rows"].isfinite().all()
+
+
+def test_an_interrupted_gate_goes_on_only_from_a_checkpoint_and_with_the_same_episodes(cache_dir):
+    def press_ctrl_c(result):
+        raise KeyboardInterrupt
+
+    run, learner = run_on(Faulty(episode_seed(0, Purpose.GATE, 1), 2, press_ctrl_c), cache_dir)
+    saved = dump_checkpoint(run, learner)
+    with pytest.raises(KeyboardInterrupt):
+        finish(run)
+    for call in (run.step, lambda: dump_checkpoint(run, learner)):
+        with pytest.raises(InputError, match=r"neither go on nor be saved.*KeyboardInterrupt"):
+            call()
+    load_checkpoint(saved, run, learner)
+    finish(run)
+    finish(undisturbed := run_on(Faulty(), cache_dir)[0])
+    assert (run.history.episodes, run.history.gates) == (undisturbed.history.episodes, undisturbed.history.gates)
+
+
+def test_a_run_whose_last_audit_fails_is_not_done():
+    class Late(FakeTarget):
+        def play(self, policy, purpose, seeds, max_steps, steps):
+            if steps == 2000:
+                raise EpisodeError("The battery is empty.")
+            return super().play(policy, purpose, seeds, max_steps, steps)
+
+    run = start(target=Late(), budget=2000, audit={"end_episodes": 5})
+    with pytest.raises(EpisodeError, match="battery"):
+        finish(run)
+    assert (run.steps, run.done) == (2000, False)
+
+
+@pytest.mark.parametrize("method", ["twbr", "naive"])
+def test_a_learner_that_diverges_ends_the_run_and_is_never_played(method, cache_dir):
+    values = runs.DEEP | {
+        "method": method,
+        "learner.reward_scale": 1e30,
+        "pretrain": runs.DEEP["pretrain"] | {"offline_updates": 0},
+    }
+    run, learner = runs.start(values, cache_dir)
+    with pytest.raises(FloatingPointError, match=r"diverged.*Lower learner\.reward_scale"):
+        finish(run)
+    with pytest.raises(InputError, match=r"neither go on.*diverged"):
+        finish(run)
+    played = {run.deployed.hash, *(row.policy_hash for row in run.history.episodes)}
+    assert played == {prior.hash for prior in learner.priors().values()}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from ray.tune import Checkpoint
 from twbr_rllib.algorithm.config import OWN_KEYS, TWBRConfig
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.checkpoint import decode_state, encode_state
+from twbr_rllib.records import storage
 from twbr_rllib.settings.plugins import import_object, load_code
 from twbr_rllib.settings.run import RunSettings
 
@@ -35,7 +36,15 @@ class SavedAlgorithm:
 
 def write_folder(path: str | Path, filesystem: FileSystem | None, saved: SavedAlgorithm) -> str:
     filesystem, folder = _locate(path, filesystem)
-    data, draft = encode_state(saved), f"{folder}/.{uuid.uuid4().hex}-{FILE_NAME}"
+    if isinstance(filesystem, LocalFileSystem):  # which pyarrow would not flush to the disk
+        (storage.Location(folder) / FILE_NAME).write_bytes(encode_state(saved))
+    else:
+        _replace_file(filesystem, folder, encode_state(saved))
+    return str(path) if "://" in str(path) else folder
+
+
+def _replace_file(filesystem: FileSystem, folder: str, data: bytes) -> None:
+    draft = f"{folder}/.{uuid.uuid4().hex}-{FILE_NAME}"
     filesystem.create_dir(folder)
     try:
         with filesystem.open_output_stream(draft) as file:
@@ -44,7 +53,6 @@ def write_folder(path: str | Path, filesystem: FileSystem | None, saved: SavedAl
     finally:
         with suppress(FileNotFoundError):
             filesystem.delete_file(draft)
-    return str(path) if "://" in str(path) else folder
 
 
 def read_folder(path: Location, filesystem: FileSystem | None) -> SavedAlgorithm:

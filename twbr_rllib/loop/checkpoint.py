@@ -45,6 +45,7 @@ class Snapshot:
 
 def dump_checkpoint(run: Run, learner: StatefulLearner) -> bytes:
     """Between two iterations."""
+    run.require_whole()
     return encode_state(_snapshot(run, learner))
 
 

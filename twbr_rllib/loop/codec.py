@@ -24,6 +24,7 @@ class Encoder:
         self.arrays: dict[str, np.ndarray] = {}
         self._tags = {name: tag for tag, name in CLASSES.items()}
         self._numbers: dict[int, tuple[int, Any]] = {}  # by id, with the object, so that no other can take that id
+        self._unfinished: set[int] = set()
 
     def encode(self, value: Any) -> Any:
         kind = type(value)
@@ -37,10 +38,15 @@ class Encoder:
             return [self._tag(kind), value.value]
         if isinstance(value, np.generic):
             return ["scalar", [value.dtype.name, self.encode(value.item())]]
+        if id(value) in self._unfinished:
+            raise TypeError(f"A checkpoint cannot hold a {kind.__name__} that contains itself.")
         if id(value) in self._numbers:
             return ["same", self._numbers[id(value)][0]]
         self._numbers[id(value)] = len(self._numbers), value
-        return self._numbered(value)
+        self._unfinished.add(id(value))
+        node = self._numbered(value)
+        self._unfinished.remove(id(value))
+        return node
 
     def _numbered(self, value: Any) -> list[Any]:
         """What two owners may share. It is written once, and they share it again after loading."""

@@ -22,21 +22,14 @@ class Player:
     rows: list[EpisodeRow] = field(default_factory=list)
     steps: Counter[Purpose] = field(default_factory=Counter)
     _episodes: Counter[Purpose] = field(default_factory=Counter)
-    _failure: str | None = None
 
     def play(
         self, source: EpisodeSource, policy: Policy, purpose: Purpose, count: int, max_steps: int
     ) -> list[Episode]:
-        if self._failure is not None:
-            raise EpisodeError(f"This run has ended, since a failed episode is never played again. {self._failure}")
         first = self._episodes[purpose]
         seeds = [episode_seed(self.run_seed, purpose, number) for number in range(first, first + count)]
-        try:
-            episodes = source.play(policy, purpose, seeds, max_steps, self._budget_spent)
-            _check(episodes, policy, purpose, seeds, max_steps)
-        except EpisodeError as error:
-            self._failure = str(error)
-            raise
+        episodes = source.play(policy, purpose, seeds, max_steps, self._budget_spent)
+        _check(episodes, policy, purpose, seeds, max_steps)
         self._episodes[purpose] += count
         for episode in episodes:
             self.steps[purpose] += len(episode)

@@ -33,6 +33,7 @@ class _State:
     policies: dict[str, Policy]  # by hash: the priors, the deployed policy, and a candidate during its gate
     progress: list[ProgressRow] = field(default_factory=list)
     start: Start | None = None
+    failure: str | None = None  # what cut an iteration short
 
 
 class BaseRun:
@@ -47,7 +48,7 @@ class BaseRun:
 
     @property
     def done(self) -> bool:
-        return self._controller.done
+        return self._controller.done and self._state.failure is None
 
     @property
     def steps(self) -> int:
@@ -149,6 +150,22 @@ class Run(BaseRun):
         """One iteration. The first only evaluates the priors and deploys one, so that its row shows the start."""
         if self.done:
             return
+        self.require_whole()
+        try:
+            self._iterate()
+        except BaseException as error:
+            self._state.failure = str(error) or type(error).__name__
+            raise
+
+    def require_whole(self) -> None:
+        """Going on from half an iteration could drop episodes from a gate, or submit a learner that has diverged."""
+        if self._state.failure is not None:
+            raise InputError(
+                "This run ended in the middle of an iteration, so it can neither go on nor be saved. Restore a "
+                f"checkpoint, or start afresh. It was ended by: {self._state.failure}"
+            )
+
+    def _iterate(self) -> None:
         controller, start, self._iteration = self._controller, self.steps, Iteration()
         controller.begin_iteration()
         self._play(controller.collect_request)
