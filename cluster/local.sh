@@ -27,7 +27,7 @@ is_running() {
     [ -f "$dir/$1.pid" ] && [ "$(start_time "$(<"$dir/$1.pid")")" = "$(<"$dir/$1.started")" ]
 }
 
-# Each part has a home of its own, so nodes share no cache, as on a real cluster.
+# Each part has a home of its own, so the cluster does not lean on this user's cache.
 launch() {
     local part=$1
     shift
@@ -69,7 +69,7 @@ start() {
     ln -s "$scratch" "$dir/ray"
     (umask 077 && "$python" -Sc 'import secrets; print(secrets.token_hex(32), end="")' >"$dir/token")
 
-    unset RAY_ADDRESS RAY_AUTH_TOKEN
+    unset RAY_ADDRESS RAY_AUTH_TOKEN TWBR_CACHE_DIR XDG_CACHE_HOME
     export RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH=$dir/token
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere # Ray reports even that reports are off
     export RAY_worker_niceness=0 RAY_enable_worker_prestart=0 RAY_prestart_worker_first_driver=0

@@ -57,22 +57,19 @@ def command(
     job_server = address if address and address.lower().startswith(("http://", "https://")) else None
     if no_follow and not job_server:
         raise InputError("--no-follow is for a job. Give --address the URL of a cluster's dashboard.")
+    if job_server and not dry_run:
+        from twbr_rllib.cli.job import submit
+
+        options = {"--shard": shard, "--rerun": rerun, "--cache-dir": cache_dir}
+        words = [f"{name}={value}" for name, value in options.items() if value] + ["--no-mlflow"] * no_mlflow
+        _parse_shard(shard or "0/1")
+        raise typer.Exit(submit(file, overrides or [], words, out, job_server, follow=not no_follow, as_json=as_json))
     with using_cache(None if job_server else cache_dir):
         checked = check(file, overrides or [], out, address, shard=shard, rerun=rerun)
         if dry_run:
             from twbr_rllib.experiments.dry_run import describe_plan
 
             print_result(*describe_plan(checked), as_json=as_json)
-        elif job_server:
-            from twbr_rllib.experiments.jobs import submit_sweep
-
-            options = {"--shard": shard, "--rerun": rerun, "--cache-dir": cache_dir}
-            words = [str(word) for option in options.items() if option[1] for word in option]
-            words += ["--no-mlflow"] if no_mlflow else []
-            status = submit_sweep(checked, [*(overrides or []), *words], job_server, follow=not no_follow)
-            if as_json:
-                print_result({"folder": str(checked.folder.path)}, "", as_json=True)
-            raise typer.Exit(status)
         else:
             status = execute(checked, address, mlflow=not no_mlflow)
             print_result(*outcome(checked), as_json=as_json)

@@ -1,7 +1,6 @@
 """Whether a trial fits. Tune would leave one that does not fit waiting for ever, with no error."""
 
 import math
-import os
 from collections.abc import Mapping
 
 from twbr_rllib.errors import InputError
@@ -16,11 +15,10 @@ _WAYS_OUT = {
 
 
 def local_capacity(resources: Resources) -> dict[str, int]:
-    """What this process may use. Ray reads a container's quota, but not an affinity such as `taskset` or Slurm sets."""
-    from ray._private.utils import get_num_cpus
+    """What this process may use. Ray's own count ignores an affinity, such as `taskset` or Slurm sets."""
+    from joblib import cpu_count
 
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
-    return {"CPU": max(1, int(min(allowed, get_num_cpus()))), "GPU": _gpus() if resources.num_gpus_per_learner else 0}
+    return {"CPU": cpu_count(), "GPU": _gpus() if resources.num_gpus_per_learner else 0}
 
 
 def trials_at_a_time(resources: Resources, capacity: Mapping[str, float], place: str) -> int:

@@ -34,7 +34,8 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
         patch.dict(os.environ, WORKER_VARIABLES | _LOCAL_VARIABLES),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
         # Even with the dashboard off, Ray starts its process, which probes the cloud providers' metadata addresses.
-        # No option prevents that, nor the start of an autoscaler that has nothing to scale.
+        # `ray.init` has no option against that, nor against an autoscaler that has nothing to scale. These patches
+        # raise if Ray renames a part, and tests/cluster/test_isolation.py traces that they work.
         patch.object(Node, "start_api_server"),
         patch.object(Node, "start_monitor"),
     ):

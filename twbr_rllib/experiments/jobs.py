@@ -3,12 +3,14 @@
 import asyncio
 import logging
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import Self
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -21,10 +23,12 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.nodes import SUBMITTED_RUNS, runs_key
 from twbr_rllib.experiments.parcel import pack, parcel_file
 from twbr_rllib.experiments.preflight import CheckedSweep
+from twbr_rllib.records.storage import Location
 
 FAILED, INTERRUPTED = 1, 130
 SECONDS_TO_STOP = 120  # Ray's own 3 s would cut the checkpoints short
 
+_DASHBOARD = re.compile(r"(?P<scheme>https?)(?P<rest>://[^@?#\s]+)(#\S*)?", re.IGNORECASE)  # a browser adds #/overview
 _ENDED = ("succeeded", "failed", "stopped")
 
 
@@ -47,19 +51,21 @@ class Jobs:
     """The sweeps that were submitted to one cluster."""
 
     def __init__(self, address: str) -> None:
-        if "@" in address or not address.startswith(("http://", "https://")):
+        if not (url := _DASHBOARD.fullmatch(address.strip())):
             raise InputError(
                 "Give --address as the URL of Ray's dashboard, such as http://head:8265, with no password."
             )
-        self._address = address
+        self._address = url["scheme"].lower() + url["rest"].rstrip("/")
         logging.getLogger("ray.dashboard").setLevel(logging.WARNING)
         # Ray would prefer these variables to the address that it is given.
         with self._explaining(), patch.dict(os.environ, RAY_ADDRESS="", RAY_API_SERVER_ADDRESS=""):
-            self._client = JobSubmissionClient(address)
+            self._client = JobSubmissionClient(self._address)
 
-    def submit(self, checked: CheckedSweep, arguments: Sequence[str]) -> Job:
-        parcel, folder = pack(checked, arguments), str(checked.folder.path)
-        command = ["exec", "twbr", "sweep", *parcel.arguments, "--out", folder, "--address", "auto"]
+    def submit(self, checked: CheckedSweep, overrides: Sequence[str], options: Sequence[str], out: str | None) -> Job:
+        """`options` are the flags of `twbr sweep` that the job takes as they are."""
+        folder = str(Location.of(out or Path("results", checked.sweep.name)).absolute())
+        parcel = pack(checked, overrides)
+        command = ["exec", "twbr", "sweep", *parcel.arguments, *options, "--out", folder, "--address", "auto"]
         variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(SECONDS_TO_STOP), SUBMITTED_RUNS: runs_key(checked)}
         metadata = {"twbr.sweep": checked.sweep.name, "twbr.folder": folder, "twbr.parcel": parcel.file.name}
         return self._start(shlex.join(command), variables | _tracking_variables(), metadata)
@@ -75,6 +81,9 @@ class Jobs:
                 "submitted it again, which resumes it too."
             )
         return self._start(earlier.entrypoint, earlier.runtime_env["env_vars"], earlier.metadata)
+
+    def get(self, job_id: str) -> Job:
+        return Job.of(self._details(job_id))
 
     def all(self) -> list[Job]:
         """Oldest first."""
@@ -108,7 +117,7 @@ class Jobs:
         with self._explaining():
             self._client.stop_job(job_id)
             asyncio.run(self._wait(job_id))
-        return Job.of(self._details(job_id))
+        return self.get(job_id)
 
     def hint(self, command: str, job_id: str) -> str:
         return f"To {command} it: twbr job {command} {job_id} --address {self._address}"
@@ -117,7 +126,7 @@ class Jobs:
         environment = {"working_dir": str(parcel_file(metadata["twbr.parcel"])), "env_vars": variables}
         with self._explaining():
             job_id = self._client.submit_job(entrypoint=command, runtime_env=environment, metadata=metadata)
-        return Job.of(self._details(job_id))
+        return self.get(job_id)
 
     def _sweeps(self) -> list[JobDetails]:
         with self._explaining():
@@ -148,17 +157,11 @@ class Jobs:
             yield
         except AuthenticationError as error:
             raise InputError(
-                f"{self._address} did not accept this machine's token. Copy what `ray get-auth-token` prints on the "
-                "head node into a file here, and name that file in RAY_AUTH_TOKEN_PATH."
+                f"This machine has no token that {self._address} accepts. Copy what `ray get-auth-token` prints on "
+                "the head node into a file here, and name that file in RAY_AUTH_TOKEN_PATH."
             ) from error
         except (OSError, RuntimeError, aiohttp.ClientError) as error:
             raise InputError(f"Ray's job server at {self._address} did not answer ({error}).{way_out}") from error
-
-
-def submit_sweep(checked: CheckedSweep, arguments: Sequence[str], address: str, *, follow: bool) -> int:
-    """Gives the exit status. `arguments` are the words of the command after the sweep file, without --address."""
-    jobs = Jobs(address)
-    return jobs.see_off(jobs.submit(checked, arguments), follow=follow)
 
 
 def _tracking_variables() -> dict[str, str]:

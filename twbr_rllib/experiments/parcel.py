@@ -23,7 +23,7 @@ from twbr_rllib.settings.cache import default_cache_dir
 from twbr_rllib.settings.data import RECIPES
 from twbr_rllib.settings.keys import nest
 from twbr_rllib.settings.sweep import Sweep
-from twbr_rllib.settings.sweep_file import _PATH_KEY
+from twbr_rllib.settings.sweep_file import PATH_KEY
 from twbr_rllib.settings.sweep_keys import EveryKey
 from twbr_rllib.settings.yaml_text import parse_yaml
 
@@ -47,7 +47,7 @@ def parcel_file(name: str) -> Path:
     return default_cache_dir() / "jobs" / Path(name).name
 
 
-def pack(checked: CheckedSweep, arguments: Sequence[str]) -> Parcel:
+def pack(checked: CheckedSweep, overrides: Sequence[str]) -> Parcel:
     """The same sweep and files give the same parcel, which Ray then uploads only once."""
     runs, sweep_file = checked.plan.runs, _place(checked.sweep.folder / _SWEEP_FILE)
     files = {_place(path): path for path in input_files(runs)} | {p.as_posix(): p for p in configured_files(runs)}
@@ -61,7 +61,7 @@ def pack(checked: CheckedSweep, arguments: Sequence[str]) -> Parcel:
     file.parent.mkdir(parents=True, exist_ok=True)
     with replacing(file) as draft:
         draft.write_bytes(content.getbuffer())
-    return Parcel(file, [str(_WORKING_FOLDER / sweep_file), *map(_shipped_argument, arguments)])
+    return Parcel(file, [str(_WORKING_FOLDER / sweep_file), *map(_shipped_override, overrides)])
 
 
 def _check_size(files: list[Path]) -> None:
@@ -84,9 +84,9 @@ def _sweep_text(sweep: Sweep) -> str:
     return _yaml(_shipped(keys | sweep.shared, key="", typed_in=None))
 
 
-def _shipped_argument(argument: str) -> str:
-    key, equals, text = argument.partition("=")
-    if not equals or key.startswith("-") or key.partition(".")[0].strip().lower() not in EveryKey.model_fields:
+def _shipped_override(argument: str) -> str:
+    key, _, text = argument.partition("=")
+    if key.partition(".")[0].strip().lower() not in EveryKey.model_fields:
         return argument
     [(key, value)] = nest({key.strip(): parse_yaml(text, source=f"`{argument}`")}, EveryKey).items()
     shipped = _shipped(value, key, typed_in=None if key in _READ_AS_IN_THE_FILE else Path.cwd())
@@ -99,7 +99,7 @@ def _shipped(value: Any, key: str, typed_in: Path | None) -> Any:
         return {name: _shipped(one, f"{key}.{name}".lstrip("."), typed_in) for name, one in value.items()}
     if isinstance(value, list | tuple):
         return [_shipped(item, key, typed_in) for item in value]
-    if not isinstance(value, str) or value in RECIPES or not _PATH_KEY.fullmatch(_HOLDS_SETTINGS.sub("", key.lower())):
+    if not isinstance(value, str) or value in RECIPES or not PATH_KEY.fullmatch(_HOLDS_SETTINGS.sub("", key.lower())):
         return value
     path = (typed_in or Path()) / Path(value).expanduser()
     return str(_WORKING_FOLDER / _place(path)) if path.is_absolute() else value

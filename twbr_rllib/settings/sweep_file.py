@@ -14,7 +14,7 @@ from twbr_rllib.settings.sweep_keys import SweepKeys, grid_axes, split
 from twbr_rllib.settings.validation import validated
 from twbr_rllib.settings.yaml_text import read_yaml
 
-_PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.(path|obs_stats)")
+PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.(path|obs_stats)")
 
 Document = tuple[Values, Values]  # the sweep's own keys, and the runs' settings
 
@@ -63,7 +63,7 @@ def with_paths_from(folder: Path, values: Values) -> Values:
             return {name: moved(f"{key}.{name}".lstrip("."), one) for name, one in value.items()}
         if isinstance(value, list):
             return [moved(key, item) for item in value]
-        is_path = isinstance(value, str) and value not in RECIPES and _PATH_KEY.fullmatch(key)
+        is_path = isinstance(value, str) and value not in RECIPES and PATH_KEY.fullmatch(key)
         return str(folder / Path(value).expanduser()) if is_path else value
 
     return moved("", nest(values))
