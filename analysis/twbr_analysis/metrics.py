@@ -1,45 +1,56 @@
 """The columns of the runs table that a report can compare."""
 
+import math
 from dataclasses import dataclass, fields
 
 import pandas as pd
 
-from twbr_analysis.estimates import Estimate, estimate_mean, estimate_share
+from twbr_analysis.estimates import Estimate, estimate_mean, estimate_probability
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.rows import RunSummary
-
-_BETTER = {
-    "final_return": 1,
-    "mean_return": 1,
-    "final_gain": 1,
-    "best_gain": 1,
-    "worst_drop": 1,  # a return less the best prior's, so a drop is negative
-    "stability_gap": -1,
-}
 
 
 @dataclass(frozen=True)
 class Metric:
     column: str
+    title: str
+    better: int = 0  # 1 if more is better, -1 if less is, and 0 if neither
+    limits: tuple[float, float] = (-math.inf, math.inf)
+    is_event: bool = False
 
     @property
-    def title(self) -> str:
-        return self.column.replace("_", " ")
+    def heading(self) -> str:
+        return self.title[0].upper() + self.title[1:]
 
-    @property
-    def better(self) -> int:
-        """1 if more is better, -1 if less is, and 0 if neither."""
-        return _BETTER.get(self.column, 0)
-
-    def estimate(self, runs: pd.DataFrame) -> Estimate | None:
-        return (estimate_share if self == ADMIT_RATE else estimate_mean)(runs[self.column])
+    def estimate(self, by_seed: pd.Series) -> Estimate | None:
+        estimate = (estimate_probability if self.is_event else estimate_mean)(by_seed)
+        return estimate and estimate.within(*self.limits)
 
 
-ADMIT_RATE = Metric("admit_rate")
+FINAL_RETURN = Metric("final_return", "final return", 1)
+MEAN_RETURN = Metric("mean_return", "mean return", 1)
+FINAL_GAIN = Metric("final_gain", "final gain", 1)
+BEST_GAIN = Metric("best_gain", "best gain", 1)
+WORST_DROP = Metric("worst_drop", "worst drop", 1)  # a return less the best prior's, so a drop is negative
+STABILITY_GAP = Metric("stability_gap", "stability gap", -1, (0, math.inf))
+VIOLATION = Metric("floor_violated", "violation probability", -1, (0, 1), is_event=True)
+WORST_VIOLATION = Metric("worst_violated", "worst policy's violation probability", -1, (0, 1), is_event=True)
+ADMIT_RATE = Metric("admit_rate", "admit rate", 0, (0, 1))
+TD_DRIFT = Metric("td_drift", "TD drift", 0, (0, math.inf))
+TD_DRIFT_ADMITTED = Metric("td_drift_admitted", "TD drift, admitted rows", 0, (0, math.inf))
+
+RETURNS = (FINAL_RETURN, MEAN_RETURN, FINAL_GAIN, BEST_GAIN)
+STABILITY = (STABILITY_GAP, WORST_DROP, VIOLATION, WORST_VIOLATION)
+DIAGNOSTICS = (ADMIT_RATE, TD_DRIFT, TD_DRIFT_ADMITTED)
+
+_NUMBERS = [field.name for field in fields(RunSummary) if field.type in (int, float, int | None, float | None)]
+_METRICS = {column: Metric(column, column.replace("_", " ")) for column in _NUMBERS} | {
+    metric.column: metric
+    for metric in (*RETURNS, STABILITY_GAP, WORST_DROP, *DIAGNOSTICS, Metric("worst_return", "worst return", 1))
+}
 
 
 def find_metric(column: str) -> Metric:
-    known = [field.name for field in fields(RunSummary) if field.type in (int, float, int | None, float | None)]
-    if column not in known:
-        raise InputError(f"{column!r} is not a metric. Choose one of: {', '.join(known)}.")
-    return Metric(column)
+    if column not in _METRICS:
+        raise InputError(f"{column!r} is not a metric. Choose one of: {', '.join(_METRICS)}.")
+    return _METRICS[column]

@@ -1,47 +1,134 @@
-"""Results, arranged for one question: which metric, against which baseline, along which setting."""
+"""Results, arranged for one question. The conclusion, the tables and the figures all read from here."""
 
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
 
-from twbr_analysis.cells import Absence, Cell, Comparison, compare, find_absences, find_cells
-from twbr_analysis.labels import is_within
-from twbr_analysis.metrics import Metric, find_metric
-from twbr_analysis.results import Results, load_results
+from twbr_analysis.cells import Cell, find_cells
+from twbr_analysis.comparisons import Comparison, Match, against_baseline, head_to_head, match_rivals
+from twbr_analysis.curves import RETURN, Curve, run_curves
+from twbr_analysis.keys import group, is_within
+from twbr_analysis.metrics import DIAGNOSTICS, FINAL_RETURN, MEAN_RETURN, Metric, find_metric
+from twbr_analysis.results import Results, load_labelled, read_episodes
+from twbr_analysis.scores import Lead, Pool, Scale, find_leads, find_pools, find_scales
+from twbr_analysis.unaudited import Observation
 from twbr_rllib.errors import InputError
+from twbr_rllib.records.storage import Place
 
-_USUAL_BASELINE = "online_only"
+# The deep and the linear form of each. A task has one or the other.
+_USUAL_METHODS = ("twbr", "twbr_linear")
+_USUAL_BASELINES = ("online_only", "online_only_linear")
+_USUAL_RIVALS = (*_USUAL_BASELINES, "naive", "naive_linear")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Study:
     results: Results
     cells: list[Cell]
-    absences: list[Absence]
     metric: Metric
-    baseline: str | None
-    comparisons: list[Comparison]
+    baselines: list[str]  # what every other arm is compared with
+    methods: list[str]  # what is on trial
+    rivals: list[str]  # the best of which it should match
     by: str
 
+    @property
+    def returns(self) -> Metric:
+        """What margins and scores are of. They make sense of returns alone."""
+        return MEAN_RETURN if self.metric == MEAN_RETURN else FINAL_RETURN
 
-def build_study(folders: Sequence[Path], *, metric: str, baseline: str | None, by: str) -> Study:
+    @cached_property
+    def tasks(self) -> dict[str, list[Cell]]:
+        return {cells[0].task: cells for cells in group(self.cells, lambda cell: cell.task)}
+
+    @cached_property
+    def differences(self) -> list[Comparison]:
+        return list(against_baseline(self._measured, self.baselines, self.metric)) if self.baselines else []
+
+    @cached_property
+    def head_to_head(self) -> list[Comparison]:
+        """On the chosen metric, and always on both returns: one says where a run ends, and one what the way cost."""
+        metrics = [each for each in dict.fromkeys([self.metric, FINAL_RETURN, MEAN_RETURN]) if self._records(each)]
+        return [each for metric in metrics for each in head_to_head(self._measured, self.methods, metric)]
+
+    @cached_property
+    def matches(self) -> list[Match]:
+        return list(match_rivals(self._measured, self.methods, self.rivals, self.returns))
+
+    @cached_property
+    def scales(self) -> dict[str, Scale]:
+        return find_scales(self.cells, self.returns)
+
+    @cached_property
+    def leads(self) -> list[Lead]:
+        comparisons = [each for each in self.head_to_head if each.metric == self.returns]
+        return list(find_leads(comparisons, self.scales, self.returns))
+
+    @cached_property
+    def pools(self) -> list[Pool]:
+        return find_pools(self.cells, self.scales, self.returns)
+
+    @cached_property
+    def curves(self) -> dict[str, dict[str, Curve]]:
+        """By column, and then by run id."""
+        columns = [RETURN, *(metric.column for metric in DIAGNOSTICS)]
+        return {column: run_curves(self.results.progress, column) for column in columns}
+
+    @cached_property
+    def observations(self) -> list[Observation]:
+        """One for each run that has begun and has no audits."""
+        progress, gates = self.results.progress, self.results.gates
+        unaudited = progress[~progress["run_id"].isin(list(self.curves[RETURN]))]
+        policies = dict(iter(unaudited.groupby("run_id")["deployed_hash"]))
+        observations = []
+        for cell in self.cells:
+            for seed, run_id, folder in zip(cell.runs.index, cell.runs["run_id"], cell.runs["folder"], strict=True):
+                if run_id in policies:
+                    episodes, (first, last) = read_episodes(folder, run_id), policies[run_id].iloc[[0, -1]]
+                    whole = episodes[~episodes["cut_short"].astype(bool)]
+                    observations.append(Observation(cell, seed, whole, gates[gates["run_id"] == run_id], first, last))
+        return observations
+
+    @cached_property
+    def _measured(self) -> list[Cell]:
+        """Tasks with nothing to compare would fill the comparisons with empty rows."""
+        columns = {self.metric.column, self.returns.column}
+        tasks = {cell.task for cell in self.cells if any(len(cell.values(column)) for column in columns)}
+        return [cell for cell in self.cells if cell.task in tasks]
+
+    def _records(self, metric: Metric) -> bool:
+        return any(len(cell.values(metric.column)) for cell in self.cells)
+
+
+def build_study(
+    folders: Sequence[Place],
+    *,
+    metric: str = "final_return",
+    baseline: str | None = None,
+    method: str | None = None,
+    rivals: Sequence[str] = (),
+    by: str = "shift.level",
+) -> Study:
     chosen = find_metric(metric)
-    results = load_results(*folders)
-    cells = find_cells(results.runs)
+    results, labels = load_labelled(folders)
+    cells = find_cells(results.runs, labels)
     _check_axis(by, cells)
-    baseline = _choose_baseline(baseline, cells)
-    comparisons = compare(cells, baseline, chosen) if baseline else []
-    return Study(results, cells, find_absences(cells), chosen, baseline, comparisons, by)
+    present = sorted({cell.method for cell in cells})
+    rivals = [rivals] if isinstance(rivals, str) else rivals
+    if method in rivals:
+        raise InputError(f"{method} cannot be its own rival. Name other methods as rivals.")
+    baselines = _choose("baseline", [baseline] if baseline else [], _USUAL_BASELINES, present)
+    others = _choose("rival", rivals, [name for name in _USUAL_RIVALS if name != method], present)
+    candidates = [name for name in present if name not in others]
+    methods = _choose("method", [method] if method else [], _USUAL_METHODS, candidates if method is None else present)
+    return Study(results, cells, chosen, baselines, methods or candidates[:1], others, by)
 
 
-def _choose_baseline(wanted: str | None, cells: Sequence[Cell]) -> str | None:
-    methods = sorted({cell.method for cell in cells})
-    if wanted is None:
-        return _USUAL_BASELINE if _USUAL_BASELINE in methods else None
-    if wanted not in methods:
-        raise InputError(f"No run has the method {wanted!r}. Choose a baseline from: {', '.join(methods)}.")
-    return wanted
+def _choose(role: str, wanted: Sequence[str], usual: Sequence[str], present: Sequence[str]) -> list[str]:
+    for name in wanted:
+        if name not in present:
+            raise InputError(f"No run has the method {name!r}. Choose a {role} from: {', '.join(present)}.")
+    return list(dict.fromkeys(wanted)) or [name for name in usual if name in present]
 
 
 def _check_axis(by: str, cells: Sequence[Cell]) -> None:

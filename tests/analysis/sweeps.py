@@ -3,6 +3,7 @@
 import hashlib
 import json
 
+from twbr_analysis import load_tables
 from twbr_analysis.conclusion import conclude
 from twbr_analysis.study import build_study
 from twbr_rllib.records.rows import GateRow, ProgressRow, RunIdentity, RunSummary, Status, Verdict
@@ -27,27 +28,28 @@ def add_cell(
         write_run(folder, identity(method, seed, **which), status, measured, history or History(), error)
 
 
-def progress_row(steps, deployed_return):
-    return ProgressRow(
-        steps=steps,
-        deployed_hash="a",
-        deployed_return=deployed_return,
-        regime=None,
-        admit_rate=None,
-        kl_weight=0.05,
-        threshold=0.08,
-    )
+def progress_row(steps, deployed_return, **columns):
+    usual = {"deployed_hash": "a", "regime": None, "admit_rate": None, "kl_weight": 0.05, "threshold": 0.08}
+    return ProgressRow(steps=steps, deployed_return=deployed_return, **usual | columns)
 
 
-def gate_row(steps, verdict, bound="student", guaranteed=False):
-    numbers = {"episodes": 5, "mean": 1.0, "lower": 0.0, "upper": 2.0, "bar": 0.5}
+def gate_row(steps, verdict, bound="student", guaranteed=False, **columns):
+    numbers = {"episodes": 5, "mean": 1.0, "lower": 0.0, "upper": 2.0, "bar": 0.5} | columns
     return GateRow(
         steps=steps, policy_hash="a", verdict=Verdict(verdict), bound=bound, guaranteed=guaranteed, **numbers
     )
 
 
-def study_of(*folders, metric="final_return", baseline=None, by="shift.level"):
-    return build_study(folders, metric=metric, baseline=baseline, by=by)
+def study_of(*folders, **question):
+    return build_study(folders, **question)
+
+
+def rows_of(table, *folders, **question):
+    return load_tables(*folders, **question)[table].to_dict("records")
+
+
+def with_ends(row, column):
+    return row[column], row[f"{column}_lower"], row[f"{column}_upper"]
 
 
 def conclusion_of(folder, **question):

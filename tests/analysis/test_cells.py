@@ -2,10 +2,11 @@ import shutil
 
 import pytest
 
-from tests.analysis.sweeps import add_cell, progress_row, study_of
+from tests.analysis.sweeps import add_cell, identity, progress_row, rows_of, study_of
 from twbr_analysis import load_results
+from twbr_rllib.records.manifest import write_manifest
 from twbr_rllib.records.rows import Status
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import History, amend_run
 
 
 def means(*folders):
@@ -14,8 +15,8 @@ def means(*folders):
 
 def differences(study):
     return {
-        (each.cell.arm, each.baseline and each.baseline.arm): each.difference and each.difference.values
-        for each in study.comparisons
+        (each.cell.arm, each.rival and each.rival.arm): each.difference and each.difference.values
+        for each in study.differences
     }
 
 
@@ -109,11 +110,47 @@ def test_a_baseline_on_other_data_is_no_rival(tmp_path):
     assert differences(study_of(tmp_path)) == {("twbr", None): None}
 
 
-def test_missing_seeds_and_cells_are_found(tmp_path):
-    add_cell(tmp_path, "twbr", [1, 2], level=0.0)
-    add_cell(tmp_path, "twbr", [1, 2])
-    add_cell(tmp_path, "naive", [1])
-    assert [(absence.condition, absence.arm, absence.seed) for absence in study_of(tmp_path).absences] == [
-        ("Pendulum-v1, actuator 1", "naive", 1),
-        ("Pendulum-v1, actuator 0", "naive", None),
+def test_rivals_from_another_sweep_meet_the_method_whatever_their_audits_and_learners(tmp_path):
+    add_cell(tmp_path / "a", "twbr", [7, 8], sweep="a", shift_kind="mass", settings={"audit": {"episodes": 9}})
+    add_cell(tmp_path / "b", "twbr", [10, 20], sweep="b", settings={"audit": {"episodes": 3}})
+    add_cell(tmp_path / "c", "rlpd", [1, 2], sweep="c", settings={"audit": {"episodes": 1}, "learner": {"ratio": 20}})
+    [row] = rows_of("head_to_head", tmp_path)
+    assert (row["task"], row["rival"], row["difference"]) == ("Pendulum-v1, actuator shift", "rlpd", 13.5)
+
+
+@pytest.mark.parametrize("other", [{"budget": 9000}, {"data_hash": "d1"}, {"physics_hash": "other"}])
+def test_rivals_that_were_set_another_problem_are_not_compared(tmp_path, other):
+    add_cell(tmp_path / "a", "twbr", [10, 20], sweep="a")
+    add_cell(tmp_path / "b", "rlpd", [1, 2], sweep="b", **other)
+    assert rows_of("head_to_head", tmp_path) == []
+
+
+def test_sweeps_that_disagree_on_a_method_are_tasks_of_their_own(tmp_path):
+    for sweep, size in [("small", 64), ("large", 256)]:
+        add_cell(tmp_path / sweep, "twbr", [size], sweep=sweep, settings={"size": size})
+    assert means(tmp_path) == {
+        ("Pendulum-v1, actuator 1 [small]", "twbr"): 64,
+        ("Pendulum-v1, actuator 1 [large]", "twbr"): 256,
+    }
+
+
+def test_planned_runs_that_never_began_are_listed_even_where_a_whole_sweep_did_not(tmp_path):
+    add_cell(tmp_path / "a", "twbr", [1])
+    write_manifest(tmp_path / "a", "demo", [identity(), identity(seed=1), identity("naive", level=0.0)])
+    write_manifest(tmp_path / "b", "demo", [identity("rlpd", seed=4)])
+    assert [
+        (row["shift_level"], row["arm"], row["seed"], row["status"]) for row in rows_of("unfinished", tmp_path)
+    ] == [
+        (1, "twbr", 1, "missing"),
+        (0, "naive", 0, "missing"),
+        (1, "rlpd", 4, "missing"),
     ]
+    assert rows_of("returns", tmp_path)[0]["left_out"] == "1 missing"
+
+
+def test_a_run_that_the_search_stopped_is_shown_and_enters_no_comparison(tmp_path):
+    add_cell(tmp_path, "online_only", [10, 20, 30])
+    add_cell(tmp_path, "twbr", [11, 22, -999])
+    amend_run(tmp_path, identity(seed=2).run_id, status=Status.STOPPED, stopped_early=True)
+    assert differences(study_of(tmp_path)) == {("twbr", "online_only"): (1, 2)}
+    assert [row["status"] for row in rows_of("unfinished", tmp_path)] == ["stopped early by the search"]

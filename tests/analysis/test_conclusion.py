@@ -1,6 +1,7 @@
 import pytest
 
-from tests.analysis.sweeps import add_cell, conclusion_of, gate_row
+from tests.analysis.sweeps import add_cell, conclusion_of, gate_row, identity
+from twbr_rllib.records.manifest import write_manifest
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import History
 
@@ -51,7 +52,7 @@ def test_one_seed_supports_no_claim(tmp_path):
 def test_each_metric_has_its_own_better_side(tmp_path, metric, reading):
     add_cell(tmp_path, "twbr", [0, 0], summary={metric: 0.1})
     add_cell(tmp_path, "naive", [0, 0], summary={metric: 0.9})
-    [[sentence]] = conclusion_of(tmp_path, metric=metric, baseline="twbr").values()
+    [sentence] = conclusion_of(tmp_path, metric=metric, baseline="twbr")[metric.replace("_", " ").capitalize()]
     assert sentence.startswith(f"naive {reading} than twbr")
 
 
@@ -100,16 +101,33 @@ def test_incomplete_results_are_the_first_thing_said(tmp_path):
     add_cell(tmp_path, "naive", [None], status=Status.FAILED)
     add_cell(tmp_path, "naive", [5], first_seed=1, status=Status.RUNNING)
     add_cell(tmp_path, "darc", [5], status=Status.STOPPED)
+    write_manifest(tmp_path, "demo", [identity("darc", seed=1)])
     heading, (unfinished, missing) = next(iter(conclusion_of(tmp_path).items()))
     assert heading == "Incomplete results"
     assert unfinished.startswith("3 of 5 runs did not finish (1 failed, 1 running and 1 stopped).")
-    assert missing.endswith(": 1 run.")
+    assert missing == "1 planned run is missing from the tables."
 
 
 def test_without_audits_nothing_is_claimed_of_returns_or_the_floor(tmp_path):
     add_cell(tmp_path, "twbr", [None, None])
     add_cell(tmp_path, "online_only", [None, None])
+    assert conclusion_of(tmp_path) == {"Incomplete results": ["No final return was recorded for 4 finished runs."]}
+
+
+def test_the_standing_counts_wins_losses_and_what_is_open(tmp_path):
+    for level, returns in [(0.0, [80, 79, 81]), (0.5, [70, 100, 130]), (1.0, [120, 121, 119])]:
+        add_cell(tmp_path, "online_only", [100] * 3, level=level, summary={"mean_return": 50})
+        add_cell(tmp_path, "naive", [10] * 3, level=level)
+        add_cell(tmp_path, "twbr", returns, level=level, summary={"mean_return": 49 + 2 * level})
     conclusion = conclusion_of(tmp_path)
-    assert conclusion["Incomplete results"][0].startswith("No final return was recorded for 4 finished runs.")
-    assert conclusion["Final return"][0].startswith("No methods are compared")
-    assert "The floor" not in conclusion
+    counts, loss, win = conclusion["Against the best rival"]
+    assert counts == (
+        "twbr reaches 95% of the final return of the better of naive and online_only in 1 of 3 cases, and falls short "
+        "in 1. The seeds leave 1 unresolved; its mean reaches it in 1 of those."
+    )
+    assert loss.startswith("It falls short on Pendulum-v1, actuator 0: it differs from the best by -20% (95% interval")
+    assert win == "It beats each of them, with a paired interval above zero, on Pendulum-v1, actuator 1."
+    assert conclusion["Over the whole budget"] == [
+        "Against online_only, the mean return of twbr is higher in 1 of 3 conditions, lower in 1, "
+        "and not separated in 1."
+    ]

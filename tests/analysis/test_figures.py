@@ -1,64 +1,65 @@
+import itertools
+
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 
 from tests.analysis.sweeps import add_cell, gate_row, progress_row, study_of
-from twbr_analysis.figures import curves, trends
-from twbr_analysis.figures.style import assign_looks
+from twbr_analysis.figures import gallery
+from twbr_analysis.figures.chart import build_figure
+from twbr_analysis.figures.curves import learning_charts
+from twbr_analysis.figures.episodes import episode_charts
+from twbr_analysis.figures.looks import assign_looks, batches
+from twbr_analysis.figures.trends import headline_charts, threshold_charts, trend_charts
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, Status
 from twbr_rllib.records.tables import History
 
-
-@pytest.fixture(autouse=True)
-def unrendered(monkeypatch):
-    """Drawing gives each figure's axes, title and legend, in place of its pixels."""
-    for module in (curves, trends):
-        monkeypatch.setattr(module, "finish", lambda figure, title, legend: (figure.axes, title, legend))
-
-
-def curves_of(folder):
-    study = study_of(folder)
-    return curves.draw_curves(study.cells, study.results, assign_looks(study.cells))
+# Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
+VISION = {
+    "normal": np.eye(3),
+    "protanopia": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],
+    "deuteranopia": [[0.367, 0.861, -0.228], [0.280, 0.673, 0.047], [-0.012, 0.043, 0.969]],
+    "tritanopia": [[1.256, -0.077, -0.179], [-0.078, 0.931, 0.148], [0.005, 0.691, 0.304]],
+}
 
 
 def trends_of(folder, by):
-    study = study_of(folder, by=by)
-    return trends.draw_trends(study.cells, study.metric, by, assign_looks(study.cells))
+    return list(trend_charts(study_of(folder, by=by)))
 
 
 def history(returns, **rows):
     return History([progress_row(steps, value) for steps, value in returns.items()], **rows)
 
 
+def as_seen(colour, vision):
+    """In CIELAB, where a distance of about 2 is just noticeable."""
+    rgb = np.array(to_rgb(colour))
+    seen = np.clip(np.dot(VISION[vision], np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)), 0, 1)
+    x, y, z = np.cbrt(np.dot([[0.4339, 0.3762, 0.1899], [0.2126, 0.7152, 0.0722], [0.0177, 0.1095, 0.8728]], seen))
+    return np.array([116 * y - 16, 500 * (x - y), 200 * (y - z)])
+
+
 def test_the_mean_curve_holds_each_finished_runs_last_audit(tmp_path):
-    add_cell(tmp_path, "twbr", [0], history=history({100: 0.0, 300: 10.0}))
-    add_cell(tmp_path, "twbr", [0], first_seed=1, history=history({150: 2.0, 200: 4.0, 400: 20.0}))
-    add_cell(tmp_path, "twbr", [0], first_seed=2, history=history({200: -99.0}), status=Status.FAILED)
-    [([axes], _, legend)] = curves_of(tmp_path)
-    mean = max(axes.lines, key=lambda line: line.get_linewidth())
-    assert mean.get_drawstyle() == "steps-post"
-    np.testing.assert_array_equal(mean.get_xydata(), [[100, np.nan], [150, 1], [200, 2], [300, 7], [400, 15]])
-    assert list(legend) == ["twbr", "unfinished run"]
+    summary = {"floor": -165.0}
+    add_cell(tmp_path, "twbr", [0], history=history({1000: 0.0, 3000: 10.0}), summary=summary)
+    add_cell(tmp_path, "twbr", [0], first_seed=1, history=history({1500: 2.0, 2000: 4.0, 4000: 20.0}), summary=summary)
+    add_cell(tmp_path, "twbr", [0], first_seed=2, history=history({2000: -99.0}), status=Status.FAILED)
+    [chart] = learning_charts(study_of(tmp_path))
+    failed, mean, floor = build_figure(chart).axes[0].lines
+    drawn = dict(mean.get_xydata())
+    np.testing.assert_array_equal([drawn[steps] for steps in (1000, 1600, 2000, 3000, 8000)], [np.nan, 1, 2, 7, 15])
+    assert (failed.get_xydata().tolist(), list(floor.get_ydata())) == ([[2000, -99]], [-165, -165])
+    assert list(chart.legend) == ["twbr", "floor", "an unfinished run ends"]
 
 
-def test_the_floor_and_each_verdict_are_drawn_where_they_were(tmp_path):
-    gates = [gate_row(200, "harmful"), gate_row(300, "pass"), gate_row(400, "pass")]
-    add_cell(tmp_path, "twbr", [0], summary={"floor": -165.0}, history=history({100: -150.0}, gates=gates))
-    [((_, strip), _, legend)] = curves_of(tmp_path)
-    rows = [label.get_text() for label in strip.get_yticklabels()]
-    marks = {steps: rows[round(row)] for dots in strip.collections for steps, row in dots.get_offsets()}
-    assert marks == {200: "harmful", 300: "pass", 400: "pass"}
-    assert list(legend["floor"].get_ydata()) == [-165, -165]
-
-
-def test_an_unaudited_run_shows_its_collected_episodes(tmp_path):
-    episodes = [
-        EpisodeRow(steps=steps, purpose=purpose, policy_hash="a", seed=0, episode_return=-5.0, length=200)
-        for steps, purpose in [(200, Purpose.COLLECT), (400, Purpose.GATE)]
-    ]
-    add_cell(tmp_path, "twbr", [None], history=history({200: None}, episodes=episodes))
-    [(_, _, legend)] = curves_of(tmp_path)
-    assert legend["twbr (unaudited: collected episodes)"].get_offsets().tolist() == [[200, -5]]
+def test_an_unaudited_run_shows_its_episodes_and_a_gate_with_no_lower_bound(tmp_path):
+    episode = EpisodeRow(steps=200, purpose=Purpose.COLLECT, policy_hash="a", seed=0, episode_return=-5.0, length=200)
+    gates = [gate_row(400, "inconclusive", lower=-np.inf)]
+    add_cell(tmp_path, "twbr", [None], history=history({200: None}, episodes=[episode], gates=gates))
+    [chart] = episode_charts(study_of(tmp_path))
+    marks = {line.get_marker(): line.get_xydata().tolist() for line in build_figure(chart).axes[0].lines}
+    assert (marks["."], marks["o"], marks["_"]) == ([[200, -5]], [[400, 1]], [[400, 0.5]])
 
 
 def test_a_trend_joins_only_cells_that_differ_in_the_chosen_setting(tmp_path):
@@ -66,37 +67,53 @@ def test_a_trend_joins_only_cells_that_differ_in_the_chosen_setting(tmp_path):
         for threshold in (0.5, 0.1):
             add_cell(tmp_path, "twbr", [level + threshold], level=level, settings={"replay": {"threshold": threshold}})
     by_threshold = trends_of(tmp_path, "replay.threshold")
-    assert [(title, list(legend)) for _, title, legend in by_threshold] == [
+    assert [(chart.title, list(chart.legend)) for chart in by_threshold] == [
         ("Pendulum-v1, actuator 0", ["twbr"]),
         ("Pendulum-v1, actuator 1", ["twbr"]),
     ]
-    np.testing.assert_allclose(by_threshold[1][0][0].lines[-1].get_xydata(), [[0.1, 1.1], [0.5, 1.5]])
-    [(_, title, legend)] = trends_of(tmp_path, "shift.level")
-    assert title == "Pendulum-v1, actuator shift"
-    assert list(legend) == ["twbr (replay.threshold=0.1)", "twbr (replay.threshold=0.5)"]
+    for chart in (by_threshold[1], list(threshold_charts(study_of(tmp_path)))[1]):
+        np.testing.assert_allclose(build_figure(chart).axes[0].lines[-1].get_xydata(), [[0.1, 1.1], [0.5, 1.5]])
+    [chart] = trends_of(tmp_path, "shift.level")
+    assert chart.title == "Pendulum-v1, actuator shift"
+    assert list(chart.legend) == ["twbr (replay.threshold=0.1)", "twbr (replay.threshold=0.5)"]
 
 
 @pytest.mark.parametrize("by", ["data", "data.recipe"])
 def test_a_setting_that_is_no_number_gives_categories(tmp_path, by):
     for recipe in ("expert", "medium"):
         add_cell(tmp_path, "twbr", [1], settings={"data": {"recipe": recipe, "rows": 5}}, data_hash=recipe)
-    [(axes, _, _)] = trends_of(tmp_path, by)
-    assert [label.get_text() for label in axes[0].get_xticklabels()] == ["expert", "medium"]
+    [chart] = trends_of(tmp_path, by)
+    assert [label.get_text() for label in build_figure(chart).axes[0].get_xticklabels()] == ["expert", "medium"]
 
 
 def test_plotting_against_the_kind_of_shift_keeps_its_levels_apart(tmp_path):
     for kind in ("mass", "gravity"):
         for level in (0.0, 1.0):
             add_cell(tmp_path, "twbr", [1], shift_kind=kind, level=level)
-    titles = [title for _, title, _ in trends_of(tmp_path, "shift.kind")]
+    titles = [chart.title for chart in trends_of(tmp_path, "shift.kind")]
     assert titles == ["Pendulum-v1 (shift.level=0.0)", "Pendulum-v1 (shift.level=1.0)"]
 
 
-def test_a_method_keeps_its_colour_whatever_is_beside_it(tmp_path):
-    add_cell(tmp_path, "twbr", [1])
-    alone = assign_looks(study_of(tmp_path).cells)
-    for method in ("darc", "naive", "ours"):
-        add_cell(tmp_path, method, [1])
-    together = assign_looks(study_of(tmp_path).cells)
-    assert together["twbr"].colour == alone["twbr"].colour
-    assert len({look.colour for look in together.values()}) == 4
+def test_the_headline_has_a_panel_for_each_task(tmp_path):
+    for env, method, value in [("A", "twbr", 1), ("A", "naive", 2), ("A", "twbr_soft", 3), ("B", "twbr", 4)]:
+        add_cell(tmp_path, method, [value], env=env)
+    [chart] = headline_charts(study_of(tmp_path))
+    panels = {axes.get_title(): [line.get_ydata()[0] for line in axes.lines] for axes in build_figure(chart).axes}
+    assert panels == {"A, actuator shift": [1, 2], "B, actuator shift": [4]}
+
+
+def test_figures_past_the_cap_are_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "MOST_PANELS", 4)
+    add_cell(tmp_path, "twbr", [1], history=history({100: 1.0}))
+    drawn = gallery.draw_gallery(study_of(tmp_path))
+    assert ([each.chart.kind for each in drawn.drawings], drawn.left_out) == (["curves"], 1)
+
+
+@pytest.mark.parametrize("usual", [[], ["twbr", "online_only", "naive"], ["twbr"]])
+def test_lines_in_one_plot_differ_in_marker_dashes_and_colour_for_every_kind_of_vision(usual):
+    for names in batches([*"abcdefghijkl", *usual], ["twbr"]):
+        for one, other in itertools.combinations(assign_looks(names).values(), 2):
+            assert one.marker != other.marker
+            assert one.dashes != other.dashes
+            for vision in VISION:
+                assert np.linalg.norm(as_seen(one.colour, vision) - as_seen(other.colour, vision)) > 10

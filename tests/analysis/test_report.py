@@ -1,13 +1,14 @@
 import base64
+import csv
 import html
 import json
 import re
 
+import pandas as pd
 import pytest
 
-from tests.analysis.sweeps import add_cell, gate_row, progress_row, study_of
-from twbr_analysis.report import write_report
-from twbr_analysis.tables import build_tables
+from tests.analysis.sweeps import add_cell, gate_row, progress_row
+from twbr_analysis import load_tables, write_report
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import History
 
@@ -23,46 +24,74 @@ def sweep(tmp_path):
     return folder
 
 
+def read_csv(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
 def test_the_command_writes_a_page_that_holds_its_figures_and_opens_with_its_conclusion(sweep, twbr):
     status, printed, _ = twbr("report", sweep, "--json")
-    result, page = json.loads(printed), (sweep / "report.html").read_text()
+    result, page = json.loads(printed), (sweep / "report.html").read_text(encoding="utf-8")
     assert (status, result["report"], result["baseline"]) == (0, str(sweep / "report.html"), "online_only")
     opening = html.unescape(page[: page.index("<img")])
-    assert len(result["conclusion"]) == 5
+    assert result["conclusion"][0].startswith("1 of 5 runs did not finish (1 failed).")
     assert all(sentence in opening for sentence in result["conclusion"])
-    figures = {path.name: path.read_bytes() for path in (sweep / "figures").iterdir()}
-    assert sorted(figures) == ["curves-pendulum-v1-actuator-1.png", "trends-pendulum-v1-actuator-shift.png"]
-    embedded = {f"data:image/png;base64,{base64.b64encode(png).decode()}" for png in figures.values()}
+    pngs = list(sweep.glob("figures/*.png"))
+    assert sweep / "figures" / "curves-pendulum-v1-actuator-shift.png" in pngs
+    assert all(png.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for png in pngs)
+    embedded = {f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}" for png in pngs}
     assert set(re.findall(r'(?:src|href)="([^"]*)"', page)) == embedded | {"data:,"}
+    assert "the loss is NaN" in page
+    assert 'title="pass at step 200: mean 1, lower bound 0, bar 0.5"' in page
+
+    # The half-width is 4.303 * 100 / sqrt(3).
+    assert "-200<small>-448 to 48.4</small>" in page
+    assert "-250<small>too few for an interval</small>" in page
+    assert r"twbr & 3 &  & $-$200 ($-$448 to 48.4) \\" in (sweep / "tables" / "returns.tex").read_text()
+    stored, loaded = pd.read_csv(sweep / "tables" / "returns.csv"), load_tables(sweep)["returns"]
+    pd.testing.assert_frame_equal(stored, loaded, check_dtype=False)
 
 
-def test_the_tables_show_every_cell_and_every_run_that_is_not_there(sweep):
-    tables = {table.title: table.rows for table in build_tables(study_of(sweep))}
-    baseline, ours = (row[1:] for row in tables["Final return in each cell"])
-    assert baseline[:2] == ["online_only", "1 finished, 1 failed, 1 missing"]
-    assert baseline[2:4] == ["-250", "one seed is too few for an interval"]
-    assert ours[2:5] == ["-200", "-448 to 48.4", "0.08"]  # the half-width is 4.303 * 100 / sqrt(3)
-    assert ours[5].split() == ["0:", "-100;", "1:", "-200;", "2:", "-300"]
-    assert tables["Paired differences from online_only"][0][3:5] == ["1", "150"]
-    gaps = [(seed, status, error) for _, _, seed, status, _, error in tables["Unfinished and missing runs"]]
-    assert gaps == [("1", "failed", "the loss is NaN"), ("2", "missing", "")]
-
-
-def test_users_text_stays_text_in_the_page_the_figures_and_the_file_names(tmp_path):
-    text = r'../<script>"$\nonsense{$ {{ 7 * 7 }}'
-    named = {"sweep": text, "env": text, "shift_kind": text, "settings": {"note": text}}
-    add_cell(tmp_path / "in", text, [None], status=Status.FAILED, error=text, **named)
-    page = write_report([tmp_path / "in"], tmp_path / "out", by="note").read_text()
+@pytest.mark.parametrize(
+    ("text", "in_csv", "in_latex"),
+    [
+        ("<script>", "<script>", r"\textless{}script\textgreater{}"),
+        ("=1+1", "'=1+1", "=1+1"),
+        (
+            '@../"$\\input{x}$ {{ 7 }}&%\n#',
+            "'@../\"$\\input{x}$ {{ 7 }}&%\n#",
+            r"@../\texttt{\char34}\$\textbackslash{}input\{x\}\$ \{\{ 7 \}\}\&\% \#",
+        ),
+    ],
+)
+def test_users_text_stays_text_in_the_page_the_tables_and_the_file_names(tmp_path, text, in_csv, in_latex):
+    named, out = {"sweep": text, "env": text, "shift_kind": None, "level": 0.0}, tmp_path / "out"
+    add_cell(tmp_path / "in", text, [1], **named)
+    add_cell(tmp_path / "in", text, [None], first_seed=1, status=Status.FAILED, error=text, **named)
+    page = write_report(tmp_path / "in", out).read_text(encoding="utf-8")
     assert "<script" not in page
     assert f"<h1>{text}</h1>" in html.unescape(page)
-    assert [path.parent for path in tmp_path.rglob("*.png")] == [tmp_path / "out" / "figures"] * 2
+    failed = read_csv(out / "tables" / "runs.csv")[1]
+    assert [failed[column] for column in ("sweep", "task", "arm", "error")] == [in_csv] * 4
+    assert f"\n{in_latex} & 0 & {in_latex} & 1 & failed" in (out / "tables" / "unfinished.tex").read_text()
+    assert [path.parent for path in tmp_path.rglob("*.png")] == [out / "figures"]
 
 
-def test_conditions_whose_names_make_one_file_name_keep_a_figure_each(tmp_path):
+def test_tasks_whose_names_make_one_file_name_keep_a_figure_each(tmp_path):
     for env in ("Arm", "arm"):
         add_cell(tmp_path, "twbr", [1], env=env)
-    write_report([tmp_path], tmp_path, metric="admit_rate", by="env")
-    assert len(list(tmp_path.glob("figures/curves-*.png"))) == 2
+    write_report(tmp_path, tmp_path)
+    assert len(list(tmp_path.glob("figures/metrics-*.png"))) == 2
+
+
+def test_a_new_report_removes_the_last_ones_files_and_no_others(tmp_path):
+    add_cell(tmp_path, "twbr", [None], status=Status.RUNNING)
+    write_report(tmp_path, tmp_path)
+    (tmp_path / "tables" / "unfinished.csv").rename(tmp_path / "tables" / "mine.csv")
+    add_cell(tmp_path, "twbr", [None])
+    write_report(tmp_path, tmp_path)
+    assert not (tmp_path / "tables" / "unfinished.tex").exists()
+    assert read_csv(tmp_path / "tables" / "mine.csv")[0]["status"] == "running"
 
 
 @pytest.mark.parametrize(
@@ -70,6 +99,7 @@ def test_conditions_whose_names_make_one_file_name_keep_a_figure_each(tmp_path):
     [
         ("--metric", "reward", "'reward' is not a metric. Choose one of: prior_return,"),
         ("--baseline", "rlpd", "Choose a baseline from: online_only, twbr."),
+        ("--rival", "rlpd", "Choose a rival from: online_only, twbr."),
         ("--by", "shift.levle", "Did you mean shift.level?"),
         ("--by", "seed", "averages over seeds"),
         ("--out", "runs.parquet", "inside a parquet table"),

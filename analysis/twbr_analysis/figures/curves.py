@@ -1,96 +1,127 @@
-"""Learning curves of the deployed policy in one condition, with the floor and the gate's verdicts."""
+"""Curves over the budget: the deployed policy's return, the admit rate and the TD drift."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
-import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from twbr_analysis.cells import Cell
-from twbr_analysis.figures.style import Look, Picture, finish
-from twbr_analysis.labels import group
-from twbr_analysis.results import Results
-from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.rows import Status, Verdict
+from twbr_analysis.curves import RETURN, Band, Curve, mean_curve
+from twbr_analysis.figures.chart import Chart
+from twbr_analysis.figures.looks import Look, assign_looks, batches, part_title
+from twbr_analysis.figures.marks import as_shares
+from twbr_analysis.keys import group
+from twbr_analysis.metrics import ADMIT_RATE, DIAGNOSTICS, Metric
+from twbr_analysis.study import Study
+from twbr_analysis.wording import INTERVAL
+from twbr_rllib.records.rows import Status
 
-_VERDICT_MARKERS = {Verdict.HARMFUL: "v", Verdict.INCONCLUSIVE: "o", Verdict.PASS: "^"}
+Curves = Mapping[str, Curve]
+Looks = Mapping[str, Look]
 
-
-def draw_curves(cells: Sequence[Cell], results: Results, looks: Mapping[str, Look]) -> list[Picture]:
-    return [_draw_condition(alike, results, looks) for alike in group(cells, lambda cell: cell.condition)]
-
-
-def deployed_returns(progress: pd.DataFrame) -> pd.DataFrame:
-    """A column for each audited run: its return from each step on, and NaN outside the steps that it has recorded."""
-    audited = progress.dropna(subset="deployed_return").drop_duplicates(["run_id", "steps"], keep="last")
-    return audited.pivot(index="steps", columns="run_id", values="deployed_return").ffill(limit_area="inside")
-
-
-def _draw_condition(cells: Sequence[Cell], results: Results, looks: Mapping[str, Look]) -> Picture:
-    condition = cells[0].condition
-    gates = results.gates[results.gates["condition"] == condition]
-    figure = Figure(figsize=(6.4, 4.0))
-    heights = [4, 1] if len(gates) else [1]
-    panels = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
-    legend: dict[str, Artist] = {}
-    for cell in cells:
-        legend |= _draw_cell(panels[0], cell, results, looks[cell.arm])
-    legend |= _draw_floor(panels[0], pd.concat(cell.runs["floor"] for cell in cells).dropna())
-    if len(gates):
-        _draw_verdicts(panels[1], gates, looks)
-    panels[0].set_ylabel("Return of the deployed policy")
-    panels[-1].set(xlabel="Steps on the target", xlim=(0, None))
-    return finish(figure, condition, dict(sorted(legend.items(), key=lambda entry: entry[0] not in looks)))
+_STEPS = "Steps on the target"
+_FLOOR = {"color": "black", "linestyle": (0, (1, 1.5)), "linewidth": 1}
+_FEWEST_FOR_A_BAND = 5  # with fewer seeds it would fill the plot, so the seeds themselves are drawn
 
 
-def _draw_cell(axes: Axes, cell: Cell, results: Results, look: Look) -> dict[str, Artist]:
-    curves = deployed_returns(results.progress[results.progress["run_id"].isin(cell.runs["run_id"])])
-    if curves.empty:
-        return _draw_unaudited(axes, cell, results.episodes, look)
-    legend: dict[str, Artist] = {cell.arm: Line2D([], [], color=look.colour, linestyle=look.dashes, linewidth=2)}
-    for run_id, status in zip(cell.runs["run_id"], cell.runs["status"], strict=True):
-        if run_id in curves and status == Status.FINISHED:
-            axes.step(curves.index, curves[run_id], where="post", color=look.colour, linewidth=0.7, alpha=0.35)
-        elif run_id in curves:
-            legend |= _draw_unfinished(axes, curves[run_id].dropna(), look)
-    mean = curves.filter(items=cell.finished["run_id"]).dropna(how="all").ffill().mean(axis="columns", skipna=False)
-    axes.step(mean.index, mean, where="post", color=look.colour, linestyle=look.dashes, linewidth=2, zorder=3)
-    axes.scatter(mean.index[-1:], mean.tail(1), s=25, color=look.colour, marker=look.marker, zorder=3)
-    return legend
+def learning_charts(study: Study) -> Iterator[Chart]:
+    caption = (
+        "The audited return of the deployed policy. Thick lines are means of the finished runs, with a pointwise "
+        f"{INTERVAL} from {_FEWEST_FOR_A_BAND} seeds on; with fewer, thin lines are the seeds. The floor is the best "
+        "prior's return less epsilon, averaged over the runs."
+    )
+    curves = study.curves[RETURN]
+    for task, title, conditions, looks in _parts(study, [curves]):
+        panels = [partial(_returns, cells, curves, looks) for cells in conditions]
+        legend: dict[str, Artist] = {arm: look.handle() for arm, look in looks.items()}
+        legend["floor"] = Line2D([], [], **_FLOOR)
+        if any(_unfinished(cell, curves) for cells in conditions for cell in cells):
+            legend["an unfinished run ends"] = Line2D([], [], color="black", marker="x", linewidth=0.7)
+        yield Chart("curves", title, caption, panels, 2 if len(panels) in (2, 4) else 3, task, legend)
 
 
-def _draw_unfinished(axes: Axes, curve: pd.Series, look: Look) -> dict[str, Artist]:
-    axes.step(curve.index, curve, ":x", where="post", color=look.colour, linewidth=1.2, markevery=[-1])
-    return {"unfinished run": Line2D([], [], color="black", linestyle=":", marker="x", linewidth=1.2)}
+def diagnostic_charts(study: Study) -> Iterator[Chart]:
+    caption = (
+        "Means of the finished runs, at every twentieth of the budget. TD drift is the mean squared TD error on "
+        "offline rows. Naive replay fits those rows, so its drift can be the lower."
+    )
+    recorded = [study.curves[metric.column] for metric in DIAGNOSTICS]
+    for task, title, conditions, looks in _parts(study, recorded):
+        own = [cell for cells in conditions for cell in cells]
+        shown = [(each, curves) for each, curves in zip(DIAGNOSTICS, recorded, strict=True) if _recorded(own, [curves])]
+        panels = [partial(_diagnostic, cells, *each, looks) for cells in conditions for each in shown]
+        legend = {arm: look.handle() for arm, look in looks.items()}
+        yield Chart("diagnostics", title, caption, panels, len(shown) if shown[1:] else 3, task, legend)
 
 
-def _draw_unaudited(axes: Axes, cell: Cell, episodes: pd.DataFrame, look: Look) -> dict[str, Artist]:
-    """With no audits, the episodes that the deployed policy collected are the only view of it."""
-    own = episodes[episodes["run_id"].isin(cell.runs["run_id"]) & (episodes["purpose"] == Purpose.COLLECT)]
-    dots = axes.scatter(own["steps"], own["episode_return"], s=10, color=look.colour, marker=look.marker, alpha=0.6)
-    return {f"{cell.arm} ({'unaudited: collected episodes' if len(own) else 'nothing recorded'})": dots}
+def _parts(study: Study, recorded: Sequence[Curves]) -> Iterator[tuple[str, str, list[list[Cell]], Looks]]:
+    """For each task and batch of arms: a title, the cells of each condition, and the arms' looks."""
+    for task, cells in study.tasks.items():
+        if cells := _recorded(cells, recorded):
+            parts = batches([cell.arm for cell in cells], study.methods)
+            for index, arms in enumerate(parts):
+                conditions = group((cell for cell in cells if cell.arm in arms), lambda cell: cell.condition)
+                yield task, part_title(task, index, len(parts)), conditions, assign_looks(arms)
 
 
-def _draw_floor(axes: Axes, floors: pd.Series) -> dict[str, Artist]:
-    """Each run measures its own floor, so a band shows their range."""
-    if floors.empty:
-        return {}
-    axes.axhspan(floors.min(), floors.max(), color="black", alpha=0.08, linewidth=0)
-    axes.use_sticky_edges = False
-    return {"floor": axes.axhline(floors.mean(), color="black", linestyle=(0, (2, 2)), linewidth=1)}
+def _recorded(cells: Sequence[Cell], recorded: Sequence[Curves]) -> list[Cell]:
+    return [cell for cell in cells if any(run in curves for curves in recorded for run in cell.runs["run_id"])]
 
 
-def _draw_verdicts(axes: Axes, gates: pd.DataFrame, looks: Mapping[str, Look]) -> None:
-    """A row for each verdict. Runs lie side by side within it, since they tend to be gated at the same steps."""
-    runs = gates.sort_values("arm", kind="stable")["run_id"].unique()
-    offsets = dict(zip(runs, np.linspace(-0.4, 0.4, len(runs) + 2)[1:-1], strict=True))
-    for row, (verdict, marker) in enumerate(_VERDICT_MARKERS.items()):
-        own = gates[gates["verdict"] == verdict]
-        colours = [looks[arm].colour for arm in own["arm"]]
-        heights = [row + offsets[run_id] for run_id in own["run_id"]]
-        axes.scatter(own["steps"], heights, s=20, marker=marker, facecolors="none", edgecolors=colours, linewidths=0.9)
-    axes.set_yticks(range(len(_VERDICT_MARKERS)), list(_VERDICT_MARKERS))
-    axes.set(ylim=(-0.6, len(_VERDICT_MARKERS) - 0.4), ylabel="Gate")
+def _returns(cells: Sequence[Cell], curves: Curves, looks: Looks, axes: Axes) -> None:
+    for index, cell in enumerate(cells):
+        look, unfinished = looks[cell.arm], _unfinished(cell, curves)
+        finished = [curves[run] for run in cell.finished["run_id"] if run in curves]
+        thin = unfinished + (finished if 1 < len(finished) < _FEWEST_FOR_A_BAND else [])
+        axes.add_collection(LineCollection(list(map(_stairs, thin)), colors=look.colour, linewidths=0.6, alpha=0.4))
+        axes.plot([each.steps[-1] for each in unfinished], [each.values[-1] for each in unfinished], "x", c=look.colour)
+        if finished:
+            _draw_mean(axes, _band(cell, finished, RETURN), look, index, has_band=len(finished) >= _FEWEST_FOR_A_BAND)
+    floors = [floor for cell in cells for floor in cell.runs["floor"].dropna()]
+    if floors:
+        axes.axhline(float(np.mean(floors)), **_FLOOR)
+    _label(axes, cells[0], "Deployed return")
+
+
+def _diagnostic(cells: Sequence[Cell], metric: Metric, curves: Curves, looks: Looks, axes: Axes) -> None:
+    for index, cell in enumerate(cells):
+        shown = cell.finished if len(cell.runs) > 1 else cell.runs  # a lone run has no mean to distort
+        if own := [curves[run] for run in shown["run_id"] if run in curves]:
+            _draw_mean(axes, _band(cell, own, metric.column), looks[cell.arm], index, has_band=False)
+    _label(axes, cells[0], metric.heading)
+    if metric == ADMIT_RATE:
+        as_shares(axes, "y")
+    else:
+        axes.set_ylim(bottom=0)
+
+
+def _band(cell: Cell, curves: Sequence[Curve], column: str) -> Band:
+    band = mean_curve(curves, column, int(cell.runs["budget"].iloc[0]))
+    if cell.finished.empty:
+        band.mean[band.steps > curves[0].steps[-1]] = np.nan
+    return band
+
+
+def _draw_mean(axes: Axes, band: Band, look: Look, index: int, *, has_band: bool) -> None:
+    stride = len(band.steps) // 5
+    marks = list(range(len(band.steps) - 1 - index * stride // 6, -1, -stride))  # staggered, so that none hides another
+    axes.plot(band.steps, band.mean, linewidth=1.6, markevery=marks, zorder=3, **look.line)
+    if has_band:
+        axes.fill_between(band.steps, band.lower, band.upper, color=look.colour, alpha=0.13, linewidth=0)
+
+
+def _unfinished(cell: Cell, curves: Curves) -> list[Curve]:
+    return [curves[run] for run in cell.runs.loc[cell.runs["status"] != Status.FINISHED, "run_id"] if run in curves]
+
+
+def _stairs(curve: Curve) -> np.ndarray:
+    return np.column_stack([curve.steps.repeat(2)[1:], curve.values.repeat(2)[:-1]])
+
+
+def _label(axes: Axes, cell: Cell, quantity: str) -> None:
+    title = f"Shift level {cell.level:g}" if cell.labels.condition["shift.kind"] else ""
+    axes.set(title=title, xlabel=_STEPS, ylabel=quantity, xlim=(0, 1.03 * cell.runs["budget"].iloc[0]))

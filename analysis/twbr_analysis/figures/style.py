@@ -1,9 +1,8 @@
 """The look that all figures share."""
 
 import io
-import itertools
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -11,15 +10,6 @@ from typing import Any
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
-
-from twbr_analysis.cells import Cell
-from twbr_analysis.labels import group
-
-# From the colour-blind-safe palettes of Okabe and Ito, and of Paul Tol.
-_METHOD_COLOURS = {"twbr": "#0072B2", "online_only": "#555555", "naive": "#D55E00"}
-_OTHER_COLOURS = ("#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933")
-_MARKERS = "osD^vP<X>"
-_DASHES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a user's name is a dollar sign
@@ -33,6 +23,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 9,
     "figure.constrained_layout.use": True,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
 
 
@@ -42,28 +33,8 @@ class Picture:
     png: bytes
 
 
-@dataclass(frozen=True)
-class Look:
-    colour: str
-    marker: str
-    dashes: Any
-
-
-def styled() -> AbstractContextManager[None]:
-    return matplotlib.style.context(["default", _STYLE])
-
-
-def assign_looks(cells: Sequence[Cell]) -> dict[str, Look]:
-    """For each arm: its method's colour, with a marker and dashes that tell it from the arms that share the colour."""
-    others = sorted({cell.method for cell in cells} - set(_METHOD_COLOURS))
-    colours = _METHOD_COLOURS | dict(zip(others, itertools.cycle(_OTHER_COLOURS)))
-    arms = {cell.arm: colours[cell.method] for cell in cells}
-    markers = dict(zip(arms, itertools.cycle(_MARKERS)))
-    return {
-        arm: Look(arms[arm], markers[arm], dashes)
-        for alike in group(arms, arms.get)
-        for arm, dashes in zip(alike, itertools.cycle(_DASHES))
-    }
+def styled(*changes: dict[Any, Any]) -> AbstractContextManager[None]:
+    return matplotlib.style.context(["default", _STYLE, *changes])
 
 
 def finish(figure: Figure, title: str, legend: Mapping[str, Artist]) -> Picture:

@@ -1,82 +1,164 @@
-"""The metric and the admit rate against one setting, such as the shift's level."""
+"""Metrics against one setting, such as the shift's level or the threshold."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from twbr_analysis.cells import Cell, number_of
-from twbr_analysis.figures.style import Look, Picture, finish
-from twbr_analysis.labels import Settings, group, is_within, name_of, pick, text_of, varying
-from twbr_analysis.metrics import ADMIT_RATE, Metric
+from twbr_analysis.cells import Cell
+from twbr_analysis.figures.chart import Chart
+from twbr_analysis.figures.looks import Look, assign_looks, batches, part_title
+from twbr_analysis.figures.marks import draw_rows, draw_seeds, frame
+from twbr_analysis.keys import Settings, group, is_within, number_of, pick, text_of, varying
+from twbr_analysis.labels import name_of
+from twbr_analysis.metrics import (
+    ADMIT_RATE,
+    BEST_GAIN,
+    FINAL_GAIN,
+    MEAN_RETURN,
+    STABILITY_GAP,
+    TD_DRIFT,
+    VIOLATION,
+    WORST_DROP,
+    Metric,
+)
+from twbr_analysis.study import Study
+from twbr_analysis.wording import INTERVAL
 
+Ticks = Mapping[Cell, tuple[float, str]]  # each cell's place and text on the axis
 
-def draw_trends(cells: Sequence[Cell], metric: Metric, by: str, looks: Mapping[str, Look]) -> list[Picture]:
-    """A figure for each condition that is left once `by` is on the axis."""
-    panels = group(cells, lambda cell: _name_without(cell.labels.condition, by))
-    return [_draw_panel(alike, list(dict.fromkeys([metric, ADMIT_RATE])), by, looks) for alike in panels]
-
-
-def _name_without(label: Settings, by: str) -> str:
-    return name_of({key: value for key, value in label.items() if key == "method" or not is_within(key, by)})
-
-
-def _draw_panel(cells: Sequence[Cell], metrics: Sequence[Metric], by: str, looks: Mapping[str, Look]) -> Picture:
-    ticks, numeric = _ticks(cells, by)
-    series = group(sorted(cells, key=lambda cell: ticks[cell]), lambda cell: _name_without(cell.labels.arm, by))
-    places = sorted(set(ticks.values()))
-    spacing = min(np.diff([place for place, _ in places]), default=1)
-    nudges = np.linspace(-0.07, 0.07, len(series) + 2)[1:-1] * spacing  # so that intervals do not hide each other
-    figure = Figure(figsize=(10, 3.6))
-    legend: dict[str, Artist] = {}
-    for axes, metric in zip(figure.subplots(1, len(metrics), squeeze=False)[0], metrics, strict=True):
-        for line, nudge in zip(series, nudges, strict=True):
-            look = looks[line[0].arm] if numeric else replace(looks[line[0].arm], dashes="none")
-            points = {ticks[cell][0] + nudge: cell for cell in line}
-            legend[_name_without(line[0].labels.arm, by)] = _draw_line(axes, points, metric, look)
-        _frame(axes, cells, metric)
-        axes.set_xticks([place for place, _ in places], [textwrap.fill(text, 16) for _, text in places])
-        axes.set(xlabel=by, xlim=(places[0][0] - spacing / 4, places[-1][0] + spacing / 4))
-    return finish(figure, _name_without(cells[0].labels.condition, by) or "All runs", legend)
+LEVEL, THRESHOLD = "shift.level", "replay.threshold"
+_SHOWN = (MEAN_RETURN, FINAL_GAIN, BEST_GAIN, STABILITY_GAP, WORST_DROP, VIOLATION, ADMIT_RATE, TD_DRIFT)
+_CAPTION = (
+    f"Means of the finished runs, with {INTERVAL}s. A bar that reaches the edge goes on beyond it, and a mean with no "
+    "bar has one seed, or seeds that are all equal."
+)
 
 
-def _ticks(cells: Sequence[Cell], by: str) -> tuple[dict[Cell, tuple[float, str]], bool]:
-    """Each cell's place and text on the axis, and whether the places are numbers rather than categories."""
+def trend_charts(study: Study) -> Iterator[Chart]:
+    """For each condition that is left once `by` is on the axis. If `by` has one value there, the arms are rows."""
+    for cells in _panels(study.cells, study.by):
+        title = _name_without(cells[0].labels.condition, study.by, _is_one_task(cells)) or "All runs"
+        metrics = _measured(cells, [study.metric, *_SHOWN])
+        if not any(metric.better for metric in metrics):
+            continue
+        if len(set(_ticks(cells, study.by).values())) > 1:
+            yield from _lines("trends", title, _CAPTION, cells, metrics, study.by, study.methods)
+        else:
+            panels, names = [partial(_rows, cells, metric) for metric in metrics], [cell.arm for cell in cells]
+            yield Chart("metrics", title, f"{_CAPTION} Ticks are seeds.", panels, 3, _task_of(cells), row_names=names)
+
+
+def headline_charts(study: Study) -> Iterator[Chart]:
+    """The method on trial and its rivals, with a panel for each task."""
+    shown = [*study.methods, *study.rivals]
+    cells = [cell for cell in study.cells if cell.method in shown and not cell.is_variant]
+    tasks = [task for task in group(cells, lambda cell: cell.task) if _measured(task, [study.metric])]
+    looks = assign_looks(list(dict.fromkeys(name for name in shown if any(cell.arm == name for cell in cells))))
+    if len(tasks) > 1:
+        panels = [partial(_headline, task, looks, study.metric) for task in tasks]
+        legend = {name: look.handle() for name, look in looks.items()}
+        title, columns = f"{study.metric.heading} in each task", 2 if len(tasks) in (2, 4) else 3
+        yield Chart("headline", title, _CAPTION, panels, columns, legend=legend)
+
+
+def _headline(cells: Sequence[Cell], looks: Mapping[str, Look], metric: Metric, axes: Axes) -> None:
+    lines = [(look, own) for name, look in looks.items() if (own := [cell for cell in cells if cell.arm == name])]
+    _trend(lines, _ticks(cells, LEVEL), metric, LEVEL, axes)
+    axes.set_title(textwrap.fill(cells[0].task, 42, max_lines=2), fontsize=8.5)
+
+
+def threshold_charts(study: Study) -> Iterator[Chart]:
+    caption = f"A higher threshold admits more offline rows: less variance, and under shift more bias. {_CAPTION}"
+    for alike in group(study.cells, lambda cell: cell.condition):
+        methods = {cell.method for cell in alike if THRESHOLD in cell.labels.arm}
+        cells = [cell for cell in alike if cell.method in methods]
+        if study.by != THRESHOLD and (metrics := _measured(cells, [study.metric, MEAN_RETURN, ADMIT_RATE, WORST_DROP])):
+            title = f"The threshold's trade-off on {cells[0].condition}"
+            yield from _lines("threshold", title, caption, cells, metrics, THRESHOLD, study.methods)
+
+
+def _panels(cells: Sequence[Cell], by: str) -> Iterator[list[Cell]]:
+    """Sweeps that differ in `by` share a panel, unless two of their cells would then be one point."""
+    for alike in group(cells, lambda cell: _name_without(cell.labels.condition, by, with_sweep=False)):
+        ticks = _ticks(alike, by)
+        is_clear = len({(_series(cell, by), ticks[cell]) for cell in alike}) == len(alike) and by != LEVEL
+        yield from [alike] if is_clear else group(alike, lambda cell: cell.labels.condition.get("sweep"))
+
+
+def _lines(
+    kind: str, title: str, caption: str, cells: Sequence[Cell], metrics: Sequence[Metric], by: str, first: Sequence[str]
+) -> Iterator[Chart]:
+    ticks = _ticks(cells, by)
+    lines = {
+        _series(line[0], by): line for line in group(sorted(cells, key=ticks.__getitem__), partial(_series, by=by))
+    }
+    parts = batches(list(lines), first)
+    for index, names in enumerate(parts):
+        looks = assign_looks(names)
+        panels = [partial(_trend, [(looks[name], lines[name]) for name in names], ticks, each, by) for each in metrics]
+        legend = {name: look.handle() for name, look in looks.items()}
+        heading, columns = part_title(title, index, len(parts)), 2 if len(panels) == 4 else 3
+        yield Chart(kind, heading, caption, panels, columns, _task_of(cells), legend)
+
+
+def _trend(lines: Sequence[tuple[Look, Sequence[Cell]]], ticks: Ticks, metric: Metric, by: str, axes: Axes) -> None:
+    places, texts = zip(*sorted(set(ticks.values())), strict=True)
+    spacing = min(np.diff(places), default=1)
+    nudges = np.linspace(-0.12, 0.12, len(lines) + 2)[1:-1] * spacing  # so that intervals do not hide each other
+    estimates = {cell: cell.estimate(metric) for _, line in lines for cell in line}
+    for (look, line), nudge in zip(lines, nudges, strict=True):
+        points = [(each.mean, each.lower, each.upper) if each else (None,) * 3 for each in map(estimates.get, line)]
+        x, (mean, lower, upper) = [ticks[cell][0] + nudge for cell in line], np.array(points, float).T
+        axes.plot(x, mean, **look.line)
+        axes.vlines(x, lower, upper, color=look.colour, linewidth=1)
+    axes.set_xticks(places, [textwrap.shorten(text, 24) if len(text.split()) > 1 else text for text in texts])
+    limits = (places[0] - spacing / 3, places[-1] + spacing / 3)
+    axes.set(xlabel="Shift level" if by == LEVEL else by, ylabel=metric.heading, xlim=limits)
+    frame(axes, "y", metric, list(estimates.values()))
+
+
+def _rows(cells: Sequence[Cell], metric: Metric, axes: Axes) -> None:
+    estimates = [cell.estimate(metric) for cell in cells]
+    draw_rows(axes, estimates)
+    if not metric.is_event:
+        draw_seeds(axes, estimates)
+    axes.set_xlabel(metric.heading)
+    axes.locator_params(axis="x", nbins=3)
+    frame(axes, "x", metric, estimates)
+
+
+def _ticks(cells: Sequence[Cell], by: str) -> Ticks:
+    """Numbers lie to scale, unless that would crowd them, as thresholds over several decades would be."""
     numbers = {cell: number for cell in cells if (number := number_of(cell.labels.settings.get(by))) is not None}
     if len(numbers) == len(cells):
-        return {cell: (number, f"{number:g}") for cell, number in numbers.items()}, True
+        distinct = sorted(set(numbers.values()))
+        is_crowded = min(np.diff(distinct), default=1) < np.ptp(distinct) / 8
+        return {cell: (distinct.index(each) if is_crowded else each, f"{each:g}") for cell, each in numbers.items()}
     keys = [key for key in varying(cell.labels.settings for cell in cells) if is_within(key, by)] or [by]
     texts = {cell: ", ".join(map(text_of, pick(cell.labels.settings, keys).values())) for cell in cells}
     categories = list(dict.fromkeys(texts.values()))
-    return {cell: (categories.index(text), text) for cell, text in texts.items()}, False
+    return {cell: (categories.index(text), text) for cell, text in texts.items()}
 
 
-def _draw_line(axes: Axes, points: Mapping[float, Cell], metric: Metric, look: Look) -> Line2D:
-    estimates = {x: metric.estimate(cell.finished) for x, cell in points.items()}
-    for x, estimate in estimates.items():
-        if estimate:
-            axes.plot([x] * len(estimate.values), estimate.values, ".", color=look.colour, markersize=7, alpha=0.5)
-        if estimate and estimate.lower is not None and estimate.upper is not None:
-            axes.vlines(x, estimate.lower, estimate.upper, color=look.colour, linewidth=1.2)
-    means = [estimate.mean if estimate else np.nan for estimate in estimates.values()]
-    [line] = axes.plot(list(points), means, color=look.colour, marker=look.marker, linestyle=look.dashes, markersize=6)
-    return line
+def _measured(cells: Sequence[Cell], metrics: Sequence[Metric]) -> list[Metric]:
+    return [metric for metric in dict.fromkeys(metrics) if any(len(cell.values(metric.column)) for cell in cells)]
 
 
-def _frame(axes: Axes, cells: Sequence[Cell], metric: Metric) -> None:
-    """Keeps the seeds legible where an interval from two or three of them is many times their range."""
-    axes.set_ylabel(metric.title.capitalize())
-    values = [value for cell in cells if (estimate := metric.estimate(cell.finished)) for value in estimate.values]
-    if not values:
-        axes.text(0.5, 0.5, "not measured in any finished run", ha="center", transform=axes.transAxes)
-        axes.set_yticks([])
-    elif metric == ADMIT_RATE:
-        axes.set_ylim(-0.05, 1.05)
-    elif reach := np.ptp(values) / 2:
-        bottom, top = axes.get_ylim()
-        axes.set_ylim(max(bottom, min(values) - reach), min(top, max(values) + reach))
+def _series(cell: Cell, by: str) -> str:
+    return _name_without(cell.labels.arm, by)
+
+
+def _name_without(label: Settings, by: str, with_sweep: bool = True) -> str:
+    kept = [key for key in label if key == "method" or not is_within(key, by)]
+    return name_of(pick(label, (key for key in kept if with_sweep or key != "sweep")))
+
+
+def _is_one_task(cells: Sequence[Cell]) -> bool:
+    return len({cell.task for cell in cells}) == 1
+
+
+def _task_of(cells: Sequence[Cell]) -> str | None:
+    return cells[0].task if _is_one_task(cells) else None

@@ -1,13 +1,15 @@
-"""Sentences that compare arms. One calls an arm better or worse only where the paired interval excludes zero."""
+"""Each arm against the baseline. It is called better or worse only where the paired interval excludes zero."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from twbr_analysis.estimates import Estimate
-from twbr_analysis.labels import group
+from twbr_analysis.keys import group
 from twbr_analysis.metrics import Metric
 from twbr_analysis.study import Study
-from twbr_analysis.wording import counted, with_interval
+from twbr_analysis.wording import counted, listed, shortened, with_interval
+
+_MOST = 5
 
 
 class _Finding(NamedTuple):
@@ -20,17 +22,19 @@ class _Finding(NamedTuple):
 def contrast_sentences(study: Study) -> list[str]:
     """Harm first, then gains, then what the seeds leave open."""
     findings = [
-        _Finding(each.cell.arm, each.baseline.arm, each.cell.condition, each.difference)
-        for each in study.comparisons
-        if each.baseline and each.difference
+        _Finding(each.cell.arm, each.rival.arm, each.cell.condition, each.difference)
+        for each in study.differences
+        if each.rival and each.difference
     ]
     if not findings:
-        return [*_levels(study), _why_uncompared(study)]
+        levels = shortened(list(_levels(study)), _MOST)
+        return [*levels, _why_uncompared(study)] if levels else []
     alike = group(findings, lambda finding: (finding.arm, finding.rival, finding.difference.sign))
     alike.sort(key=lambda same: (not same[0].difference.sign, _largest(same).difference.mean * study.metric.better))
     sentences = [(_settled if same[0].difference.sign else _open)(same, study.metric) for same in alike]
-    if unpaired := len(study.comparisons) - len(findings):
-        sentences.append(f"{counted(unpaired, 'cell')} could not be paired with {study.baseline}.")
+    sentences = shortened(sentences, _MOST)
+    if unpaired := len(study.differences) - len(findings):
+        sentences.append(f"{counted(unpaired, 'cell')} could not be paired with {listed(study.baselines)}.")
     return sentences
 
 
@@ -67,7 +71,7 @@ def _largest(findings: Sequence[_Finding]) -> _Finding:
 
 def _levels(study: Study) -> Iterator[str]:
     for cells in group(study.cells, lambda cell: cell.arm):
-        measured = [(cell.condition, level) for cell in cells if (level := study.metric.estimate(cell.finished))]
+        measured = [(cell.condition, level) for cell in cells if (level := cell.estimate(study.metric))]
         measured.sort(key=lambda pair: pair[1].mean)
         ends = [f"{with_interval(level)} on {condition}" for condition, level in measured[:1] + measured[1:][-1:]]
         if ends:
@@ -78,6 +82,6 @@ def _levels(study: Study) -> Iterator[str]:
 def _why_uncompared(study: Study) -> str:
     if len({cell.method for cell in study.cells}) == 1:
         return "There is only one method, so none is compared."
-    if study.baseline is None:
-        return "No methods are compared: name a baseline with --baseline."
-    return f"No methods are compared: none shares a condition and a finished, measured seed with {study.baseline}."
+    if not study.baselines:
+        return "There is no baseline to compare with: name one with --baseline."
+    return f"No arm shares a condition and a finished, measured seed with {listed(study.baselines)}."

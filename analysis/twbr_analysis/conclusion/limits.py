@@ -1,0 +1,58 @@
+"""What the results lack: runs that did not finish, and runs that nothing audited."""
+
+from collections.abc import Iterator
+
+from twbr_analysis.results import outcomes
+from twbr_analysis.study import Study
+from twbr_analysis.unaudited import Observation
+from twbr_analysis.wording import counted, listed, number, with_interval
+from twbr_rllib.records.rows import Status
+
+_MOST_DESCRIBED = 3
+
+
+def gap_sentences(study: Study) -> Iterator[str]:
+    runs, missing = study.results.runs, study.results.missing
+    unfinished = outcomes(runs[runs["status"] != Status.FINISHED])
+    if len(unfinished):
+        kinds = listed([f"{count} {status}" for status, count in sorted(unfinished.value_counts().items())])
+        yield (
+            f"{len(unfinished)} of {counted(len(runs), 'run')} did not finish ({kinds}). Means and comparisons leave "
+            "them out, which flatters a method whose bad runs fail or are stopped."
+        )
+    if len(missing):
+        yield f"{counted(len(missing), 'planned run')} {'is' if len(missing) == 1 else 'are'} missing from the tables."
+    if unmeasured := sum(len(cell.finished) - len(cell.values(study.metric.column)) for cell in study.cells):
+        yield f"No {study.metric.title} was recorded for {counted(unmeasured, 'finished run')}."
+
+
+def unaudited_sentences(study: Study) -> Iterator[str]:
+    if observations := study.observations:
+        yield (
+            f"{counted(len(observations), 'run')} had no audit episodes, so nothing measured the deployed policy or "
+            "the floor independently. The returns shown are those of gate episodes and of collected episodes."
+        )
+    if len(observations) <= _MOST_DESCRIBED:
+        yield from map(_describe, observations)
+
+
+def _describe(observation: Observation) -> str:
+    cell, first, last, passed = (
+        observation.cell,
+        observation.first_return,
+        observation.last_return,
+        observation.last_pass,
+    )
+    sentences = [f"{cell.arm} on {cell.condition}, seed {observation.seed}:"]
+    if first:
+        sentences.append(f"the prior that was deployed first returned {with_interval(first, sample='episode')}.")
+    if last and observation.last_policy != observation.first_policy:
+        sentences.append(f"The policy deployed last returned {with_interval(last, sample='episode')} while collecting.")
+    if passed is not None:
+        sentences.append(
+            f"The last candidate to pass averaged {number(passed['mean'])} in its gate, with a lower bound of "
+            f"{number(passed['lower'])} against a bar of {number(passed['bar'])}."
+        )
+    elif cell.labels.settings.get("gate.enabled") != "false":
+        sentences.append("No candidate has passed the gate.")
+    return " ".join(sentences)

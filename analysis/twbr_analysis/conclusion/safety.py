@@ -1,0 +1,111 @@
+"""Whether the floor held, and what the gate cost and risked."""
+
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
+
+from twbr_analysis.cells import Cell
+from twbr_analysis.comparisons import compare
+from twbr_analysis.gating import GateRecord, gate_record, ungated_twins
+from twbr_analysis.keys import group
+from twbr_analysis.metrics import MEAN_RETURN, VIOLATION, WORST_VIOLATION
+from twbr_analysis.study import Study
+from twbr_analysis.wording import INTERVAL, counted, listed, percent, shortened, with_interval
+
+_MOST = 4
+
+
+def floor_sentences(study: Study) -> list[str]:
+    """The method on trial first, and then the arms that broke the floor most."""
+    arms = group(study.cells, lambda cell: cell.arm)
+    arms.sort(key=lambda cells: (not _is_on_trial(cells[0], study), -sum(map(_violations, cells))))
+    broken = [cells for cells in arms if any(map(_violations, cells))]
+    again = [sentence for cells in arms if cells[0].method in study.methods for sentence in _evaluated_again(cells)]
+    return [
+        *shortened([_broken(cells) for cells in broken], _MOST),
+        *_held([cells for cells in arms if cells not in broken]),
+        *shortened(again, 2),
+    ]
+
+
+def _is_on_trial(cell: Cell, study: Study) -> bool:
+    return cell.method in study.methods and not cell.is_variant
+
+
+def _violations(cell: Cell) -> int:
+    """Among all its runs, since one that broke the floor and then failed still broke it."""
+    return int(cell.runs[VIOLATION.column].dropna().sum())
+
+
+def _broken(cells: Sequence[Cell]) -> str:
+    total, worst = sum(map(_violations, cells)), max(cells, key=_violations)
+    audited = counted(sum(cell.runs[VIOLATION.column].count() for cell in cells), "audited run")
+    where = "on" if _violations(worst) == total else f"{_violations(worst)} of them on"
+    return f"{worst.arm} fell below the floor in {total} of {audited}, {where} {worst.condition}."
+
+
+def _held(arms: Sequence[Sequence[Cell]]) -> Iterator[str]:
+    chances = {cell: chance for cells in arms for cell in cells if (chance := cell.estimate(VIOLATION))}
+    if chances:
+        names = list(dict.fromkeys(cell.arm for cell in chances))
+        names[_MOST:] = [f"{len(names) - _MOST} other arms"] if len(names) > _MOST + 1 else names[_MOST:]
+        fewest = min(chances.values(), key=lambda chance: len(chance.values))
+        yield (
+            f"{listed(names)} held the floor in every finished, audited run. With {counted(len(fewest.values), 'seed')}"
+            f" in a cell, the {INTERVAL} for the chance of a violation still reaches {fewest.upper:.0%}."
+        )
+
+
+def _evaluated_again(cells: Sequence[Cell]) -> Iterator[str]:
+    rates = {
+        task[0].task: rate
+        for task in group(cells, lambda cell: cell.task)
+        if (rate := WORST_VIOLATION.estimate(pd.concat(cell.values(WORST_VIOLATION.column) for cell in task)))
+    }
+    if rates:
+        task, rate = max(rates.items(), key=lambda entry: (entry[1].mean, entry[1].upper))
+        outcomes = [value for each in rates.values() for value in each.values]
+        yield (
+            f"Evaluated again on fresh episodes, the worst policy of {cells[0].arm} was below the floor in "
+            f"{sum(outcomes):.0f} of {counted(len(outcomes), 'run')}. Its {'highest ' if len(rates) > 1 else ''}rate, "
+            f"on {task}, is {with_interval(rate, percent, 'run')}."
+        )
+
+
+def gate_sentences(study: Study) -> list[str]:
+    arms = sorted(group(study.cells, lambda cell: cell.arm), key=lambda cells: not _is_on_trial(cells[0], study))
+    sentences = []
+    for cells in arms:
+        runs = pd.concat(cell.runs for cell in cells)
+        if (record := gate_record(runs, study.results.gates)) and (not sentences or _is_on_trial(cells[0], study)):
+            sentences += [f"{_cost(cells[0].arm, record)} {_assurance(record)}", *_effect(cells, study)]
+    return sentences
+
+
+def _cost(arm: str, record: GateRecord) -> str:
+    verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in record.verdicts.items())
+    share = f"{record.budget_share.mean:.0%}" if record.budget_share else "an unrecorded share"
+    return (
+        f"The gate of {arm} took {share} of the budget, for {counted(sum(record.verdicts.values()), 'verdict')} "
+        f"({verdicts}). It ran uncertified candidates for {counted(record.episodes, 'episode')}, "
+        f"{record.harmful_episodes:,} of them by one that it then judged harmful."
+    )
+
+
+def _assurance(record: GateRecord) -> str:
+    guaranteed, approximate = listed(record.guaranteed_bounds), listed(record.approximate_bounds)
+    if not approximate:
+        return f"Its bound ({guaranteed}) is guaranteed."
+    if not guaranteed:
+        return f"Its bound ({approximate}) is approximate, not guaranteed: it can miss a rare fall."
+    return f"Only some verdicts had a guaranteed bound ({guaranteed}); the rest are approximate ({approximate})."
+
+
+def _effect(cells: Sequence[Cell], study: Study) -> Iterator[str]:
+    twins = [compare(cell, twin, MEAN_RETURN) for cell, twin in ungated_twins(study.cells) if cell in cells]
+    if effects := [(each.cell, each.difference) for each in twins if each.difference]:
+        cell, difference = min(effects, key=lambda effect: effect[1].mean)
+        yield (
+            f"Against the same arm with no gate, its mean return differs by {with_interval(difference)} on "
+            f"{cell.condition}{', which is where the gate does worst' if effects[1:] else ''}."
+        )

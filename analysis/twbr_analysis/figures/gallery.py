@@ -1,0 +1,41 @@
+"""Every figure of a report."""
+
+from dataclasses import dataclass
+
+from twbr_analysis.figures.chart import Drawing, draw
+from twbr_analysis.figures.curves import diagnostic_charts, learning_charts
+from twbr_analysis.figures.episodes import episode_charts
+from twbr_analysis.figures.overview import lead_charts, margin_charts, score_charts
+from twbr_analysis.figures.trends import headline_charts, threshold_charts, trend_charts
+from twbr_analysis.study import Study
+
+# A report's time goes on drawing, so the amount is capped. A figure costs about as much as three more panels.
+MOST_PANELS = 450
+_PANELS_A_FIGURE = 3
+_BY_IMPORTANCE = (
+    headline_charts,
+    margin_charts,
+    lead_charts,
+    learning_charts,
+    threshold_charts,
+    trend_charts,
+    score_charts,
+    episode_charts,
+    diagnostic_charts,
+)
+
+
+@dataclass(frozen=True)
+class Gallery:
+    drawings: list[Drawing]
+    left_out: int
+
+
+def draw_gallery(study: Study) -> Gallery:
+    charts = [chart for kind in _BY_IMPORTANCE for chart in kind(study)]
+    drawings, spent = [], 0
+    for chart in charts:
+        if spent + len(chart.panels) + _PANELS_A_FIGURE <= MOST_PANELS:
+            drawings.append(draw(chart))
+            spent += len(chart.panels) + _PANELS_A_FIGURE
+    return Gallery(drawings, len(charts) - len(drawings))
