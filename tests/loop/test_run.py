@@ -74,6 +74,14 @@ def test_an_ungated_run_deploys_every_candidate_and_pays_for_its_priors():
     assert summary.steps_prior > 0
 
 
+def test_an_ungated_run_pays_nothing_to_lower_a_bar_that_it_never_uses():
+    def prior_steps(**changes):
+        learner = FakeLearner(prior_means={"offline": 100.0, "cloned": -100.0})
+        return finish(start(learner, FakeTarget(spread=10), **changes)).summary().steps_prior
+
+    assert prior_steps(**UNGATED) == 2 * 4 * LENGTH < prior_steps()
+
+
 def test_no_gate_is_held_during_the_critics_warm_up():
     run = finish(start(learner={"critic_warmup": 300}))
     assert int(run.history.gates[0].policy_hash.split()[1]) > 300

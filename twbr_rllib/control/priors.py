@@ -102,7 +102,8 @@ class PriorChoice:
             return min(self.contenders(), key=lambda name: len(self.records[name].outcomes))
         highest = max(self.records, key=lambda name: self.records[name].upper)
         slack = self.records[highest].upper - self.records[self.leader].mean
-        return highest if slack > self.margin and self._settings.gate.baseline is None else None
+        gate = self._settings.gate
+        return highest if slack > self.margin and gate.enabled and gate.baseline is None else None
 
     def soft_weights(self) -> dict[str, float]:
         """The logistic score of the lower bounds; for more than two priors, their softmax."""
