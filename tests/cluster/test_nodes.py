@@ -1,0 +1,50 @@
+"""What a node says about itself before the first trial."""
+
+import numpy as np
+import pytest
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.capacity import CLUSTER, trials_at_a_time
+from twbr_rllib.experiments.nodes import _problem_here, _require_room
+from twbr_rllib.records.storage import Location
+from twbr_rllib.settings.resources import Resources
+
+
+@pytest.fixture
+def problem(tmp_path):
+    for name in ("probe", "data"):
+        (tmp_path / name).write_text("four")
+
+    def ask(numpy=np.__version__, size=4, probe="probe", cache="cache"):
+        sizes = {tmp_path / "data": size}
+        return _problem_here({"numpy": numpy}, sizes, Location.of(tmp_path / probe), tmp_path / cache)
+
+    return ask
+
+
+def test_a_sound_node_has_no_problem_and_leaves_no_file(problem, tmp_path):
+    assert problem() is None
+    assert sorted(file.name for file in tmp_path.rglob("*")) == ["cache", "data", "probe"]
+
+
+@pytest.mark.parametrize(
+    ("difference", "message"),
+    [
+        ({"numpy": "1.0"}, f"has numpy {np.__version__} in place of 1.0"),
+        ({"size": 5}, "does not have this machine's"),
+        ({"probe": "unseen"}, "Give an --out that all nodes share"),
+        ({"cache": "data/cache"}, "Give a --cache-dir"),
+    ],
+)
+def test_a_node_that_differs_says_how(problem, difference, message):
+    assert message in problem(**difference)
+
+
+def test_a_process_that_fits_the_cluster_but_no_node_is_refused():
+    with pytest.raises(InputError, match="needs 4 CPUs, and no node has that"):
+        _require_room(Resources(num_cpus_for_main_process=4), [{"Resources": {"CPU": 2}}] * 8)
+
+
+def test_only_a_cluster_is_asked_for_more_trials_than_fit():
+    resources = Resources(max_concurrent_trials=64)
+    assert [trials_at_a_time(resources, {"CPU": 4}, place) for place in (CLUSTER, "this machine")] == [64, 4]
