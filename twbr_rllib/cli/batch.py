@@ -97,7 +97,7 @@ def record(
     ] = None,
     close: Annotated[bool, typer.Option("--close", help="End the round, even with episodes missing.")] = False,
     system_changed: Annotated[
-        bool, typer.Option("--system-changed", help="End the round, void all certificates, and measure again.")
+        bool, typer.Option("--system-changed", help="Void all certificates, end any open round, and measure again.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:

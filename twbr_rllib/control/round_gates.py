@@ -91,7 +91,9 @@ class RoundCertifier(Certifier):
             self._end_turn(steps, last=self._trial.last)
 
     def skip(self, steps: int) -> None:
-        """A gate that was not held closes nothing."""
+        """A candidate that was handed out has had its turn, or a failure could be undone by voiding its round."""
+        self.calendar.spend_delta(self.calendar.next_delta(self.calendar.size.gates_left))
+        super().skip(steps)
 
     def _end_turn(self, steps: int, *, last: bool) -> None:
         super()._end_turn(steps, last=last)

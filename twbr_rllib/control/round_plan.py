@@ -13,8 +13,18 @@ from twbr_rllib.settings.run import RunSettings
 @dataclass(frozen=True)
 class RoundPlan:
     requests: tuple[Request, ...]  # in the order in which they are judged, so the candidate's is last
-    gate: GateSize | None = None  # if it has a candidate
-    why_no_candidate: str | None = None
+    gate: GateSize | None  # if it has a candidate
+    goes_on: bool  # that gate was opened in an earlier round
+    why_no_candidate: str | None
+    opening: int  # which of the priors' samples its episodes belong to
+
+    def has_lost_its_bar(self, controller: RoundController) -> bool:
+        """The priors were started afresh when its returns may have been known, so those are no evidence."""
+        return self.opening != controller.survey.openings
+
+    def is_void(self, controller: RoundController) -> bool:
+        """Its candidate can no longer pass."""
+        return self.has_lost_its_bar(controller) or (self.goes_on and controller.certifier.gate is None)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,13 @@ class Planner:
         deployed = controller.deployed
         requests.append(self._request(Purpose.COLLECT, deployed.policy_hash, free - tested, deployed.prior))
         requests.append(self._request(Purpose.GATE, candidate_hash, tested))
-        return RoundPlan(tuple(each for each in requests if each.episodes), size if tested else None, why_not)
+        return RoundPlan(
+            requests=tuple(each for each in requests if each.episodes),
+            gate=size if tested else None,
+            goes_on=tested > 0 and open_gate is not None,
+            why_no_candidate=why_not,
+            opening=controller.survey.openings,
+        )
 
     def _new_gate(self, episodes: int, tested: int, candidate_hash: str) -> tuple[GateSize | None, str | None]:
         controller, fewest = self.controller, self.settings.gate.episodes

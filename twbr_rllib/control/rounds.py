@@ -65,9 +65,11 @@ class RoundController(Controller):
             self.survey.look_first_at(max(self._settings.prior_choice.episodes, min(counts, default=0)))
 
     def open_gate(self, candidate_hash: str, size: GateSize) -> None:
-        """A gate that is already open just goes on. None opens while the priors have set no bar."""
-        if self.certifier.gate is None and not self.survey.opening:
-            self.certifier.calendar.size = size
+        """None opens while the priors have set no bar, but its delta is spent."""
+        self.certifier.calendar.size = size
+        if self.survey.opening:
+            self.certifier.skip(self.steps)
+        else:
             self.submit(candidate_hash)
             self._gate_rounds, self._bar_rounds = (), self._survey_rounds
 
@@ -99,6 +101,10 @@ class RoundController(Controller):
 
     def declare_change(self) -> None:
         self._start_over()
+        self.notices[f"drift {self.drift_alarms}"] = (
+            f"The system was declared changed after round {self.round}, so earlier certificates have lapsed. The "
+            "priors are measured again, and candidates must pass again."
+        )
 
     def withdraw(self, steps: int, rounds: set[int], prior_rounds: set[int]) -> list[str]:
         """Of that many steps, from `rounds`, with priors' episodes in `prior_rounds`. Gives the policies that lapse."""

@@ -67,14 +67,24 @@ class RoundRun(BaseRun):
         decided = len(controller.certifier.decisions)
         self._state.policies |= policies
         self._see_rewards([episode for each in logs for episode in each.episodes])
+        parts, stands = list(zip(plan.requests, logs, strict=True)), not plan.has_lost_its_bar(controller)
+        gaps = {request.prior for request, played in parts if request.prior is not None and not played.is_whole}
         controller.begin_round(plan.requests)
-        for request, played in zip(plan.requests, logs, strict=True):
+        for request, played in parts:
             if request.purpose is Purpose.GATE:
                 self._judge(plan, played.episodes, is_whole=all(each.is_whole for each in logs))
             else:
-                self._enter(request, played.episodes, counts=played.is_whole)
+                self._enter(request, played.episodes, counts=stands and played.is_whole and request.prior not in gaps)
+        if gaps and not plan.has_lost_its_bar(controller):
+            controller.survey.bridge_gap()
         self._go_on(show)
         return next(iter(controller.certifier.decisions[decided:]), None)
+
+    def declare_change(self, show: ShowProgress) -> None:
+        """Between rounds. An open round takes `controller.declare_change` before it is finished."""
+        self._iteration = Iteration()
+        self.controller.declare_change()
+        self._go_on(show)
 
     def take_late(self, purpose: Purpose, episodes: Sequence[LoggedEpisode]) -> None:
         """Of a round that is over. The next round learns from them."""
@@ -100,7 +110,8 @@ class RoundRun(BaseRun):
     def _judge(self, plan: RoundPlan, episodes: Sequence[LoggedEpisode], *, is_whole: bool) -> None:
         controller, request = self.controller, plan.requests[-1]
         assert plan.gate is not None
-        controller.open_gate(request.policy_hash, plan.gate)
+        if not plan.goes_on:
+            controller.open_gate(request.policy_hash, plan.gate)
         if not is_whole:
             controller.spoil_gate()
         if not episodes:

@@ -6,6 +6,7 @@ from twbr_rllib.experiments.batch.ledger import Ledger, Upload, Withdrawal
 from twbr_rllib.experiments.batch.session import Session
 from twbr_rllib.experiments.batch.status import missing_episodes, next_step, standing_sentence
 from twbr_rllib.experiments.batch.wording import Message, numbered, paragraphs, sentence
+from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.progress import ShowProgress
 
 
@@ -32,7 +33,7 @@ def amend(folder: BatchFolder, number: int, reason: str, show: ShowProgress) -> 
         ),
         "The next round measures the priors again." if was_used and session.run.controller.survey.opening else "",
         standing_sentence(ledger),
-        missing_episodes(ledger),
+        _about_open_round(session) or missing_episodes(ledger),
         next_step(ledger, folder),
     )
     return Message({"upload": number, "withdrawn": slots, "lapsed": lapsed, **ledger.standing.model_dump()}, text)
@@ -44,6 +45,21 @@ def _standing_upload(ledger: Ledger, number: int) -> Upload:
     if withdrawal := ledger.uploads[number - 1].withdrawal:
         raise InputError(f"Upload {number} was already withdrawn, at {withdrawal.time}.")
     return ledger.uploads[number - 1]
+
+
+def _about_open_round(session: Session) -> str:
+    ledger, controller = session.ledger, session.run.controller
+    if (planned := ledger.open_round) is None:
+        return ""
+    deployed = {
+        each.policy_hash for each in planned.plan.requests if each.purpose is Purpose.COLLECT and not each.prior
+    }
+    if not planned.plan.is_void(controller) and deployed.issubset(ledger.certificates):
+        return ""
+    return (
+        f"Round {planned.number} is open, and its plan rested on that upload. Run no more of it: upload what you have "
+        "with --close, so that it is learned from."
+    )
 
 
 def _was_used(ledger: Ledger, slot: int) -> bool:

@@ -34,6 +34,8 @@ def advance(
         _take_late(session, {entry.slot: episodes[entry.slot] for entry in ledger.uploads[-1].entries if entry.is_late})
     if closes:
         _close(session, ledger.rounds[-1], episodes, show, system_changed=system_changed)
+    elif system_changed:
+        session.run.declare_change(show)
     session.save(draft)
     return [notice for notice in session.run.notices if notice not in known]
 
@@ -54,13 +56,14 @@ def _close(
     session: Session, planned: Round, episodes: dict[int, LoggedEpisode], show: ShowProgress, *, system_changed: bool
 ) -> None:
     ledger, controller = session.ledger, session.run.controller
-    flaws, logs = Flaws.of(ledger, planned, system_changed=system_changed), []
-    for place in range(len(planned.plan.requests)):
-        numbers = [slot.number for slot in planned.slots if slot.request == place]
-        is_whole = not (system_changed or {*flaws.missing, *flaws.second_attempts}.intersection(numbers))
-        logs.append(Logs([episodes[number] for number in numbers if number in episodes], is_whole))
     if system_changed:
         controller.declare_change()
+    upheaval = "the system changed" if system_changed else "an upload that it rested on was withdrawn"
+    flaws, logs = Flaws.of(ledger, planned, upheaval if planned.plan.is_void(controller) else None), []
+    for place in range(len(planned.plan.requests)):
+        numbers = [slot.number for slot in planned.slots if slot.request == place]
+        is_whole = {*flaws.missing, *flaws.second_attempts}.isdisjoint(numbers)
+        logs.append(Logs([episodes[number] for number in numbers if number in episodes], is_whole))
     decision = session.run.finish_round(planned.plan, logs, session.policies, show)
     planned.result = {
         "verdict": decision and decision.verdict,

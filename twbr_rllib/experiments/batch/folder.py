@@ -99,11 +99,11 @@ class BatchFolder:
         path = self.path / LEDGER
         try:
             content = json.loads(path.read_bytes())
-            if content["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} is from a later release. Upgrade twbr-rllib.")
-            return Ledger.model_validate(content)
+            if content["format_version"] <= FORMAT_VERSION:
+                return Ledger.model_validate(content)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or was edited. Restore the whole folder from a copy.") from error
+        raise InputError(f"{path} is from a later release. Upgrade twbr-rllib.")
 
 
 def _files(folder: Path) -> list[Path]:

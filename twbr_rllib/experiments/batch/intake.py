@@ -50,11 +50,12 @@ class _Sorter:
         self._ledger, self._replayer = ledger, Replayer(ledger, store.kept_policies(folder, ledger))
         self._filled = {slot: entry.source for slot, entry in ledger.entries().items()}
         self._current = [slot.number for slot in ledger.rounds[-1].slots]
-        self._counted, self._withdrawn, self._old = Seen[str](), Seen[int](), Seen[bool]()
+        self._tried = {entry.slot for upload in ledger.uploads for entry in upload.entries}
+        self._counted, self._withdrawn, self._old = Seen[str](), Seen[Entry](), Seen[bool]()
         for upload in ledger.uploads:
             for entry, rows in zip(upload.entries, store.episodes_of(folder, upload), strict=True):
                 if upload.withdrawal:
-                    self._withdrawn.add(rows, entry.slot)
+                    self._withdrawn.add(rows, entry)
                 else:
                     self._counted.add(rows, f"episode {entry.slot}, from {entry.source} in upload {upload.number}")
         offline = store.load_rows(folder, store.OFFLINE)
@@ -70,16 +71,18 @@ class _Sorter:
         if self._old.find(log.rows):
             return "it is an episode of the old data, which `init` has read."
         replay, before = Replay(self._replayer, log), self._withdrawn.find(log.rows)
-        free = [number for number in self._replayer.planned if number not in self._filled]
-        number = (replay.best_fit([before]) if before in free else None) or replay.best_fit(free)
-        if number is None:
+        # Without noise a log fits every episode of its policy. A withdrawn one may return only to its own place.
+        numbers = [before.slot] if before else sorted(self._replayer.planned, key=self._preference)
+        if (number := replay.best_fit(each for each in numbers if each not in self._filled)) is None:
             return self._why_unplanned(replay)
-        self._enter(log, number, is_same_again=number == before)
+        self._enter(log, number, is_second_attempt=before.is_second_attempt if before else number in self._tried)
         return None
 
-    def _enter(self, log: Log, number: int, *, is_same_again: bool) -> None:
+    def _preference(self, number: int) -> tuple[bool, bool]:
+        return number not in self._current, number in self._tried
+
+    def _enter(self, log: Log, number: int, *, is_second_attempt: bool) -> None:
         ledger, rewards = self._ledger, log.rows.rewards
-        was_tried = any(entry.slot == number for upload in ledger.uploads for entry in upload.entries)
         entry = Entry(
             slot=number,
             source=log.source,
@@ -90,7 +93,7 @@ class _Sorter:
             aborted=log.aborted,
             lacks_last=log.lacks_last,
             is_late=ledger.open_round is None or number not in self._current,
-            is_second_attempt=was_tried and not is_same_again,
+            is_second_attempt=is_second_attempt,
         )
         self.intake.entries.append(entry)
         self.intake.logs.append(log)

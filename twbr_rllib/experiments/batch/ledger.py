@@ -6,7 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, Field
 
 from twbr_rllib.control.messages import Request
 from twbr_rllib.control.round_plan import RoundPlan
@@ -22,11 +22,7 @@ def now() -> str:
     return datetime.now().astimezone().isoformat(timespec="seconds")
 
 
-class Record(BaseModel):
-    model_config = ConfigDict(ser_json_inf_nan="strings")
-
-
-class Slot(Record):
+class Slot(BaseModel):
     """A planned episode. Numbers run on from round to round."""
 
     number: int
@@ -34,7 +30,7 @@ class Slot(Record):
     seed: int  # of its noise
 
 
-class Options(Record):
+class Options(BaseModel):
     """What `propose` was asked for."""
 
     episodes: int
@@ -42,7 +38,7 @@ class Options(Record):
     deterministic: bool = False
 
 
-class Round(Record):
+class Round(BaseModel):
     number: int
     options: Options
     plan: RoundPlan
@@ -52,7 +48,7 @@ class Round(Record):
     result: dict[str, Any] | None = None  # once it is closed
 
 
-class Entry(Record):
+class Entry(BaseModel):
     """An uploaded episode. Its rows are kept beside the ledger."""
 
     slot: int
@@ -67,37 +63,36 @@ class Entry(Record):
     is_second_attempt: bool  # another episode was uploaded for its slot, and withdrawn
 
 
-class Timing(Record):
+class Timing(BaseModel):
     """None for what the logs do not show."""
 
     sample_time: float | None = None
     action_lag: int | None = None  # the steps before an action takes effect
 
 
-class Withdrawal(Record):
+class Withdrawal(BaseModel):
     reason: str
     lapsed: list[str] = []  # the policies that lost their certificates
     time: str = Field(default_factory=now)
 
 
-class Upload(Record):
+class Upload(BaseModel):
     number: int
     files: dict[str, str]  # each one's hash
     entries: list[Entry]
     timing: Timing
-    system_changed: bool
     time: str = Field(default_factory=now)
     withdrawal: Withdrawal | None = None
 
 
-class Standing(Record):
+class Standing(BaseModel):
     deployed: str  # a policy's hash
     certified: bool = False
     delta_spent: float = 0.0
     episodes_left: int
 
 
-class Ledger(Record):
+class Ledger(BaseModel):
     format_version: int = FORMAT_VERSION
     identity: RunIdentity
     system: System  # without any history
@@ -105,6 +100,8 @@ class Ledger(Record):
     usual_episodes: int
     old_timing: Timing  # the offline data's
     standing: Standing
+    certificates: list[str] = []  # the candidates whose passes still stand
+    uploads_before_change: int = 0  # those up to the last declared change of the system
     rounds: list[Round] = []
     uploads: list[Upload] = []
 

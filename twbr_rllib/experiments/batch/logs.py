@@ -74,13 +74,15 @@ def read_logs(path: Path, settings: DataSettings, system: System, *, needs_costs
     recording = read_recording(path, settings)
     costs, successes = (_column(path, recording, settings, names) for names in ({"cost"}, {"success", "issuccess"}))
     try:
-        if needs_costs and costs is None:
-            raise InputError("gate.max_cost is set, so it needs a column `cost` with each step's cost.")
+        if needs_costs and (costs is None or not np.isfinite(costs).all()):
+            raise InputError("gate.max_cost is set, so it needs a column `cost` with a number in every row.")
         require_sizes(recording, Target("this folder's system", system))
         if settings.normalised_actions:
             recording = scale_actions(recording, system)
         with np.errstate(invalid="ignore", over="ignore"):
-            recording = with_rewards(mend_episodes(recording, system.max_episode_steps), settings.reward)
+            # Guessing at time-outs would make an episode's end depend on the others in its file.
+            recording = mend_episodes(replace(recording, marks_timeouts=True), system.max_episode_steps)
+            recording = with_rewards(recording, settings.reward)
         return list(_split(path, recording, system, costs, successes))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -92,22 +94,27 @@ def _column(path: Path, recording: Recording, settings: DataSettings, spellings:
     if name is None:
         return None
     columns = settings.columns.model_copy(update={"rewards": name})
-    return np.nan_to_num(read_recording(path, settings.model_copy(update={"columns": columns})).transitions.rewards)
+    return read_recording(path, settings.model_copy(update={"columns": columns})).transitions.rewards
 
 
 def _split(
     path: Path, recording: Recording, system: System, costs: Array | None, successes: Array | None
 ) -> Iterator[Log]:
     starts = recording.transitions.episode_starts()
+    is_any_end = any(plain(name) in ("done", "dones") for name in recording.columns.get("terminations", []))
     for place, (start, end) in enumerate(zip(starts, [*starts[1:], len(recording.transitions)], strict=True), 1):
         rows, where = recording.transitions[start:end], f"its episode {place}"
         _require_whole(rows, system, where)
+        if is_any_end and (rows.truncations[-1] or len(rows) == system.max_episode_steps):
+            rows = replace(
+                rows, terminations=np.zeros_like(rows.terminations), truncations=rows.terminations | rows.truncations
+            )
         yield Log(
             source=str(path) if len(starts) == 1 else f"{path} ({where})",
             rows=replace(rows, truncations=rows.truncations & ~rows.terminations, simulator_states=None),
             lacks_last=bool(recording.lacks_next[end - 1]),
-            cost=None if costs is None else float(costs[start:end].sum(dtype=np.float64)),
-            succeeded=successes is not None and bool(successes[end - 1]),
+            cost=None if costs is None else float(np.nan_to_num(costs[start:end]).sum(dtype=np.float64)),
+            succeeded=successes is not None and bool(successes[end - 1] > 0),
             aborted=len(rows) < system.max_episode_steps and not rows.terminations[-1],
             sample_time=None if recording.times is None else _median_step(recording.times[start:end]),
         )
@@ -117,7 +124,7 @@ def _require_whole(rows: Transitions, system: System, where: str) -> None:
     if len(rows) > system.max_episode_steps:
         raise InputError(
             f"{where} has {len(rows):,} steps, and max_episode_steps is {system.max_episode_steps:,}. If episodes have "
-            "run together, add an `episode` column. A closing row must leave its action blank."
+            "run together, give each its own label in an `episode` column. A closing row must leave its action blank."
         )
     numbers = np.column_stack([rows.observations, rows.actions, rows.rewards, rows.next_observations])
     if (unusable := ~np.isfinite(numbers).all(axis=1)).any():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from twbr_rllib.bounds.student import STUDENT
@@ -30,7 +31,12 @@ def record(
 ) -> Message:
     """`reading` holds the keys under `data` in which these files differ from the old data."""
     with folder.changing() as (ledger, draft):
-        planned = _require_round(ledger, folder, files, closes=close or system_changed)
+        if not (files or close or system_changed):
+            raise InputError("Name the log files, or give --close to end the round with what it has.")
+        if (planned := ledger.open_round) is None and (close or not ledger.rounds):
+            raise InputError(f"No round is open. Plan one with `twbr batch propose {folder.path}`.")
+        if system_changed:
+            ledger.uploads_before_change = len(ledger.uploads) + bool(files)  # the change may lie within these
         store.load_kept_code(folder, ledger)
         upload, intake, notes = None, Intake(), []
         if files:
@@ -39,21 +45,14 @@ def record(
                 draft, store.upload_name(upload), Transitions.concatenate([log.rows for log in intake.logs])
             )
             ledger.uploads.append(upload)
+            notes += _rewarded_failures(ledger, upload)
         closes = planned is not None and (close or system_changed or not ledger.missing(planned))
-        if closes or any(entry.is_late for entry in intake.entries):
+        if closes or system_changed or any(entry.is_late for entry in intake.entries):
             from twbr_rllib.experiments.batch.closing import advance  # torch is slow to load
 
             fresh = [log.rows for log in intake.logs]
             notes += advance(folder, ledger, draft, fresh, show, closes=closes, system_changed=system_changed)
     return _describe(folder, ledger, planned, upload, intake, notes)
-
-
-def _require_round(ledger: Ledger, folder: BatchFolder, files: Sequence[str], *, closes: bool) -> Round | None:
-    if not (files or closes):
-        raise InputError("Name the log files, or give --close to end the round with what it has.")
-    if ledger.open_round is None and (closes or not ledger.rounds):
-        raise InputError(f"No round is open. Plan one with `twbr batch propose {folder.path}`.")
-    return ledger.open_round
 
 
 def _how_to_read(ledger: Ledger, files: Sequence[str], reading: Values) -> DataSettings:
@@ -79,7 +78,6 @@ def _accept(
         files={str(path): file_hash(path) for path in paths if path.is_file()},
         entries=intake.entries,
         timing=timing,
-        system_changed=system_changed,
     )
     return upload, intake, notes
 
@@ -100,6 +98,19 @@ def _require_same_timing(logs: Sequence[Log], timing: Timing, usual: Timing) -> 
             "system. Put the timing back and run these episodes again, or, if the change is to stay, add "
             "--system-changed: every certificate then lapses, and the priors are measured again."
         )
+
+
+def _rewarded_failures(ledger: Ledger, upload: Upload) -> list[str]:
+    """Where rewards are negative, a policy can raise its return by falling early."""
+    fallen = [entry for entry in upload.entries if entry.failed and not entry.aborted]
+    others = [entry.episode_return for entry in ledger.entries().values() if not entry.failed]
+    if not (fallen and others) or fmean(entry.episode_return for entry in fallen) <= fmean(others):
+        return []
+    return [
+        f"Warning: the failures, {numbered(entry.slot for entry in fallen)}, have a higher mean return than the "
+        "episodes that did not fail, so failing may help a candidate to pass. Give a failure a penalty in the reward, "
+        "or set gate.max_failure_rate. If they reached a goal, mark that in a column `success`."
+    ]
 
 
 def _describe(
@@ -125,7 +136,8 @@ def _describe(
         f"Too late for a verdict, and only learned from: {numbered(slots['late'])}." if slots["late"] else "",
         *notes,
         alarm or "",
-        *([result["statement"], standing_sentence(ledger)] if result else [missing_episodes(ledger)]),
+        result["statement"] if result else "",
+        missing_episodes(ledger) or standing_sentence(ledger),
         next_step(ledger, folder),
     )
     return Message(facts, text)

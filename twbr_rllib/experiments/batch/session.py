@@ -86,6 +86,7 @@ class Session:
             delta_spent=summary.delta_spent or 0.0,
             episodes_left=run.planner(ledger.usual_episodes).episodes_left,
         )
+        ledger.certificates = [certificate.policy_hash for certificate in run.controller.certificates]
         # Between rounds nothing is running, and the tables are whole.
         status = Status.FINISHED if run.history.progress else Status.RUNNING
         write_run(draft.path, ledger.identity, status, summary, run.history)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.ledger import Ledger, Round, Upload
 from twbr_rllib.experiments.batch.wording import Message, counted, numbered, paragraphs, table
+from twbr_rllib.records.rows import Verdict
 
 
 def status(folder: BatchFolder) -> Message:
@@ -72,8 +73,8 @@ def _round(planned: Round, ledger: Ledger) -> tuple[str, ...]:
     episodes = f"{len(planned.slots) - len(ledger.missing(planned))} of {len(planned.slots)}"
     if result is None or planned.plan.gate is None:
         return str(planned.number), episodes, "", "open" if result is None else "no candidate"
-    lapsed = any(candidate in upload.withdrawal.lapsed for upload in ledger.uploads if upload.withdrawal)
     mean, verdict = result["mean_returns"][-1], result["verdict"] or "none"
+    lapsed = verdict == Verdict.PASS and candidate not in ledger.certificates
     return str(planned.number), episodes, "" if mean is None else f"{mean:.5g}", verdict + ", lapsed" * lapsed
 
 

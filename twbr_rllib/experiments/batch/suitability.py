@@ -16,7 +16,7 @@ def only_cell(sweep: Sweep) -> RunSettings:
         raise InputError(
             f"The file describes {len(others) + 1} runs, and a folder holds one. Remove its grid and seeds."
         )
-    if problem := _problem(cell.settings):
+    if problem := _problem(cell.settings, lists_priors="priors" in sweep.shared | sweep.overrides):
         raise InputError(problem)
     return cell.settings
 
@@ -33,8 +33,8 @@ def for_rounds(settings: RunSettings, episode_steps: int, episodes: int, rounds:
     return settings.model_copy(update={"budget": budget, "gate": gate, "audit": AuditSettings(episodes=0)})
 
 
-def _problem(settings: RunSettings) -> str | None:
-    if "priors" not in settings.model_fields_set:
+def _problem(settings: RunSettings, *, lists_priors: bool) -> str | None:
+    if not lists_priors:
         return (
             "List the policies that may run on your system, since no other prior is ever sent to it. For the one that "
             "you run today, write `priors: {current: {path: policy.onnx}}`; for a clone of the data, `priors: {cloned: "

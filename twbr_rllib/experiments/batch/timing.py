@@ -55,9 +55,8 @@ def action_lag(rows: Transitions) -> int | None:
 
 def usual_timing(ledger: Ledger) -> Timing:
     """As it was first seen since the system last changed."""
-    uploads = ledger.standing_uploads
-    since = max((place for place, upload in enumerate(uploads) if upload.system_changed), default=0)
-    seen = [upload.timing.model_dump(exclude_none=True) for upload in reversed(uploads[since:])]
+    uploads = [upload for upload in ledger.standing_uploads if upload.number > ledger.uploads_before_change]
+    seen = [upload.timing.model_dump(exclude_none=True) for upload in reversed(uploads)]
     return Timing(**{key: value for each in seen for key, value in each.items()})
 
 

@@ -18,23 +18,23 @@ class Flaws:
     missing: list[int]
     second_attempts: list[int]
     candidate_aborts: list[int]
-    system_changed: bool
+    upheaval: str | None  # what voided the round as a whole
 
     @classmethod
-    def of(cls, ledger: Ledger, planned: Round, *, system_changed: bool) -> Self:
+    def of(cls, ledger: Ledger, planned: Round, upheaval: str | None) -> Self:
         entries, tested = ledger.entries(), len(planned.plan.requests) - 1 if planned.plan.gate else None
         filled = [(slot, entries[slot.number]) for slot in planned.slots if slot.number in entries]
         return cls(
             missing=[slot.number for slot in ledger.missing(planned)],
             second_attempts=[slot.number for slot, entry in filled if entry.is_second_attempt],
             candidate_aborts=[slot.number for slot, entry in filled if entry.aborted and slot.request == tested],
-            system_changed=system_changed,
+            upheaval=upheaval,
         )
 
     @property
     def of_the_round(self) -> str | None:
-        if self.system_changed:
-            return "the system changed"
+        if self.upheaval:
+            return self.upheaval
         causes = {"left out": self.missing, "run again after a withdrawal": self.second_attempts}
         return " and ".join(f"it had {numbered(which)} {how}" for how, which in causes.items() if which) or None
 

@@ -1,0 +1,230 @@
+"""What `record` catches and names."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.experiments.batch.cart import HEADER, STEPS, play, read_plan, write
+
+
+def total(episode):
+    return sum(row[-1] for row in episode)
+
+
+def test_a_whole_round_gets_its_verdict_from_the_returns_in_the_log(desk, plan):
+    episodes = [play(line) for line in plan]
+    result = desk.do("record", write("day2.csv", episodes))
+    assert (result["verdict"], result["recorded"], result["closed"]) == ("pass", list(range(9, 17)), True)
+    assert result["gate"]["mean"] == pytest.approx(sum(map(total, episodes[1::2])) / 4, rel=1e-5)
+    assert "approximate" in result["statement"]
+
+
+def test_a_round_may_come_in_parts_in_any_order_and_under_any_labels(desk, plan):
+    episodes = [[[99 - place, *row[1:]] for row in play(line)] for place, line in enumerate(plan)]
+    first = desk.do("record", write("evening.csv", episodes[:4:-1]))
+    assert (first["recorded"], first["missing"], first["closed"]) == ([14, 15, 16], [9, 10, 11, 12, 13], False)
+    for place, episode in enumerate(episodes[:5]):
+        write(f"morning-{place}.csv", [episode])
+    assert desk.do("record", "morning-*.csv")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("digits", [".3f", ".4g", ".17g"])
+def test_rounding_is_forgiven(desk, plan, digits):
+    assert desk.do("record", write("day2.csv", map(play, plan), digits))["verdict"] == "pass"
+
+
+def test_one_action_that_is_off_by_a_hundredth_is_caught_at_its_step(desk, plan):
+    episode = play(plan[1])
+    episode[23][4] += 0.01
+    assert "starts as episode 10, but its action at step 23" in desk.refusal("record", write("a.csv", [episode]))
+
+
+def test_the_same_file_is_never_counted_twice_whatever_is_done_to_it(desk, plan):
+    shutil.copy("day1.csv", "renamed.csv")
+    log = pd.read_csv("day1.csv")
+    log.sort_values(["episode", "time"], ascending=[False, True]).to_csv("reordered.csv", index=False)
+    log.round(3).to_csv("spreadsheet.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
+    log.assign(reward=0.0).to_csv("other-rewards.csv", index=False)
+    log[log.time < 2].to_csv("shortened.csv", index=False)
+    for name in ("day1", "renamed", "reordered", "spreadsheet", "other-rewards", "shortened"):
+        refusal = desk.refusal("record", f"{name}.csv")
+        assert "never counted twice" in refusal
+        assert "is already recorded as episode 3, from day1.csv (its episode 3) in upload 1" in refusal
+
+
+def test_of_overlapping_files_only_the_new_episodes_count(desk, plan):
+    episodes = [play(line) for line in plan]
+    desk.do("record", write("noon.csv", episodes[:3]))
+    result = desk.do("record", write("night.csv", episodes), write("copy.csv", episodes[-1:]))
+    assert (result["recorded"], len(result["repeats"])) == ([12, 13, 14, 15, 16], 4)
+    assert len(pd.read_parquet("rig/episodes.parquet")) == 16
+
+
+def test_the_old_data_is_no_upload(desk, plan):
+    assert "an episode of the old data" in desk.refusal("record", "old.csv")
+
+
+def test_a_log_from_the_wrong_policy_refuses_the_upload_and_is_named(desk, plan):
+    plan[1]["policy"] = "prior-cloned.onnx"
+    assert (
+        "day2.csv (its episode 2): it was played by the wrong policy: it has the noise of episode 10, which is planned "
+        "for the candidate of round 2, but its actions are those of the prior `cloned`."
+    ) in desk.refusal("record", write("day2.csv", map(play, plan)))
+
+
+@pytest.mark.parametrize(
+    ("mistake", "named"),
+    [
+        ({"noise_scale": 0}, "the candidate of round 2 with zeros for noise"),
+        ({"noise_scale": -1}, "come from no policy of this folder"),
+        ({"stale": 2}, "episode 10 with an action lag: the policy saw 2 steps back"),
+    ],
+)
+def test_a_policy_that_was_fed_wrongly_is_named(desk, plan, mistake, named):
+    assert named in desk.refusal("record", write("a.csv", [play(plan[1], **mistake)]))
+
+
+def test_actions_that_are_logged_a_row_late_are_named(desk, plan):
+    episode = play(plan[1])
+    late = [[*row[:4], before[4], row[5]] for row, before in zip(episode, [episode[0], *episode], strict=False)]
+    assert "each action is logged 1 step late" in desk.refusal("record", write("a.csv", [late]))
+
+
+def test_a_second_attempt_at_an_episode_is_refused(desk, plan):
+    attempts = [play(plan[1]), play(plan[1], start=77)]
+    assert "another attempt at episode 10" in desk.refusal("record", write("a.csv", attempts))
+
+
+def test_a_round_with_its_worst_episodes_left_out_names_them_and_cannot_pass(desk, plan):
+    episodes = [play(line) for line in plan]
+    worst = min(episodes[1::2], key=total)
+    said = desk.say("record", write("day2.csv", [episode for episode in episodes if episode is not worst]))
+    assert f"MISSING episode {worst[0][0]}, of the candidate of round 2" in said
+    result = desk.do("record", "--close")
+    assert result["gate"]["worst_return"] > result["gate"]["bar"]
+    assert result["verdict"] == "inconclusive"
+    assert f"cannot pass, because it had episode {worst[0][0]} left out" in result["statement"]
+
+    late = desk.do("record", write("found.csv", [worst]))
+    assert (late["late"], late["deployed"]) == ([worst[0][0]], result["deployed"])
+    assert desk.json("export", "rig", "--out", "deploy")["prior"] == "cloned"
+
+
+def test_an_aborted_episode_is_a_failure_and_keeps_the_candidate_from_passing(desk, plan):
+    episodes = [play(line) for line in plan]
+    episodes[3] = episodes[3][:1]
+    result = desk.do("record", write("day2.csv", episodes))
+    assert (result["aborted"], result["verdict"], result["gate"]["failures"]) == ([12], "inconclusive", 1)
+    assert "it aborted episode 12" in result["statement"]
+    assert result["gate"]["worst_return"] <= STEPS * total(episodes[3])
+
+
+def test_a_termination_is_a_failure_unless_it_is_a_success_and_costs_are_summed(blank):
+    def log(plan):
+        episodes = [[[*row, 0.5, 0, 0] for row in play(line)[: 20 + place]] for place, line in enumerate(plan)]
+        for place, episode in enumerate(episodes):
+            episode[-1][-2:] = 1, place != 1
+        return write("a.csv", episodes, header=[*HEADER, "cost", "terminated", "success"])
+
+    blank.init("gate.max_cost=100")
+    plan = blank.propose()
+    assert "needs a column `cost`" in blank.refusal("record", write("a.csv", map(play, plan)))
+    pd.read_csv(log(plan)).assign(cost=lambda rows: rows.cost.drop(7)).to_csv("b.csv", index=False)
+    assert "with a number in every row" in blank.refusal("record", "b.csv")
+    assert blank.do("record", log(plan))["aborted"] == []
+    rows = pd.read_parquet("rig/episodes.parquet")
+    assert rows.failed.tolist() == [place == 1 for place in range(8)]
+    assert rows.cost.tolist() == [0.5 * (20 + place) for place in range(8)]
+
+
+@pytest.mark.parametrize(
+    ("column", "failed"), [("terminated", [True, True, True, False]), ("done", [True, True, False, False])]
+)
+def test_how_an_episode_ended_does_not_depend_on_the_others_in_its_file(desk, plan, column, failed):
+    episodes = [[[*row, 0] for row in play(line)[:steps]] for line, steps in zip(plan, [5, 5, 30, 30], strict=False)]
+    for episode in episodes[:3]:
+        episode[-1][-1] = 1
+    for name, part in {"alike": episodes[:2], "last-step": episodes[2:3], "whole": episodes[3:]}.items():
+        write(f"{name}.csv", part, header=[*HEADER, column])
+    assert desk.do("record", "alike.csv", "last-step.csv", "whole.csv", "--close")["aborted"] == []
+    rows = pd.read_parquet("rig/episodes.parquet")[8:]
+    assert sorted(zip(rows.length, ~rows.failed, strict=True)) == [
+        (steps, not each) for steps, each in zip([5, 5, 30, 30], failed, strict=True)
+    ]
+
+
+def test_failures_that_raise_the_return_are_pointed_out(desk, plan):
+    def fall(line, reward):
+        rows = play(line)[:12]
+        return write("a.csv", [[[*row[:-1], reward, row is rows[-1]] for row in rows]], header=[*HEADER, "terminated"])
+
+    assert desk.do("record", fall(plan[1], reward=-1000))["notices"] == []
+    assert "the failures, episode 12, have a higher mean return" in desk.say("record", fall(plan[3], reward=-0.001))
+
+
+def test_a_harmful_candidate_is_called_off_after_its_first_episodes(desk, plan):
+    episodes = [[[*row[:-1], row[-1] - 50_000] for row in play(line)] for line in plan[1:6:2]]
+    assert desk.do("record", write("a.csv", episodes))["stop_candidate"]
+    assert desk.do("record", "--close")["statement"].startswith("HARMFUL")
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"sample_time": 0.2}, "the sample time is 0.2, and was 0.1"),
+        ({"motor_lag": 2}, "the action lag is 2 steps, and was 0"),
+    ],
+)
+def test_changed_timing_is_refused_until_it_is_declared_and_then_voids_certificates(desk, change, named):
+    assert desk.round()["verdict"] == "pass"
+    log = write("day3.csv", [play(line, **change) for line in desk.propose()])
+    assert named in desk.refusal("record", log)
+    result = desk.do("record", log, "--system-changed")
+    assert (result["verdict"], result["certified"]) == (None, False)
+    assert desk.json("export", "rig", "--out", "deploy")["standing"] == "voided"
+    assert desk.round(**change)["verdict"] == "pass"
+
+
+def test_a_change_can_be_declared_between_rounds_and_costs_no_gate(desk):
+    passed = desk.round()
+    result = desk.do("record", "--system-changed")
+    assert result["delta_spent"] - passed["delta_spent"] == pytest.approx(0.025 / 6)  # the priors' second opening
+    assert "pass, lapsed" in desk.say("status")
+    assert desk.json("export", "rig", "--out", "deploy")["standing"] == "voided"
+    assert desk.round(sample_time=0.2)["verdict"] == "pass"
+
+
+def test_timing_that_differs_from_the_old_data_is_only_named(blank):
+    blank.init()
+    assert blank.round(sample_time=0.05, motor_lag=1)["notices"][:2] == [
+        "Compared with the old data, the sample time is 0.05, and was 0.1.",
+        "Compared with the old data, the action lag is 1 step, and was 0.",
+    ]
+
+
+def test_a_hole_or_an_overlong_episode_is_refused_with_its_place(desk, plan):
+    episode = play(plan[0])
+    assert "its episode 1 has 31 steps" in desk.refusal("record", write("a.csv", [[*episode, episode[-1]]]))
+    episode[7][5] = float("nan")
+    assert "a.csv: its episode 1 has a NaN, an infinity or a blank at step 7" in desk.refusal(
+        "record", write("a.csv", [episode])
+    )
+
+
+def test_logs_may_name_their_columns_otherwise_than_the_old_data(desk, plan):
+    log = write("a.csv", map(play, plan), header=["episode", "time", "x", "v", "u", "reward"])
+    assert desk.do("record", log, "data.columns.observations=[x, v]", "data.columns.actions=u")["closed"]
+    assert "only keys under `data`" in desk.refusal("record", log, "gate.delta=0.5")
+
+
+def test_record_needs_an_open_round_and_something_to_do(blank):
+    blank.init()
+    assert "No round is open" in blank.refusal("record", "old.csv")
+    blank.propose()
+    assert "Name the log files" in blank.refusal("record")
+    assert "does not exist" in blank.refusal("record", "none.csv")
+    assert blank.do("record", "--close")["missing"] == list(range(1, 9))
+    assert blank.round()["recorded"] == list(range(9, 17))
+    assert {line["purpose"] for line in read_plan(Path("rig/rounds/2"))} == {"prior"}
