@@ -5,11 +5,13 @@ import os
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 from unittest.mock import patch
 
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
+from ray.exceptions import AuthenticationError
 
 from twbr_rllib.errors import InputError
 
@@ -40,13 +42,12 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
         patch.object(Node, "start_monitor"),
     ):
         try:
-            ray.init(
+            _init(
                 address="local",
                 num_cpus=capacity["CPU"],
                 num_gpus=capacity["GPU"],
                 object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
-                logging_level=logging.ERROR,
             )
             yield
         finally:
@@ -58,13 +59,23 @@ def connected_ray(address: str) -> Iterator[None]:
     if address != "auto":
         _require_listener(address)
     try:
-        ray.init(address=address, runtime_env={"env_vars": WORKER_VARIABLES}, logging_level=logging.ERROR)
+        _init(address=address, runtime_env={"env_vars": WORKER_VARIABLES})
     except (ConnectionError, ValueError) as error:
         raise InputError(f"Cannot connect to Ray at {address}: {error} Without --address, it runs here.") from error
     try:
         yield
     finally:
         ray.shutdown()
+
+
+def _init(**options: Any) -> None:
+    try:
+        ray.init(**options, logging_level=logging.ERROR)
+    except AuthenticationError as error:
+        raise InputError(
+            f"Ray has no valid token ({str(error).partition('. ')[0]}). For a cluster, name the file with its token in "
+            "RAY_AUTH_TOKEN_PATH. For a sweep on this machine, unset that variable."
+        ) from error
 
 
 def _require_listener(address: str) -> None:
