@@ -1,5 +1,6 @@
 """A system as a user would write it: standing still is best, and it remembers the wildest action that it was given."""
 
+import ctypes
 import os
 import time
 from pathlib import Path
@@ -27,6 +28,8 @@ class Ledge(gymnasium.Env):
     def step(self, action):
         self.steps += 1
         self.wildest_action = max(self.wildest_action, abs(float(action[0])))
+        if self.fault == "dies if pushed" and self.wildest_action > 0.99:
+            os._exit(1)
         if self.steps > 300:
             self.break_down()
         return self.observe(), 1 - abs(float(action[0])), False, False, {}
@@ -39,6 +42,12 @@ class Ledge(gymnasium.Env):
             raise RuntimeError("the motor burned out")
         if self.fault == "dies":
             os._exit(1)
+        if self.fault == "hangs":
+            time.sleep(1000)
+        if self.fault == "deadlocks":
+            lock = ctypes.create_string_buffer(64)
+            for _ in range(2):
+                ctypes.CDLL(None).pthread_mutex_lock(lock)
         if self.fault == "crawls":
             Path(self.flag).touch()
             time.sleep(0.02)

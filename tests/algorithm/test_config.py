@@ -1,3 +1,4 @@
+import logging
 import subprocess
 import sys
 
@@ -75,9 +76,16 @@ def test_what_would_be_ignored_or_unsafe_is_refused_by_name(change, message):
         change(pendulum()).validate()
 
 
+def test_evaluation_workers_without_an_interval_draw_no_warning(monkeypatch):
+    warnings = []
+    monkeypatch.setattr(logging.getLogger("ray.rllib.algorithms.algorithm_config"), "callHandlers", warnings.append)
+    pendulum().evaluation(evaluation_num_env_runners=1).validate()
+    assert not warnings
+
+
 @pytest.mark.parametrize("learners", [0, 1])
 def test_a_sweep_asks_for_the_resources_that_rllib_would(learners):
     values = {"num_env_runners": 2, "evaluation_num_env_runners": 1, "num_learners": learners}
     resources = Resources(**values, num_cpus_per_env_runner=0.25, num_gpus_per_learner=0.5)
-    config = pendulum().update_from_dict(resources.model_dump(exclude={"max_concurrent_trials"}))
+    config = Assignment(PlannedRun(None, resolve_run({"env": "Pendulum-v1"})), resources, None, None).rllib_config()
     assert TWBR.default_resource_request(config.to_dict()).bundles == resources.bundles()

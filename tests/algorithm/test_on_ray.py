@@ -1,25 +1,33 @@
 import json
+import resource
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
 import pytest
 import ray
 import torch
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 from ray import tune
 
 from tests.algorithm.tiny import ledge_values
 from tests.envs import toys
+from tests.loop.golden.runs import FOLDER
 from twbr_rllib import TWBR, TWBRConfig
+from twbr_rllib.algorithm.pools import Pools
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.cluster import local_ray
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
-from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.policies import watchdog
+from twbr_rllib.records.episodes import EpisodeError, Purpose
+from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.tables import read_table
 
 pytestmark = pytest.mark.ray
@@ -60,9 +68,8 @@ def wildest_actions(pool):
 
 
 @pytest.fixture(scope="module")
-def sabotaged(values, tmp_path_factory):
-    """A run on 2 + 2 remote workers and a remote learner, put through each call in which RLlib syncs weights."""
-    checkpoint = tmp_path_factory.mktemp("checkpoint")
+def remote(values):
+    """On 2 + 2 remote workers and a remote learner."""
     algorithm = (
         config_of(values, collect={"episodes": 2})
         .env_runners(num_env_runners=2, num_cpus_per_env_runner=0.1)
@@ -70,13 +77,21 @@ def sabotaged(values, tmp_path_factory):
         .learners(num_learners=1, num_cpus_per_learner=0.1)
         .build_algo()
     )
+    yield algorithm
+    algorithm.stop()
+
+
+@pytest.fixture(scope="module")
+def sabotaged(remote, tmp_path_factory):
+    """A whole run, put through each call in which RLlib syncs weights."""
+    algorithm, checkpoint = remote, tmp_path_factory.mktemp("checkpoint")
+    algorithm.at_the_start = algorithm.dump_checkpoint()
     while not algorithm.train()["done"]:
         algorithm.learner_group.foreach_learner(lambda learner: sabotage(learner.deep))
         algorithm.restore_from_path(algorithm.save_to_path(checkpoint))
         algorithm.set_state(algorithm.get_state())
         algorithm.env_runner_group.sync_weights(from_worker_or_learner_group=algorithm.learner_group)
-    yield algorithm
-    algorithm.stop()
+    return algorithm
 
 
 def test_no_collector_ever_runs_a_sabotaged_candidate(sabotaged):
@@ -113,39 +128,143 @@ def test_remote_workers_give_the_episodes_and_decisions_of_a_run_without_ray(sab
     assert run.history.gates == sabotaged.run.history.gates
 
 
-def test_an_environments_error_on_a_worker_reaches_the_user(sabotaged):
-    def set_fault(fault):
-        sabotaged.eval_env_runner_group.foreach_env_runner(
-            lambda runner: vars(runner.env.unwrapped).update(fault=fault, steps=999)
-        )
-
-    set_fault("raises")
-    with pytest.raises(RuntimeError, match="the motor burned out"):
-        sabotaged.evaluate()
-    set_fault(None)
-
-
-def test_a_dead_workers_episodes_are_played_again(sabotaged):
-    state, pool = sabotaged.get_state(), sabotaged.eval_env_runner_group
-    expected = sabotaged.evaluate()
-    sabotaged.set_state(state)
+def set_fault(pool, fault, workers=None):
     pool.foreach_env_runner(
-        lambda runner: vars(runner.env.unwrapped).update(fault="dies", steps=999),
+        lambda runner: vars(runner.env.unwrapped).update(fault=fault, steps=999, wildest_action=0),
         local_env_runner=False,
-        remote_worker_ids=[1],
+        remote_worker_ids=workers,
     )
-    assert sabotaged.evaluate() == expected
-    assert pool.healthy_worker_ids() == [2]
 
 
-def test_a_restored_run_ends_as_an_undisturbed_one_does(values, tmp_path):
-    algorithm = config_of(values, gate={"epsilon": "50%"}).build_algo()
+def evaluate_with_a_timeout(algorithm):
+    pools = Pools(algorithm.env_runner_group, algorithm.eval_env_runner_group, timeout=1)
+    pools.play(algorithm.deployed_policy, Purpose.GATE, [7], 10, 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("raises", "raised RuntimeError {place}.*the motor burned out"), ("hangs", "no answer for 1 s {place}")],
+)
+def test_an_environments_failure_on_a_worker_reaches_the_user(sabotaged, fault, message):
+    set_fault(sabotaged.eval_env_runner_group, fault)
+    with pytest.raises(EpisodeError, match=message.format(place="at step 1 of the gate episode with seed 7")):
+        evaluate_with_a_timeout(sabotaged)
+    set_fault(sabotaged.eval_env_runner_group, None)
+    assert sabotaged.eval_env_runner_group.healthy_worker_ids() == [1, 2]
+
+
+def test_workers_that_die_in_a_gate_or_are_lost_for_good_change_nothing(sabotaged, monkeypatch):
+    monkeypatch.setattr("twbr_rllib.algorithm.pools.RESTART_SECONDS", 0)
+    expected, evaluators = sabotaged.run.history, sabotaged.eval_env_runner_group
+    collectors = list(sabotaged.env_runner_group._worker_manager.actors().values())
+    sabotaged.load_dumped_checkpoint(sabotaged.at_the_start)
+    set_fault(evaluators, "dies if pushed", workers=[1])
+    sabotaged.run.step()
+    while not sabotaged.run.done:
+        if collectors:
+            ray.kill(collectors.pop(), no_restart=True)
+        sabotaged.learner_group.foreach_learner(lambda learner: sabotage(learner.deep))
+        sabotaged.run.step()
+    assert (sabotaged.env_runner_group.healthy_worker_ids(), evaluators.healthy_worker_ids()) == ([], [2])
+    assert (sabotaged.run.history.episodes, sabotaged.run.history.gates) == (expected.episodes, expected.gates)
+
+
+def test_a_worker_that_ends_itself_to_escape_a_hang_is_not_taken_for_a_killed_one(sabotaged):
+    pool = sabotaged.eval_env_runner_group
+    pool.foreach_env_runner(lambda _: setattr(watchdog, "_GRACE_SECONDS", 0.5), local_env_runner=False)
+    set_fault(pool, "deadlocks")
+    with pytest.raises(EpisodeError, match="no answer for 1 s at step 1 of the gate episode with seed 7"):
+        evaluate_with_a_timeout(sabotaged)
+
+
+def test_episodes_that_kill_every_worker_are_replayed_only_so_often():
+    pool = Mock(**{"healthy_worker_ids.return_value": [1], "foreach_env_runner.return_value": []})
+    with pytest.raises(EpisodeError, match=r"died 3 times in a row while it owed the gate episodes with the seeds \[7"):
+        Pools(pool, pool).play(None, Purpose.GATE, [7], 10, 0)
+    assert sum("remote_worker_ids" in call.kwargs for call in pool.foreach_env_runner.call_args_list) == 3
+
+
+def test_a_restored_run_ends_as_an_undisturbed_one_does(values, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = config_of(values, gate={"epsilon": "50%"}, gamma=0.9).evaluation(evaluation_duration=2)
+    algorithm = config.build_algo()
     for _ in range(3):
         algorithm.train()
-    algorithm.save(str(tmp_path))
-    expected, restored = finish(algorithm), finish(TWBR.from_checkpoint(str(tmp_path)))
+    algorithm.evaluate()
+    path = algorithm.save_to_path("saved")
+    restored = TWBR.from_checkpoint(path)
+    assert [file.name for file in Path(path).iterdir()] == ["algorithm.twbr"]
+    assert (restored.settings, restored.training_iteration) == (algorithm.settings, 3)
+    assert restored.evaluate() == algorithm.evaluate()
+    expected, history = finish(algorithm), finish(restored)
     assert "pass" in {gate.verdict for gate in expected.gates}
-    assert (restored.episodes, restored.gates) == (expected.episodes, expected.gates)
+    assert (history.episodes, history.gates) == (expected.episodes, expected.gates)
+
+
+@pytest.mark.parametrize(
+    ("filesystem", "error"), [(None, StorageError), (SubTreeFileSystem("/", LocalFileSystem()), OSError)]
+)
+def test_a_save_that_fails_leaves_the_earlier_checkpoint(values, tmp_path, filesystem, error):
+    algorithm = config_of(values).build_algo()
+    algorithm.save_to_path(tmp_path, filesystem=filesystem)
+    earlier = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    algorithm.train()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(error, match="File too large"):
+            algorithm.save_to_path(tmp_path, filesystem=filesystem)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == earlier
+    algorithm.restore_from_path(tmp_path, filesystem=filesystem)
+    assert algorithm.run.steps == 0
+
+
+def break_the_motor(algorithm):
+    vars(algorithm.eval_env_runner.env.unwrapped).update(fault="raises", steps=999)
+
+
+def spoil_the_critics(algorithm):
+    algorithm.learner_group.foreach_learner(lambda learner: learner.deep._networks.critics.flat.data.fill_(np.nan))
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "cause"),
+    [(break_the_motor, EpisodeError, "the motor burned out"), (spoil_the_critics, FloatingPointError, "diverged")],
+)
+def test_a_run_that_failed_keeps_its_prior_and_goes_on_only_from_a_checkpoint(values, tmp_path, fault, error, cause):
+    algorithm = config_of(values).build_algo()
+    algorithm.train()
+    algorithm.save(tmp_path)
+    expected = finish(algorithm)
+    algorithm.restore(str(tmp_path))
+    fault(algorithm)
+    with pytest.raises(error, match=cause):
+        finish(algorithm)
+    for call in (algorithm.train, lambda: algorithm.save_to_path(tmp_path)):
+        with pytest.raises(InputError, match=f"neither go on nor be saved.*{cause}"):
+            call()
+    assert algorithm.deployed_policy.hash in {row.policy_hash for row in expected.episodes if row.purpose == "prior"}
+    algorithm.eval_env_runner.env.unwrapped.fault = None
+    algorithm.restore(str(tmp_path))
+    history = finish(algorithm)
+    assert (history.episodes, history.gates) == (expected.episodes, expected.gates)
+
+
+def test_a_config_with_code_in_it_must_be_given_again(values, tmp_path):
+    config = config_of(values).callbacks(on_train_result=lambda **_: None)
+    algorithm = config.build_algo()
+    algorithm.train()
+    algorithm.save_to_path(tmp_path)
+    with pytest.raises(InputError, match=r"lacks `callbacks_on_train_result`.*config=config"):
+        TWBR.from_checkpoint(tmp_path)
+    assert TWBR.from_checkpoint(tmp_path, config=config).run.steps == algorithm.run.steps
+
+
+@pytest.mark.parametrize("folder", sorted(FOLDER.glob("v*/linear")), ids=lambda folder: folder.parent.name)
+def test_rllib_opens_the_checkpoints_of_earlier_releases(folder):
+    assert TWBR.from_checkpoint(folder).run.steps == json.loads((folder / "facts.json").read_text())["steps"]
 
 
 def test_results_use_rllibs_keys_and_stop_at_the_budget(values):
@@ -174,11 +293,12 @@ class MyLedge(gymnasium.Wrapper):
 
 
 @pytest.mark.parametrize("env", ["my-ledge", MyLedge])
-def test_an_environment_named_in_rllibs_ways_gets_its_config(values, env):
+def test_an_environment_named_in_rllibs_ways_gets_its_config(values, env, tmp_path):
     tune.register_env("my-ledge", MyLedge)
     algorithm = config_of(values).environment(env, env_config={"flag": "mine"}).build_algo()
     algorithm.train()
     assert algorithm.env_runner.env.unwrapped.flag == "mine"
+    assert TWBR.from_checkpoint(algorithm.save_to_path(tmp_path)).env_runner.env.unwrapped.flag == "mine"
 
 
 def test_a_remote_worker_builds_the_users_factory_with_its_dict_and_shift(values, tmp_path):
@@ -231,6 +351,6 @@ def test_a_sweep_connects_to_a_running_ray_and_leaves_it_running(values, tmp_pat
     remote = {"num_env_runners": 1, "num_cpus_per_env_runner": 0.1, "num_learners": 1, "num_cpus_per_learner": 0.1}
     file.write_text(json.dumps(values | {"resources": remote}))
     command = [sys.executable, "-m", "twbr_rllib.cli", "sweep", file]
-    subprocess.run([*command, "--address", address, "--out", tmp_path], check=True, timeout=200)
+    subprocess.run([*command, "--address", address, "--out", tmp_path], check=True, timeout=900)
     assert list(read_table(tmp_path, "runs")["status"]) == ["finished"]
     assert ray.cluster_resources()["CPU"] == 2

@@ -18,17 +18,31 @@ from tests.loop.golden.runs import DEEP, FOLDER, LINEAR, halfway, settings_of, s
 from twbr_rllib.bounds.binomial import BINOMIAL
 from twbr_rllib.control.controller import Controller, Deployment
 from twbr_rllib.control.messages import Outcome
+from twbr_rllib.data.collection import collect, origin_of
+from twbr_rllib.data.formats import parquet
+from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning import cache
 from twbr_rllib.loop import stored
 from twbr_rllib.loop.checkpoint import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
+from twbr_rllib.policies.priors import load_prior
 from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.settings.presets import shipped_presets
+from twbr_rllib.settings.task import PriorSettings, TaskSettings
+from twbr_rllib.settings.transfer import EstimatorSettings
+
+PENDULUM = {"env": "Pendulum-v1", "env_config": {"max_episode_steps": 10}}
+
+
+def bits_of(learner):
+    """Of its networks, optimisers, buffers, scores and generators."""
+    return hashlib.sha256(encode_state(learner.get_state())).hexdigest()
 
 
 def outcome_of(run, learner):
     history = run.history
     progress = [{key: value for key, value in asdict(row).items() if "seconds" not in key} for row in history.progress]
-    return history.episodes, history.gates, progress, run.summary(), learner.candidate().hash
+    return history.episodes, history.gates, progress, run.summary(), bits_of(learner)
 
 
 def finished(run, learner):
@@ -61,7 +75,7 @@ def saved(cache_dir):
 @pytest.fixture
 def cases(imported_priors):
     named_features = {"features": "tests.linear.own:pendulum_features", "actions": [-2, 0, 2]}
-    pendulum = {"env": "Pendulum-v1", "env_config": {"max_episode_steps": 10}, "shift": {}, "budget": 300}
+    pendulum = PENDULUM | {"shift": {}, "budget": 300}
     return {
         "deep": DEEP,
         "imported priors": DEEP | {"priors": imported_priors, "screen": {"kind": "rollouts"}, "replay.adaptive": True},
@@ -80,6 +94,46 @@ def test_a_run_resumed_at_every_iteration_ends_as_an_undisturbed_one(case, cases
         resumed[0].step()
     assert len(resumed[0].history.progress) > 3
     assert outcome_of(*resumed) == finished(*start(cases[case], cache_dir))
+
+
+def assert_resumes_exactly(values, cache_dir):
+    original, resumed = halfway(values, cache_dir), start(values, cache_dir)
+    load_checkpoint(dump_checkpoint(*original), *resumed)
+    updates = resumed[0].history.progress[-1].updates
+    assert finished(*resumed) == finished(*original)
+    assert 0 < updates < resumed[0].history.progress[-1].updates or values.get("method") == "keep_prior"
+
+
+@pytest.fixture(scope="module")
+def pendulum(tmp_path_factory):
+    """Its rows keep the simulator's state, which the oracle needs."""
+    task, data = TaskSettings(**PENDULUM), tmp_path_factory.mktemp("pendulum") / "random.parquet"
+    with make_env(task) as env:
+        policy = load_prior(PriorSettings(policy="tests.loop.golden.shelf:lean", noise=0.5), describe(env))
+        parquet.write(collect(env, [policy], 100, 0), origin_of(task, env, policy, 0), data)
+    return {key: DEEP[key] for key in ("networks", "pretrain", "mismatch", "replay", "learner", "prior_choice")} | {
+        **PENDULUM,
+        "data": str(data),
+        "shift": {"kind": "actuator", "level": 0.1},
+        "budget": 500,
+        "collect.steps": 100,
+        "gate": {"count": 2, "episodes": 3, "share": 0.4},
+        "replay.threshold": 2,
+        "learner.warmup_steps": 100,
+        "audit.episodes": 0,
+    }
+
+
+@pytest.mark.parametrize("method", shipped_presets())
+def test_every_shipped_method_resumes_bit_for_bit(method, pendulum, cache_dir):
+    ratio = {"keep_prior": 0, "rlpd": 0.2}.get(method, 0.05)  # rlpd's actor waits for 20 critic updates
+    deep = pendulum | {"learner": pendulum["learner"] | {"update_ratio": ratio}}
+    assert_resumes_exactly((LINEAR if "linear" in method else deep) | {"method": method}, cache_dir)
+
+
+@pytest.mark.parametrize("estimator", EstimatorSettings.BUILT_IN)
+def test_every_estimator_resumes_bit_for_bit(estimator, pendulum, cache_dir):
+    assert_resumes_exactly(pendulum | {"mismatch.estimator": estimator, "replay.reward": "relabel"}, cache_dir)
 
 
 def test_a_run_that_has_gone_on_can_be_taken_back(saved, cache_dir):
@@ -147,6 +201,13 @@ def test_what_was_shared_is_shared_again():
 def test_a_class_without_a_tag_is_not_stored():
     with pytest.raises(TypeError, match=r"builtins:complex\. Give it a tag"):
         encode_state([1j])
+
+
+def test_what_contains_itself_is_not_stored():
+    ring = []
+    ring.append({"next": ring})
+    with pytest.raises(TypeError, match="list that contains itself"):
+        encode_state(ring)
 
 
 def test_any_cut_or_flipped_bit_is_noticed():

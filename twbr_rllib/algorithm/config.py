@@ -1,5 +1,6 @@
 """TWBR's RLlib config: RLlib's settings say where things run, and ours what is learned."""
 
+import logging
 from collections.abc import Mapping
 from inspect import signature
 from pathlib import Path
@@ -26,6 +27,7 @@ from twbr_rllib.settings.schema import unknown_key
 # RLlib has `env`, `env_config` and `seed` already. Each other setting becomes an attribute when it is given.
 OWN_KEYS = tuple(name for name in RunSettings.model_fields if name not in ("env", "env_config", "seed"))
 _RLLIB_TRAINING_KEYS = signature(AlgorithmConfig.training).parameters.keys()
+_RLLIB_LOG = logging.getLogger(AlgorithmConfig.__module__)
 
 
 class TWBRConfig(AlgorithmConfig):
@@ -94,7 +96,11 @@ class TWBRConfig(AlgorithmConfig):
         # Uses up two idle warnings: one offers the old API stack, and RLlib's own code sets off the other.
         log_once(f"{self.algo_class.__name__}_on_new_api_stack")
         log_once("RLModule(config=[RLModuleConfig object])")
-        super().validate()
+        _RLLIB_LOG.addFilter(_applies_to_us)
+        try:
+            super().validate()
+        finally:
+            _RLLIB_LOG.removeFilter(_applies_to_us)
         self.settings()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
@@ -121,3 +127,8 @@ class TWBRConfig(AlgorithmConfig):
     def _is_rllib_key(self, key: str) -> bool:
         name = self._translate_special_keys(key, warn_deprecated=False)
         return key.startswith("__") or (name not in OWN_KEYS and hasattr(self, name))
+
+
+def _applies_to_us(record: logging.LogRecord) -> bool:
+    """RLlib takes evaluation workers without an interval for idle, but the gate keeps ours busy."""
+    return "evaluation workers, but your `evaluation_interval`" not in record.getMessage()
