@@ -30,7 +30,7 @@ class Curve:
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """A mean over runs, and Student's interval at each point. NaN until every run has a value."""
+    """A mean over runs, and Student's interval at each point. NaN until every run has a value, and past the last."""
 
     steps: Array
     mean: Array
@@ -48,6 +48,7 @@ def run_curves(progress: pd.DataFrame, column: str) -> dict[str, Curve]:
 def mean_curve(curves: Sequence[Curve], column: str, budget: int) -> Band:
     steps = _grid(column, budget)
     values = np.array([curve.at(steps) for curve in curves])
+    values[:, np.searchsorted(steps, max(curve.steps[-1] for curve in curves)) + 1 :] = np.nan
     count, mean = len(values), values.mean(axis=0)
     reach = stdtrit(count - 1, 1 - TAIL) * values.std(axis=0, ddof=1) / np.sqrt(count) if count > 1 else np.nan
     return Band(steps, mean, mean - reach, mean + reach)

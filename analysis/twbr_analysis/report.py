@@ -39,15 +39,18 @@ def write_report(
     method: str | None = None,
     rivals: Sequence[str] = (),
     by: str = "shift.level",
+    all_figures: bool = False,
 ) -> Path:
     """Writes `report.html`, `figures/` and `tables/` into the local folder `out`, and gives the page's path.
 
     `metric` is a column of the runs table, and `by` the dotted settings key to plot against. Every arm is compared
     with `baseline`, by default `online_only`. `method`, by default `twbr`, is compared with every other arm, and with
-    the best of `rivals`, by default `online_only` and `naive`.
+    the best of `rivals`, by default `online_only` and `naive`. A large study's least important figures are left out,
+    unless `all_figures` is set.
     """
     sources = [folders] if isinstance(folders, Place) else folders
-    return write_study(build_study(sources, metric=metric, baseline=baseline, method=method, rivals=rivals, by=by), out)
+    study = build_study(sources, metric=metric, baseline=baseline, method=method, rivals=rivals, by=by)
+    return write_study(study, out, all_figures=all_figures)
 
 
 def check_out(out: Place) -> Path:
@@ -59,13 +62,13 @@ def check_out(out: Place) -> Path:
     return folder
 
 
-def write_study(study: Study, out: Place) -> Path:
+def write_study(study: Study, out: Place, *, all_figures: bool) -> Path:
     # A notebook that wants only the tables need not load matplotlib.
     from twbr_analysis.figures.gallery import draw_gallery
     from twbr_analysis.page import render_page
 
     folder, tables = check_out(out), build_tables(study)
-    gallery = draw_gallery(study)
+    gallery = draw_gallery(study, all_figures=all_figures)
     files = dict(_table_files(tables.values()))
     stems = _distinct(f"{each.chart.kind} {each.chart.title}" for each in gallery.drawings)
     for stem, drawing in zip(stems, gallery.drawings, strict=True):

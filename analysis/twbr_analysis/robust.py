@@ -11,7 +11,7 @@ from twbr_analysis.estimates import TAIL, Estimate
 Array = NDArray[np.float64]
 
 RESAMPLES = 2000
-FEWEST_TO_RESAMPLE = 3  # seeds in every condition
+FEWEST_SEEDS, FEWEST_RUNS = 3, 10  # in every condition, and in all. With fewer, the bootstrap covers under 90%.
 
 
 def interquartile_mean(conditions: Sequence[Array]) -> Estimate:
@@ -54,7 +54,7 @@ def _weights(conditions: Sequence[Array]) -> Array:
     sizes = [len(scores) for scores in conditions]
     random = np.random.default_rng(0)
     weights = np.concatenate([np.full((1, size), 1 / size) for size in sizes], axis=1)
-    if min(sizes) >= FEWEST_TO_RESAMPLE:
+    if min(sizes) >= FEWEST_SEEDS and sum(sizes) >= FEWEST_RUNS:
         draws = [random.multinomial(size - 1, [1 / size] * size, RESAMPLES) / (size - 1) for size in sizes]
         weights = np.concatenate([weights, np.concatenate(draws, axis=1)])
     return weights / len(sizes)

@@ -37,6 +37,9 @@ class Study:
         """What margins and scores are of. They make sense of returns alone."""
         return MEAN_RETURN if self.metric == MEAN_RETURN else FINAL_RETURN
 
+    def is_on_trial(self, cell: Cell) -> bool:
+        return cell.method in self.methods and not cell.is_variant
+
     @cached_property
     def tasks(self) -> dict[str, list[Cell]]:
         return {cells[0].task: cells for cells in group(self.cells, lambda cell: cell.task)}

@@ -6,12 +6,14 @@ from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import History
 
 
-def test_harm_comes_first_with_its_paired_interval(tmp_path):
+def test_the_method_on_trial_comes_first_and_then_harm_with_its_paired_interval(tmp_path):
     add_cell(tmp_path, "online_only", [-200, -500, -100])
     add_cell(tmp_path, "darc", [-100, -390, 20])
+    add_cell(tmp_path, "twbr", [-190, -489, -88])
     add_cell(tmp_path, "naive", [-1100, -1500, -1200])
     # Differences of -900, -1000 and -1100; Student's quantile is 4.303, so the half-width is 4.303 * 100 / sqrt(3).
-    harm, gain = conclusion_of(tmp_path)["Final return"]
+    on_trial, harm, gain = conclusion_of(tmp_path)["Final return"]
+    assert on_trial.startswith("twbr does better than online_only on")
     assert harm == (
         "naive does worse than online_only on Pendulum-v1, actuator 1: "
         "its final return differs by -1,000 (95% interval -1,248 to -752, 3 seeds)."
@@ -24,8 +26,9 @@ def test_where_twbr_loses_the_conclusion_says_so(tmp_path):
         add_cell(tmp_path, "online_only", [100] * 3, level=level)
         add_cell(tmp_path, "twbr", returns, level=level)
     loss, gain = conclusion_of(tmp_path)["Final return"]
-    assert loss.startswith("twbr does worse than online_only in 2 conditions, most of all on Pendulum-v1, actuator 0.5")
-    assert gain.startswith("twbr does better than online_only on Pendulum-v1, actuator 1")
+    assert loss.startswith("twbr does worse than online_only in 2 of 3 conditions, most of all on")
+    assert "actuator 0.5: its final return differs by -50" in loss
+    assert gain.startswith("twbr does better than online_only in 1 of 3 conditions, on Pendulum-v1, actuator 1")
 
 
 def test_a_large_gap_whose_interval_holds_zero_is_not_called_harm(tmp_path):
@@ -71,6 +74,15 @@ def test_a_floor_that_held_comes_with_what_the_seeds_cannot_rule_out(tmp_path):
     assert sentence.endswith(f"still reaches {1 - 0.025 ** (1 / 3):.0%}.")
 
 
+def test_the_worst_policies_record_names_the_task_where_it_is_poorest(tmp_path):
+    for env, violated in [("A", False), ("B", True)]:
+        add_cell(tmp_path, "twbr", [1, 2], env=env, summary={"worst_violated": violated})
+    assert conclusion_of(tmp_path)["The floor"] == [
+        "Evaluated again on fresh episodes, the worst policy of twbr was below the floor in 2 of 4 runs. "
+        "Its highest rate, on B, actuator shift, is 100% (95% interval 16% to 100%, 2 runs)."
+    ]
+
+
 def test_a_run_that_broke_the_floor_and_then_failed_still_broke_it(tmp_path):
     add_cell(tmp_path, "twbr", [1, 2], summary={"floor_violated": False})
     add_cell(tmp_path, "twbr", [None], first_seed=2, status=Status.FAILED, summary={"floor_violated": True})
@@ -92,7 +104,7 @@ def test_the_gates_cost_and_its_kind_of_bound_are_stated(tmp_path, guaranteed, a
     steps = {"steps_collect": 5000, "steps_prior": 1000, "steps_gate": 2000, "steps_audit": 9000}
     add_cell(tmp_path, "twbr", [1, 2], summary=steps, history=History(gates=gates))
     [sentence] = conclusion_of(tmp_path)["The gate"]
-    assert "took 25% of the budget, for 4 verdicts (2 pass, 0 inconclusive, 2 harmful)" in sentence
+    assert "took 25% of the steps, for 4 verdicts (2 pass, 0 inconclusive, 2 harmful)" in sentence
     assert assurance in sentence
 
 

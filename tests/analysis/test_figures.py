@@ -48,7 +48,8 @@ def test_the_mean_curve_holds_each_finished_runs_last_audit(tmp_path):
     [chart] = learning_charts(study_of(tmp_path))
     failed, mean, floor = build_figure(chart).axes[0].lines
     drawn = dict(mean.get_xydata())
-    np.testing.assert_array_equal([drawn[steps] for steps in (1000, 1600, 2000, 3000, 8000)], [np.nan, 1, 2, 7, 15])
+    expected = {1000: np.nan, 1600: 1, 2000: 2, 3000: 7, 4000: 15, 4040: np.nan}
+    np.testing.assert_array_equal([drawn[steps] for steps in expected], list(expected.values()))
     assert (failed.get_xydata().tolist(), list(floor.get_ydata())) == ([[2000, -99]], [-165, -165])
     assert list(chart.legend) == ["twbr", "floor", "an unfinished run ends"]
 
@@ -104,9 +105,11 @@ def test_the_headline_has_a_panel_for_each_task(tmp_path):
 
 def test_figures_past_the_cap_are_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_PANELS", 4)
+    monkeypatch.setattr(gallery, "draw", lambda chart: chart)
     add_cell(tmp_path, "twbr", [1], history=history({100: 1.0}))
     drawn = gallery.draw_gallery(study_of(tmp_path))
-    assert ([each.chart.kind for each in drawn.drawings], drawn.left_out) == (["curves"], 1)
+    assert ([chart.kind for chart in drawn.drawings], drawn.left_out) == (["curves"], 1)
+    assert gallery.draw_gallery(study_of(tmp_path), all_figures=True).left_out == 0
 
 
 @pytest.mark.parametrize("usual", [[], ["twbr", "online_only", "naive"], ["twbr"]])

@@ -57,7 +57,8 @@ def test_a_condition_with_more_seeds_weighs_no_more():
 
 
 def test_the_bootstrap_resamples_within_each_condition():
-    assert ends(interquartile_mean([np.zeros(3), np.ones(3)])) == pytest.approx((0.5, 0.5, 0.5))
+    assert ends(interquartile_mean([np.zeros(5), np.ones(5)])) == pytest.approx((0.5, 0.5, 0.5))
+    assert interquartile_mean([np.zeros(4), np.ones(5)]).lower is None
 
 
 def test_a_profile_is_the_share_of_runs_above_each_level():

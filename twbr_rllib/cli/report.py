@@ -26,6 +26,9 @@ def command(
         ),
     ] = None,
     by: Annotated[str, typer.Option(metavar="KEY", help="The dotted settings key to plot against.")] = "shift.level",
+    all_figures: Annotated[
+        bool, typer.Option("--all-figures", help="Draw every figure of a large study, however long that takes.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write report.html, with a conclusion, figures and tables."""
@@ -35,7 +38,7 @@ def command(
 
     folder = check_out(out or folders[0])
     study = build_study(folders, metric=metric, baseline=baseline, method=method, rivals=rivals or (), by=by)
-    page = write_study(study, folder)
+    page = write_study(study, folder, all_figures=all_figures)
     sentences = [sentence for section in conclude(study).values() for sentence in section]
     result = {"report": page, "metric": metric, "baseline": next(iter(study.baselines), None), "conclusion": sentences}
     print_result(result, "\n".join([*sentences, "", f"Wrote {page}"]), as_json=as_json)

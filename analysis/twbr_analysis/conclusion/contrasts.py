@@ -1,5 +1,6 @@
 """Each arm against the baseline. It is called better or worse only where the paired interval excludes zero."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from twbr_analysis.metrics import Metric
 from twbr_analysis.study import Study
 from twbr_analysis.wording import counted, listed, shortened, with_interval
 
-_MOST = 5
+_MOST = 4
 
 
 class _Finding(NamedTuple):
@@ -17,12 +18,13 @@ class _Finding(NamedTuple):
     rival: str
     condition: str
     difference: Estimate
+    is_on_trial: bool
 
 
 def contrast_sentences(study: Study) -> list[str]:
-    """Harm first, then gains, then what the seeds leave open."""
+    """What is settled comes first. Within that, the method on trial, and its losses before its gains."""
     findings = [
-        _Finding(each.cell.arm, each.rival.arm, each.cell.condition, each.difference)
+        _Finding(each.cell.arm, each.rival.arm, each.cell.condition, each.difference, study.is_on_trial(each.cell))
         for each in study.differences
         if each.rival and each.difference
     ]
@@ -30,26 +32,32 @@ def contrast_sentences(study: Study) -> list[str]:
         levels = shortened(list(_levels(study)), _MOST)
         return [*levels, _why_uncompared(study)] if levels else []
     alike = group(findings, lambda finding: (finding.arm, finding.rival, finding.difference.sign))
-    alike.sort(key=lambda same: (not same[0].difference.sign, _largest(same).difference.mean * study.metric.better))
-    sentences = [(_settled if same[0].difference.sign else _open)(same, study.metric) for same in alike]
+    alike.sort(key=lambda same: _largest(same).difference.mean * study.metric.better)
+    alike.sort(key=lambda same: (not same[0].difference.sign, not same[0].is_on_trial))
+    totals = Counter((finding.arm, finding.rival) for finding in findings)
+    sentences = [
+        _settled(same, totals[same[0].arm, same[0].rival], study.metric) if same[0].difference.sign else _open(same)
+        for same in alike
+    ]
     sentences = shortened(sentences, _MOST)
     if unpaired := len(study.differences) - len(findings):
         sentences.append(f"{counted(unpaired, 'cell')} could not be paired with {listed(study.baselines)}.")
     return sentences
 
 
-def _settled(findings: Sequence[_Finding], metric: Metric) -> str:
-    arm, rival, condition, difference = _largest(findings)
+def _settled(findings: Sequence[_Finding], conditions: int, metric: Metric) -> str:
+    arm, rival, condition, difference, _ = _largest(findings)
     relation = {1: "does better", -1: "does worse", 0: "is higher" if difference.sign > 0 else "is lower"}
-    where = "on" if len(findings) == 1 else f"in {len(findings)} conditions, most of all on"
+    share = f"in {len(findings)} of {conditions} conditions, " if conditions > 1 else ""
+    where = f"{share}{'most of all ' if findings[1:] else ''}on"
     return (
         f"{arm} {relation[difference.sign * metric.better]} than {rival} {where} {condition}: "
         f"its {metric.title} differs by {with_interval(difference)}."
     )
 
 
-def _open(findings: Sequence[_Finding], metric: Metric) -> str:
-    arm, rival, condition, difference = _largest(findings)
+def _open(findings: Sequence[_Finding]) -> str:
+    arm, rival, condition, difference, _ = _largest(findings)
     where = f"on {condition}." if len(findings) == 1 else f"in {len(findings)} conditions."
     gap = "The gap" if len(findings) == 1 else f"The largest gap, on {condition},"
     return (

@@ -22,7 +22,9 @@ def gap_sentences(study: Study) -> Iterator[str]:
         )
     if len(missing):
         yield f"{counted(len(missing), 'planned run')} {'is' if len(missing) == 1 else 'are'} missing from the tables."
-    if unmeasured := sum(len(cell.finished) - len(cell.values(study.metric.column)) for cell in study.cells):
+    unaudited = {observation.cell for observation in study.observations}  # they have a section of their own
+    cells = [cell for cell in study.cells if cell not in unaudited]
+    if unmeasured := sum(len(cell.finished) - len(cell.values(study.metric.column)) for cell in cells):
         yield f"No {study.metric.title} was recorded for {counted(unmeasured, 'finished run')}."
 
 

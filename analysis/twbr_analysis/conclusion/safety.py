@@ -12,24 +12,23 @@ from twbr_analysis.metrics import MEAN_RETURN, VIOLATION, WORST_VIOLATION
 from twbr_analysis.study import Study
 from twbr_analysis.wording import INTERVAL, counted, listed, percent, shortened, with_interval
 
-_MOST = 4
+_MOST = 3
 
 
 def floor_sentences(study: Study) -> list[str]:
     """The method on trial first, and then the arms that broke the floor most."""
-    arms = group(study.cells, lambda cell: cell.arm)
-    arms.sort(key=lambda cells: (not _is_on_trial(cells[0], study), -sum(map(_violations, cells))))
-    broken = [cells for cells in arms if any(map(_violations, cells))]
-    again = [sentence for cells in arms if cells[0].method in study.methods for sentence in _evaluated_again(cells)]
+    arms = sorted(group(study.cells, lambda cell: cell.arm), key=lambda cells: -sum(map(_violations, cells)))
+    on_trial = [cells for cells in arms if study.is_on_trial(cells[0])]
     return [
-        *shortened([_broken(cells) for cells in broken], _MOST),
-        *_held([cells for cells in arms if cells not in broken]),
-        *shortened(again, 2),
+        *_record(on_trial),
+        *(sentence for cells in on_trial for sentence in _evaluated_again(cells)),
+        *_record([cells for cells in arms if cells not in on_trial]),
     ]
 
 
-def _is_on_trial(cell: Cell, study: Study) -> bool:
-    return cell.method in study.methods and not cell.is_variant
+def _record(arms: Sequence[Sequence[Cell]]) -> list[str]:
+    broken = [cells for cells in arms if any(map(_violations, cells))]
+    return [*shortened(list(map(_broken, broken)), _MOST), *_held([cells for cells in arms if cells not in broken])]
 
 
 def _violations(cell: Cell) -> int:
@@ -65,19 +64,20 @@ def _evaluated_again(cells: Sequence[Cell]) -> Iterator[str]:
     if rates:
         task, rate = max(rates.items(), key=lambda entry: (entry[1].mean, entry[1].upper))
         outcomes = [value for each in rates.values() for value in each.values]
+        which = "rate" if len(rates) == 1 else "highest rate" if rate.mean else "least certain rate"
         yield (
             f"Evaluated again on fresh episodes, the worst policy of {cells[0].arm} was below the floor in "
-            f"{sum(outcomes):.0f} of {counted(len(outcomes), 'run')}. Its {'highest ' if len(rates) > 1 else ''}rate, "
+            f"{sum(outcomes):.0f} of {counted(len(outcomes), 'run')}. Its {which}, "
             f"on {task}, is {with_interval(rate, percent, 'run')}."
         )
 
 
 def gate_sentences(study: Study) -> list[str]:
-    arms = sorted(group(study.cells, lambda cell: cell.arm), key=lambda cells: not _is_on_trial(cells[0], study))
-    sentences = []
+    arms = sorted(group(study.cells, lambda cell: cell.arm), key=lambda cells: not study.is_on_trial(cells[0]))
+    sentences: list[str] = []
     for cells in arms:
         runs = pd.concat(cell.runs for cell in cells)
-        if (record := gate_record(runs, study.results.gates)) and (not sentences or _is_on_trial(cells[0], study)):
+        if (record := gate_record(runs, study.results.gates)) and (not sentences or study.is_on_trial(cells[0])):
             sentences += [f"{_cost(cells[0].arm, record)} {_assurance(record)}", *_effect(cells, study)]
     return sentences
 
@@ -86,7 +86,7 @@ def _cost(arm: str, record: GateRecord) -> str:
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in record.verdicts.items())
     share = f"{record.budget_share.mean:.0%}" if record.budget_share else "an unrecorded share"
     return (
-        f"The gate of {arm} took {share} of the budget, for {counted(sum(record.verdicts.values()), 'verdict')} "
+        f"The gate of {arm} took {share} of the steps, for {counted(sum(record.verdicts.values()), 'verdict')} "
         f"({verdicts}). It ran uncertified candidates for {counted(record.episodes, 'episode')}, "
         f"{record.harmful_episodes:,} of them by one that it then judged harmful."
     )

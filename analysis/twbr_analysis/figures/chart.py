@@ -75,15 +75,15 @@ def build_figure(chart: Chart) -> Figure:
         shared = figure.axes[0] if chart.shares_y and index else None
         axes = figure.add_axes((x / width, y / height, panel_width / width, panel_height / height), sharey=shared)
         _fill(axes, panel, names, is_inner=column > 0 and (chart.shares_y or bool(names)))
-    figure.text(0.5, 1 - 0.1 / height, title, ha="center", va="top", fontsize=11, fontweight="bold")
+    figure.text(0.5, 1 - 0.1 / height, title, ha="center", va="top", fontsize=12)
     if labels:
         figure.legend(chart.legend.values(), labels, loc="lower center", ncols=legend_columns, handlelength=3.5)
     return figure
 
 
 def _fill(axes: Axes, panel: Panel, names: Sequence[str], *, is_inner: bool) -> None:
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    for axis, bins in ((axes.xaxis, 4), (axes.yaxis, 5)):
+        axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 2.5, 5, 10]))
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:z,.6g}".replace("-", "\N{MINUS SIGN}")))
     panel(axes)
     if names:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -24,7 +25,7 @@ Curves = Mapping[str, Curve]
 Looks = Mapping[str, Look]
 
 _STEPS = "Steps on the target"
-_FLOOR = {"color": "black", "linestyle": (0, (1, 1.5)), "linewidth": 1}
+_FLOOR: dict[str, Any] = {"color": "black", "linestyle": (0, (1, 1.5)), "linewidth": 1}
 _FEWEST_FOR_A_BAND = 5  # with fewer seeds it would fill the plot, so the seeds themselves are drawn
 
 
@@ -100,15 +101,12 @@ def _diagnostic(cells: Sequence[Cell], metric: Metric, curves: Curves, looks: Lo
 
 
 def _band(cell: Cell, curves: Sequence[Curve], column: str) -> Band:
-    band = mean_curve(curves, column, int(cell.runs["budget"].iloc[0]))
-    if cell.finished.empty:
-        band.mean[band.steps > curves[0].steps[-1]] = np.nan
-    return band
+    return mean_curve(curves, column, int(cell.runs["budget"].iloc[0]))
 
 
 def _draw_mean(axes: Axes, band: Band, look: Look, index: int, *, has_band: bool) -> None:
-    stride = len(band.steps) // 5
-    marks = list(range(len(band.steps) - 1 - index * stride // 6, -1, -stride))  # staggered, so that none hides another
+    stride, drawn = len(band.steps) // 5, np.flatnonzero(np.isfinite(band.mean))[::-1].tolist()
+    marks = drawn[index * stride // 6 :: stride] or drawn[:1]  # staggered, so that none hides another
     axes.plot(band.steps, band.mean, linewidth=1.6, markevery=marks, zorder=3, **look.line)
     if has_band:
         axes.fill_between(band.steps, band.lower, band.upper, color=look.colour, alpha=0.13, linewidth=0)

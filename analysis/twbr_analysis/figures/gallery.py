@@ -31,11 +31,11 @@ class Gallery:
     left_out: int
 
 
-def draw_gallery(study: Study) -> Gallery:
+def draw_gallery(study: Study, *, all_figures: bool = False) -> Gallery:
     charts = [chart for kind in _BY_IMPORTANCE for chart in kind(study)]
     drawings, spent = [], 0
     for chart in charts:
-        if spent + len(chart.panels) + _PANELS_A_FIGURE <= MOST_PANELS:
+        if all_figures or spent + len(chart.panels) + _PANELS_A_FIGURE <= MOST_PANELS:
             drawings.append(draw(chart))
             spent += len(chart.panels) + _PANELS_A_FIGURE
     return Gallery(drawings, len(charts) - len(drawings))

@@ -41,7 +41,8 @@ _OTHERS = (
 def assign_looks(names: Sequence[str]) -> dict[str, Look]:
     """For one batch. The three usual methods look the same in every figure, deep or linear."""
     usual, others = dict(_USUAL), itertools.cycle(_OTHERS)
-    return {name: usual.pop(name.removesuffix("_linear"), None) or next(others) for name in names}
+    stems = {name: name.removesuffix("_linear") for name in names}
+    return {name: usual.pop(stem) if stem in usual else next(others) for name, stem in stems.items()}
 
 
 def batches(names: Sequence[str], references: Collection[str]) -> list[list[str]]:

@@ -13,15 +13,15 @@ from twbr_analysis.metrics import Metric
 
 Side = Literal["x", "y"]
 
-PLAIN = Look(BLUE, "o", "none")
+PLAIN = Look(BLUE, "o", "-")
 
 
 def draw_rows(axes: Axes, estimates: Sequence[Estimate | None], looks: Sequence[Look] | None = None) -> None:
-    """A row for each estimate: its mean, its interval, and a tick for each seed."""
+    """A row for each estimate: its mean and its interval."""
     for row, (estimate, look) in enumerate(zip(estimates, looks or [PLAIN] * len(estimates), strict=True)):
         if estimate:
             points = [estimate.mean, estimate.lower, estimate.upper]
-            axes.plot(np.array(points, float), [row] * 3, **look.line | {"linestyle": "-", "markevery": [0]})
+            axes.plot(np.array(points, float), [row] * 3, markevery=[0], **look.line)
 
 
 def draw_seeds(axes: Axes, estimates: Sequence[Estimate | None]) -> None:

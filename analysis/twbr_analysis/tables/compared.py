@@ -7,7 +7,7 @@ import numpy as np
 from twbr_analysis.comparisons import MARGIN, Comparison, Match, paired
 from twbr_analysis.estimates import Estimate, estimate_mean
 from twbr_analysis.metrics import Metric
-from twbr_analysis.robust import FEWEST_TO_RESAMPLE, interquartile_mean
+from twbr_analysis.robust import FEWEST_RUNS, FEWEST_SEEDS, interquartile_mean
 from twbr_analysis.scores import Lead, Pool
 from twbr_analysis.study import Study
 from twbr_analysis.tables.table import Row, Table, frame_of, place, spread
@@ -90,7 +90,7 @@ def _lead(lead: Lead) -> Row:
 def _score_tables(study: Study) -> Iterator[Table]:
     note = (
         "Arms are averaged only over conditions that they all ran: a pool. The interval is a stratified bootstrap, "
-        f"which needs {FEWEST_TO_RESAMPLE} seeds in every condition, and is too narrow with fewer than about 20 runs."
+        f"which needs {FEWEST_SEEDS} seeds in every condition and {FEWEST_RUNS} runs. With few it is a little narrow."
     )
     rows = frame_of(row for pool in study.pools for row in _aggregates(pool))
     yield Table("aggregates", "Interquartile mean of the normalised scores", note, rows)

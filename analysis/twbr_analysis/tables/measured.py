@@ -35,7 +35,7 @@ def measured_tables(study: Study) -> Iterator[Table]:
         "The worst drop is the lowest deployed return less the best prior's."
     )
     yield Table("stability", "Stability", note, _cells(study, STABILITY), _SHARES)
-    note = "Each run's last value. TD drift is the mean squared TD error on offline rows."
+    note = "The last value that each run measured. TD drift is the mean squared TD error on offline rows."
     yield Table("diagnostics", "Admit rate and TD drift", note, _cells(study, DIAGNOSTICS), _SHARES)
     note = (
         "Finished runs that fell below the floor, over a task's shifts, with Clopper-Pearson intervals: as the audits "
