@@ -14,6 +14,7 @@ from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.daemons import sturdy_daemons
 
 WORKER_VARIABLES = {
     **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
@@ -40,6 +41,7 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
         # raise if Ray renames a part, and tests/cluster/test_isolation.py traces that they work.
         patch.object(Node, "start_api_server"),
         patch.object(Node, "start_monitor"),
+        sturdy_daemons() as runtime_env,
     ):
         try:
             _init(
@@ -48,6 +50,7 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
                 num_gpus=capacity["GPU"],
                 object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
+                runtime_env=runtime_env,
             )
             yield
         finally:
