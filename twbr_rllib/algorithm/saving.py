@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from inspect import isclass, isfunction
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pyarrow.fs import FileSystem, FileType, LocalFileSystem
 from ray.tune import Checkpoint
@@ -15,7 +15,7 @@ from ray.tune import Checkpoint
 from twbr_rllib.algorithm.config import OWN_KEYS, TWBRConfig
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.checkpoint import decode_state, encode_state
-from twbr_rllib.records import storage
+from twbr_rllib.records.storage import Location
 from twbr_rllib.settings.plugins import import_object, load_code
 from twbr_rllib.settings.run import RunSettings
 
@@ -23,7 +23,7 @@ FILE_NAME = "algorithm.twbr"
 _IN_THE_SETTINGS = {*OWN_KEYS, "env_config", "seed", "lr", "gamma", "_train_batch_size_per_learner"}
 _PASS_A_CONFIG = "Give the config that wrote it: TWBR.from_checkpoint(path, config=config)."
 
-Location = str | Path | Checkpoint
+Folder: TypeAlias = str | Path | Checkpoint
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class SavedAlgorithm:
 def write_folder(path: str | Path, filesystem: FileSystem | None, saved: SavedAlgorithm) -> str:
     filesystem, folder = _locate(path, filesystem)
     if isinstance(filesystem, LocalFileSystem):  # which pyarrow would not flush to the disk
-        (storage.Location(folder) / FILE_NAME).write_bytes(encode_state(saved))
+        (Location(folder) / FILE_NAME).write_bytes(encode_state(saved))
     else:
         _replace_file(filesystem, folder, encode_state(saved))
     return str(path) if "://" in str(path) else folder
@@ -55,7 +55,7 @@ def _replace_file(filesystem: FileSystem, folder: str, data: bytes) -> None:
             filesystem.delete_file(draft)
 
 
-def read_folder(path: Location, filesystem: FileSystem | None) -> SavedAlgorithm:
+def read_folder(path: Folder, filesystem: FileSystem | None) -> SavedAlgorithm:
     filesystem, folder = _locate(path, filesystem)
     if filesystem.get_file_info(f"{folder}/{FILE_NAME}").type != FileType.File:
         raise InputError(f"{folder} holds no {FILE_NAME}. Give a folder that TWBR's save_to_path() or Tune wrote.")
@@ -63,7 +63,7 @@ def read_folder(path: Location, filesystem: FileSystem | None) -> SavedAlgorithm
         return decode_state(file.read())
 
 
-def _locate(path: Location, filesystem: FileSystem | None) -> tuple[FileSystem, str]:
+def _locate(path: Folder, filesystem: FileSystem | None) -> tuple[FileSystem, str]:
     if isinstance(path, Checkpoint):
         return path.filesystem, path.path
     if filesystem is not None:
@@ -107,5 +107,6 @@ def rebuild_config(description: Mapping[str, Any], config: TWBRConfig) -> TWBRCo
         named = {key: import_object(name) for key, name in description["names"].items()}
     except InputError as error:
         raise InputError(f"{error} {_PASS_A_CONFIG}") from error
-    vars(config).update(description["values"] | named)
+    for key, value in (description["values"] | named).items():
+        setattr(config, key, value)
     return config

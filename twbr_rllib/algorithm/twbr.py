@@ -17,7 +17,7 @@ from twbr_rllib.algorithm.metrics import episode_statistics, run_results
 from twbr_rllib.algorithm.module import TWBRModule, module_spec
 from twbr_rllib.algorithm.pools import Pools
 from twbr_rllib.algorithm.saving import (
-    Location,
+    Folder,
     SavedAlgorithm,
     describe_config,
     read_folder,
@@ -135,7 +135,7 @@ class TWBR(Algorithm):
         return write_folder(path or tempfile.mkdtemp(), filesystem, saved)
 
     def restore_from_path(
-        self, path: Location, *, component: str | None = None, filesystem: FileSystem | None = None
+        self, path: Folder, *, component: str | None = None, filesystem: FileSystem | None = None
     ) -> None:
         if component is not None:
             raise InputError("A run is restored whole, since its certificates rest on every part. Remove `component`.")
@@ -143,7 +143,7 @@ class TWBR(Algorithm):
 
     @classmethod
     def from_checkpoint(
-        cls, path: Location, filesystem: FileSystem | None = None, *, config: TWBRConfig | None = None
+        cls, path: Folder, filesystem: FileSystem | None = None, *, config: TWBRConfig | None = None
     ) -> Self:
         """`config` replaces the saved one, say for other workers or moved files. It must describe the same run."""
         saved = read_folder(path, filesystem)

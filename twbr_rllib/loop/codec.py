@@ -16,7 +16,7 @@ from twbr_rllib.loop.references import name_of
 from twbr_rllib.loop.stored import CLASSES, Fields, migrated
 from twbr_rllib.settings.plugins import import_object
 
-_MAPPINGS = {dict: "dict", OrderedDict: "dict", Counter: "counter"}
+_MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "dict", Counter: "counter"}
 
 
 class Encoder:
