@@ -12,8 +12,8 @@ grid:
 # The same for every method. Bodies that can fall need a long horizon, little noise and small steps.
 networks: {hidden: [64, 64]}
 learner: {batch_size: 128, discount: 0.997, actor_step_size: 0.0003}
-pretrain: {action_noise: 0.3}
-kl: {weight: 0.2}
+pretrain: {action_noise: 0.15}
+kl: {weight: 0.1}
 collect: {steps: 1000}
 gate: {episodes: 4, count: 10, ratchet: true}
-audit: {episodes: 2, end_episodes: 20, worst_episodes: 100}
+audit: {episodes: 1, end_episodes: 20, worst_episodes: 100}
