@@ -1,4 +1,4 @@
-"""A course of three drugs keeps three markers at their targets. Which drug moves which marker is latent."""
+"""A course of drugs keeps as many markers at their targets. Which drug moves which marker is latent."""
 
 import math
 
@@ -15,7 +15,7 @@ _DOSE_COST = 0.05
 class Dosing(SmallTask):
     """The state is the markers and, as the context, their untreated values. An action is relative to the usual dose."""
 
-    def __init__(self, drugs: int = 6, variation: float = 0.02) -> None:
+    def __init__(self, drugs: int = 8, variation: float = 0.02) -> None:
         """`variation` is the standard deviation of a marker's own change in a step."""
         super().__init__(drugs, variation=variation, crossover=0.0)
 
@@ -31,10 +31,10 @@ class Dosing(SmallTask):
 
 def medium(observation: Vector) -> Vector:
     """A cautious protocol for the usual patient."""
-    return 0.3 * np.split(observation, 2)[0]
+    return 0.3 * observation.reshape(2, -1)[0]
 
 
 def expert(observation: Vector) -> Vector:
     """A full one, which also reads the context."""
-    markers, untreated = np.split(observation, 2)
+    markers, untreated = observation.reshape(2, -1)
     return markers + 0.5 * untreated

@@ -1,4 +1,4 @@
-"""A drone, as a point mass, flies to a waypoint at the origin and holds it. Its autopilot keeps the attitude."""
+"""Drones, as point masses, each fly to a waypoint of their own and hold it. Their autopilots keep the attitude."""
 
 import math
 
@@ -12,35 +12,38 @@ _WEIGHT = np.array([0.0, 0.0, 9.81])  # newtons of the nominal kilogram; an acti
 _AUTHORITY = np.array([5.0, 5.0, 7.0])  # newtons that a full action adds
 _DRAG = 0.8  # newtons for each metre a second
 _ACTION_COST = 0.02
-_VENT, _VENT_RADIUS = (0.4, 0.0), 1.0  # where a downdraught is strongest, and where it has died away
+_VENT, _VENT_RADIUS = np.array([0.4, 0.0]), 1.0  # from the waypoint: a downdraught's centre, and its reach
 
 
 class Drone(SmallTask):
-    """The state is the position and the velocity, with z up. The action is the thrust along each axis."""
+    """The state is each drone's position and then its velocity, with z up. The action is its thrust along each axis."""
 
-    def __init__(self, gusts: float = 1.0) -> None:
+    def __init__(self, drones: int = 1, gusts: float = 0.5) -> None:
         """`gusts` is the standard deviation of the wind's force along each axis, in newtons."""
-        super().__init__(3, gusts=gusts, mass=1.0, thrust=1.0, downdraught=0.0)
+        super().__init__(3 * drones, gusts=gusts, mass=1.0, thrust=1.0, downdraught=0.0)
 
     def start(self, direction: Vector) -> Vector:
-        return np.concatenate([_START_METRES * direction, np.zeros(3)])
+        return np.concatenate([_START_METRES * math.sqrt(self.size / 3) * direction, np.zeros(self.size)])
 
     def advance(self, position: Vector, velocity: Vector, gust: Vector, action: Vector, /) -> tuple[Vector, float]:
-        force = (
-            self.physics["thrust"] * (_WEIGHT + _AUTHORITY * action) - _DRAG * velocity + self.physics["gusts"] * gust
-        )
-        nearness = max(0.0, 1 - (math.dist(position[:2], _VENT) / _VENT_RADIUS) ** 2)
-        force[2] -= self.physics["downdraught"] * _WEIGHT[2] * nearness
-        velocity = velocity + _STEP_SECONDS * (force / self.physics["mass"] - _WEIGHT)
+        physics = self.physics
+        position, velocity, gust, action = (each.reshape(-1, 3) for each in (position, velocity, gust, action))
+        force = physics["thrust"] * (_WEIGHT + _AUTHORITY * action) - _DRAG * velocity + physics["gusts"] * gust
+        nearness = np.maximum(0.0, 1 - np.square(position[:, :2] - _VENT).sum(axis=1) / _VENT_RADIUS**2)
+        force[:, 2] -= physics["downdraught"] * _WEIGHT[2] * nearness
+        velocity = velocity + _STEP_SECONDS * (force / physics["mass"] - _WEIGHT)
         position = position + _STEP_SECONDS * velocity
-        return np.concatenate([position, velocity]), -math.hypot(*position) - _ACTION_COST * float(action @ action)
+        cost = np.linalg.norm(position, axis=1).sum() + _ACTION_COST * np.vdot(action, action)
+        return np.concatenate([position, velocity], axis=None), -float(cost) / len(position)
 
 
 def medium(observation: Vector) -> Vector:
     """A soft proportional-derivative controller."""
-    return -0.8 * observation[:3] - 0.3 * observation[3:]
+    position, velocity = observation.reshape(2, -1)
+    return -0.8 * position - 0.3 * velocity
 
 
 def expert(observation: Vector) -> Vector:
     """A stiff one."""
-    return -2.0 * observation[:3] - 0.8 * observation[3:]
+    position, velocity = observation.reshape(2, -1)
+    return -2.0 * position - 0.8 * velocity

@@ -1,0 +1,9 @@
+# The data is all valid. Does it pay on a small budget, and what does the gate cost and prevent?
+extends: small-tasks
+cases:
+  - {env: twbr/Drone-v0, data: medium}
+  - {env: twbr/Dosing-v0, data: expert, learner.discount: 0.8}
+grid:
+  method: [twbr, online_only, naive, twbr_no_monitor, online_only_gated]
+methods:
+  online_only_gated: {base: online_only, gate.enabled: true}
