@@ -99,6 +99,9 @@ def record(
     system_changed: Annotated[
         bool, typer.Option("--system-changed", help="Void all certificates, end any open round, and measure again.")
     ] = False,
+    same_lag: Annotated[
+        bool, typer.Option("--same-lag", help="The action lag has not changed, whatever these logs suggest.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a round's logs against its plan. Once it has them all, give the verdict and learn."""
@@ -107,7 +110,9 @@ def record(
     files, settings = files_and_settings(arguments)
     batch, reading = _open(folder), _reading(settings)
     with _working() as show:
-        message = recording.record(batch, files, reading, show, close=close, system_changed=system_changed)
+        message = recording.record(
+            batch, files, reading, show, close=close, system_changed=system_changed, same_lag=same_lag
+        )
     print_result(*message, as_json=as_json)
 
 

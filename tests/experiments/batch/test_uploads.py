@@ -30,6 +30,15 @@ def test_a_round_may_come_in_parts_in_any_order_and_under_any_labels(desk, plan)
     assert desk.do("record", "morning-*.csv")["verdict"] == "pass"
 
 
+def test_noiseless_episodes_enter_the_bounds_in_an_order_that_no_upload_can_choose(desk):
+    episodes, orders = sorted(map(play, desk.propose("--deterministic")), key=total), []
+    shutil.copytree("rig", "copy")
+    for folder, uploaded in {"rig": episodes, "copy": episodes[::-1]}.items():
+        desk.json("batch", "record", folder, write("a.csv", uploaded))
+        orders.append(pd.read_parquet(f"{folder}/episodes.parquet").episode_return.tolist())
+    assert orders[0] == orders[1]
+
+
 @pytest.mark.parametrize("digits", [".3f", ".4g", ".17g"])
 def test_rounding_is_forgiven(desk, plan, digits):
     assert desk.do("record", write("day2.csv", map(play, plan), digits))["verdict"] == "pass"
@@ -194,6 +203,21 @@ def test_a_change_can_be_declared_between_rounds_and_costs_no_gate(desk):
     assert "pass, lapsed" in desk.say("status")
     assert desk.json("export", "rig", "--out", "deploy")["standing"] == "voided"
     assert desk.round(sample_time=0.2)["verdict"] == "pass"
+
+
+def test_times_that_cannot_be_read_are_not_passed_over_in_silence(desk, plan):
+    log = write("a.csv", [play(plan[0], sample_time=0.2)])
+    Path(log).write_text(Path(log).read_text().replace(",0.200000,", ",#REF!,", 1))
+    assert "The sample time of a.csv is not checked" in desk.say("record", log)
+
+
+def test_the_estimate_of_the_lag_can_be_overruled_and_the_sample_time_cannot(desk, plan):
+    slow = write("a.csv", [play(line, sample_time=0.2) for line in plan])
+    assert "the sample time is 0.2" in desk.refusal("record", slow, "--same-lag")
+    lagging = write("a.csv", [play(line, motor_lag=2) for line in plan])
+    assert "add --same-lag" in desk.refusal("record", lagging)
+    assert desk.do("record", lagging, "--same-lag")["verdict"] == "pass"
+    assert desk.round(motor_lag=2)["verdict"] == "pass"
 
 
 def test_timing_that_differs_from_the_old_data_is_only_named(blank):

@@ -1,5 +1,6 @@
 """Handing a round's episodes to the run, and putting its decision into words."""
 
+import hashlib
 from dataclasses import asdict
 from statistics import fmean
 from typing import Any
@@ -11,6 +12,7 @@ from twbr_rllib.experiments.batch.ledger import Ledger, Round
 from twbr_rllib.experiments.batch.session import Session
 from twbr_rllib.experiments.batch.verdicts import Flaws, verdict_sentences
 from twbr_rllib.loop.rounds import LoggedEpisode, Logs
+from twbr_rllib.policies.modes import action_mode
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.transitions import Transitions
 
@@ -60,10 +62,13 @@ def _close(
         controller.declare_change()
     upheaval = "the system changed" if system_changed else "an upload that it rested on was withdrawn"
     flaws, logs = Flaws.of(ledger, planned, upheaval if planned.plan.is_void(controller) else None), []
-    for place in range(len(planned.plan.requests)):
+    for place, request in enumerate(planned.plan.requests):
         numbers = [slot.number for slot in planned.slots if slot.request == place]
         is_whole = {*flaws.missing, *flaws.second_attempts}.isdisjoint(numbers)
-        logs.append(Logs([episodes[number] for number in numbers if number in episodes], is_whole))
+        own = [episodes[number] for number in numbers if number in episodes]
+        if action_mode(session.policies[request.policy_hash]) == "deterministic":
+            own.sort(key=_lot)
+        logs.append(Logs(own, is_whole))
     decision = session.run.finish_round(planned.plan, logs, session.policies, show)
     planned.result = {
         "verdict": decision and decision.verdict,
@@ -72,6 +77,11 @@ def _close(
         "mean_returns": [_mean_return(each, ledger.settings.gate.discount) for each in logs],
         "statement": " ".join(verdict_sentences(planned, decision, flaws, controller, ledger.settings)),
     }
+
+
+def _lot(episode: LoggedEpisode) -> bytes:
+    """No noise shows the order in which such episodes ran, and a bound that met the best ones first would be wrong."""
+    return hashlib.sha256(episode.transitions.observations.tobytes()).digest()
 
 
 def _priors(controller: RoundController) -> dict[str, Any]:

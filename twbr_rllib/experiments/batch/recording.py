@@ -11,10 +11,10 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch import store
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.intake import Intake, take_in
-from twbr_rllib.experiments.batch.ledger import Ledger, Round, Timing, Upload
-from twbr_rllib.experiments.batch.logs import Log, read_logs
+from twbr_rllib.experiments.batch.ledger import Ledger, Round, Upload
+from twbr_rllib.experiments.batch.logs import read_logs
 from twbr_rllib.experiments.batch.status import missing_episodes, next_step, standing_sentence
-from twbr_rllib.experiments.batch.timing import differences, timing_of, usual_timing
+from twbr_rllib.experiments.batch.timing import require_same_timing, timing_notes, timing_of, usual_timing
 from twbr_rllib.experiments.batch.wording import Message, counted, listed, numbered, paragraphs
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.transitions import Transitions
@@ -27,7 +27,14 @@ _READING_KEYS = {"columns", "reward", "normalised_actions", "allow_pickle"}
 
 
 def record(
-    folder: BatchFolder, files: Sequence[str], reading: Values, show: ShowProgress, *, close: bool, system_changed: bool
+    folder: BatchFolder,
+    files: Sequence[str],
+    reading: Values,
+    show: ShowProgress,
+    *,
+    close: bool,
+    system_changed: bool,
+    same_lag: bool,
 ) -> Message:
     """`reading` holds the keys under `data` in which these files differ from the old data."""
     with folder.changing() as (ledger, draft):
@@ -40,11 +47,15 @@ def record(
         store.load_kept_code(folder, ledger)
         upload, intake, notes = None, Intake(), []
         if files:
-            upload, intake, notes = _accept(folder, ledger, _how_to_read(ledger, files, reading), system_changed)
+            usual = usual_timing(ledger)
+            upload, intake = _accept(folder, ledger, _how_to_read(ledger, files, reading))
+            if not system_changed:
+                require_same_timing(intake.logs, upload.timing, usual, same_lag=same_lag)
             store.save_rows(
                 draft, store.upload_name(upload), Transitions.concatenate([log.rows for log in intake.logs])
             )
             ledger.uploads.append(upload)
+            notes = timing_notes(intake.logs, upload.timing, usual, ledger.old_timing)
             notes += _rewarded_failures(ledger, upload)
         closes = planned is not None and (close or system_changed or not ledger.missing(planned))
         if closes or system_changed or any(entry.is_late for entry in intake.entries):
@@ -62,42 +73,21 @@ def _how_to_read(ledger: Ledger, files: Sequence[str], reading: Values) -> DataS
     return validated(DataSettings, merge(stored, reading, {"paths": list(files)}, hint=DataSettings))
 
 
-def _accept(
-    folder: BatchFolder, ledger: Ledger, data: DataSettings, system_changed: bool
-) -> tuple[Upload, Intake, list[str]]:
+def _accept(folder: BatchFolder, ledger: Ledger, data: DataSettings) -> tuple[Upload, Intake]:
     needs_costs, paths = ledger.settings.gate.max_cost is not None, [_as_typed(path) for path in data.files()]
     logs = [log for path in paths for log in read_logs(path, data, ledger.system, needs_costs=needs_costs)]
     intake = take_in(logs, folder, ledger)
-    timing, usual = timing_of(intake.logs), usual_timing(ledger)
-    if not system_changed:
-        _require_same_timing(intake.logs, timing, usual)
-    news = Timing(**{key: value for key, value in timing if getattr(usual, key) is None})
-    notes = [f"Compared with the old data, {each}." for each in differences(news, ledger.old_timing)]
     upload = Upload(
         number=len(ledger.uploads) + 1,
         files={str(path): file_hash(path) for path in paths if path.is_file()},
         entries=intake.entries,
-        timing=timing,
+        timing=timing_of(intake.logs),
     )
-    return upload, intake, notes
+    return upload, intake
 
 
 def _as_typed(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
-
-
-def _require_same_timing(logs: Sequence[Log], timing: Timing, usual: Timing) -> None:
-    rate = Timing(sample_time=usual.sample_time or timing.sample_time)
-    changes = [
-        f"{log.source}: {each}." for log in logs for each in differences(Timing(sample_time=log.sample_time), rate)
-    ]
-    changes += [f"In these logs {each}." for each in differences(Timing(action_lag=timing.action_lag), usual)]
-    if changes:
-        raise InputError(
-            f"The upload is refused: the system's timing has changed.\n{listed(changes)}\nA certificate holds for one "
-            "system. Put the timing back and run these episodes again, or, if the change is to stay, add "
-            "--system-changed: every certificate then lapses, and the priors are measured again."
-        )
 
 
 def _rewarded_failures(ledger: Ledger, upload: Upload) -> list[str]:

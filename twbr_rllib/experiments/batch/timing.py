@@ -6,9 +6,10 @@ import numpy as np
 
 from twbr_rllib.data.formats import read_recording
 from twbr_rllib.data.repairs import sample_time
+from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch.ledger import Ledger, Timing
 from twbr_rllib.experiments.batch.logs import Log
-from twbr_rllib.experiments.batch.wording import counted
+from twbr_rllib.experiments.batch.wording import counted, listed
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 
@@ -54,13 +55,43 @@ def action_lag(rows: Transitions) -> int | None:
 
 
 def usual_timing(ledger: Ledger) -> Timing:
-    """As it was first seen since the system last changed."""
-    uploads = [upload for upload in ledger.standing_uploads if upload.number > ledger.uploads_before_change]
-    seen = [upload.timing.model_dump(exclude_none=True) for upload in reversed(uploads)]
-    return Timing(**{key: value for each in seen for key, value in each.items()})
+    """Since the system last changed: the first sample time, so that none can creep, and the last accepted lag."""
+    seen = [upload.timing for upload in ledger.standing_uploads if upload.number > ledger.uploads_before_change]
+    return Timing(
+        sample_time=next((each.sample_time for each in seen if each.sample_time), None),
+        action_lag=next((each.action_lag for each in reversed(seen) if each.action_lag is not None), None),
+    )
 
 
-def differences(new: Timing, old: Timing) -> list[str]:
+def require_same_timing(logs: Sequence[Log], timing: Timing, usual: Timing, *, same_lag: bool) -> None:
+    rate = Timing(sample_time=usual.sample_time or timing.sample_time)
+    changes = [
+        f"{log.source}: {each}." for log in logs for each in _differences(Timing(sample_time=log.sample_time), rate)
+    ]
+    if not same_lag:
+        doubt = "That is an estimate: if you know that it has not changed, add --same-lag."
+        changes += [
+            f"In these logs {each}. {doubt}" for each in _differences(Timing(action_lag=timing.action_lag), usual)
+        ]
+    if changes:
+        raise InputError(
+            f"The upload is refused: the system's timing has changed.\n{listed(changes)}\nA certificate holds for one "
+            "system. Put the timing back and run these episodes again, or, if the change is to stay, add "
+            "--system-changed: every certificate then lapses, and the priors are measured again."
+        )
+
+
+def timing_notes(logs: Sequence[Log], timing: Timing, usual: Timing, old: Timing) -> list[str]:
+    """The old data may well differ, so that is said only once."""
+    news = Timing(**{key: value for key, value in timing if getattr(usual, key) is None})
+    notes = [f"Compared with the old data, {each}." for each in _differences(news, old)]
+    untimed = [log.source for log in logs if log.sample_time is None and len(log.rows) > 2]
+    if untimed and (usual.sample_time or timing.sample_time):
+        notes.append(f"The sample time of {untimed[0]} is not checked: its times are absent, or are not all numbers.")
+    return notes
+
+
+def _differences(new: Timing, old: Timing) -> list[str]:
     found = []
     if new.sample_time and old.sample_time and abs(new.sample_time / old.sample_time - 1) > _SAMPLE_TIME_CHANGE:
         found.append(f"the sample time is {new.sample_time:.4g}, and was {old.sample_time:.4g}")
