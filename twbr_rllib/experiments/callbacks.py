@@ -12,6 +12,8 @@ from twbr_rllib.experiments.preflight import CheckedSweep
 from twbr_rllib.experiments.recorder import cause_of
 from twbr_rllib.experiments.trial import Assignment
 
+SECONDS_FOR_LAST_CHECKPOINT = 60  # that a trial which is asked to stop gets, to end its iteration and save it
+
 
 class _Role:
     def __init__(self, dispatcher: Dispatcher) -> None:
@@ -56,29 +58,42 @@ class SweepStopper(_Role, tune.Stopper):
 
 class SweepCallback(_Role, tune.Callback):
     def on_step_begin(self, iteration: int, trials: list, **info: Any) -> None:
-        self._preparing = [
-            trial.temporary_state.ray_actor
-            for trial in trials
-            if trial.status == trial.RUNNING and "run_id" not in trial.run_metadata.last_result
-        ]
+        self._running = [(trial, trial.temporary_state.ray_actor) for trial in trials if trial.status == trial.RUNNING]
 
     def on_step_end(self, iteration: int, trials: list, **info: Any) -> None:
-        if self._dispatcher.must_stop:  # a trial that is still training its priors has no checkpoint to wait for
-            for actor in filter(None, self._preparing):
-                ray.kill(actor)
+        """Tune itself would wait only 10 s for the iterations that come before the last checkpoints."""
+        if not self._dispatcher.must_stop:
+            return
+        endings = []
+        for trial, actor in self._running:
+            if actor and "run_id" not in trial.run_metadata.last_result:
+                ray.kill(actor)  # a trial that is still training its priors has no checkpoint to wait for
+            elif actor and trial.status == trial.TERMINATED:
+                endings.append(actor.__ray_ready__.remote())  # behind Tune's `stop`
+        ray.wait(endings, num_returns=len(endings), timeout=SECONDS_FOR_LAST_CHECKPOINT)
 
     def on_trial_start(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         self._dispatcher.started(_run_id(trial))
 
     def on_trial_result(self, iteration: int, trials: list, trial: Any, result: dict[str, Any], **info: Any) -> None:
         self._dispatcher.reported(_run_id(trial), result)
+        for key in result.keys() - {"run_id", "done"}:  # or Tune keeps statistics of each until the sweep ends
+            del result[key]
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         self._dispatcher.completed(_run_id(trial))
+        _forget(trial)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
         self._dispatcher.died(_run_id(trial), cause_of(trial.get_error()), Path(trial.error_file).read_text())
+        _forget(trial)
 
 
 def _run_id(trial: Any) -> str:
     return trial.config["assignment"].run.identity.run_id
+
+
+def _forget(trial: Any) -> None:
+    """Tune keeps every trial that has ended, and at the end holds all their settings once more, as text."""
+    trial.config.clear()
+    trial.evaluated_params.clear()

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_REPORTS = 2.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # Tune would keep it as the trial's tag
 class Assignment:
     run: PlannedRun
     resources: Resources

@@ -7,12 +7,10 @@ from unittest.mock import patch
 
 from ray import tune
 
-from twbr_rllib.experiments.callbacks import SweepCallback, SweepSearcher, SweepStopper
+from twbr_rllib.experiments.callbacks import SECONDS_FOR_LAST_CHECKPOINT, SweepCallback, SweepSearcher, SweepStopper
 from twbr_rllib.experiments.dispatch import Dispatcher
 from twbr_rllib.experiments.preflight import CheckedSweep
 from twbr_rllib.experiments.trial import Trial
-
-SECONDS_FOR_LAST_CHECKPOINT = 60  # that a trial which is asked to stop gets, to end its iteration and save it
 
 _TUNE_VARIABLES = {
     # The tables are the record, so Tune's own logs and snapshots would only cost time.
