@@ -50,6 +50,7 @@ class Planner:
         ]
         free = episodes - sum(priors.values())
         tested = min(free, self._gate_share(episodes))
+        size: GateSize | None
         if (open_gate := controller.gate_request()) is not None:
             size, candidate_hash, why_not = controller.certifier.calendar.size, open_gate.policy_hash, None
         else:

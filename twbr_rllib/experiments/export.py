@@ -38,7 +38,8 @@ def export_run(
     policy = _deployed_policy(folder, run)
     if deterministic and action_mode(policy) != "deterministic":
         raise InputError(_why_stochastic(run, ledger))
-    certificate = certificate_of(folder, run, policy) | {"interface": _interface(run, policy)}
+    certificate = certificate_of(folder, run, policy)
+    certificate["interface"] = _interface(run, policy)
     if ledger is not None:
         certificate |= _from_ledger(ledger, policy, certificate["statement"])
     graphs = {ONNX: onnx_of(policy), **_history_graphs(run, policy)}

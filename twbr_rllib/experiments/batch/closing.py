@@ -29,7 +29,8 @@ def advance(
 ) -> list[str]:
     """`fresh` holds the last upload's episodes, if that is not in the folder yet. Gives the run's new notices."""
     session = Session.resume(folder, ledger)
-    known, episodes = set(session.run.notices), {}
+    known = set(session.run.notices)
+    episodes: dict[int, LoggedEpisode] = {}
     for upload in ledger.standing_uploads:
         episodes |= session.episodes(upload, fresh if upload is ledger.uploads[-1] else None)
     if fresh:

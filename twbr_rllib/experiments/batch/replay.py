@@ -23,7 +23,7 @@ class Replayer:
     def __init__(self, ledger: Ledger, policies: Mapping[str, StoredPolicy]) -> None:
         self.ledger, self.policies = ledger, policies
         self.planned = {slot.number: (slot, request) for _, slot, request in ledger.planned()}
-        self.half_range = (np.float32(ledger.system.action_high) - np.float32(ledger.system.action_low)) / 2
+        self.half_range = np.subtract(ledger.system.action_high, ledger.system.action_low, dtype=np.float32) / 2
         self._graphs: dict[str, bytes] = {}
         self._noise: dict[int, Array] = {}
 
