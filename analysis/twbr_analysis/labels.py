@@ -14,6 +14,7 @@ from twbr_analysis.keys import HASHES, Settings, as_json, group, pick, poses_pro
 from twbr_analysis.sweeps import Entry, by_sweep, join_sweeps
 
 _ALWAYS_NAMED = ("env", "shift.kind", "shift.level")
+_MOVING_SHIFT = {"shift.range": "null", "shift.spread": "0.0", "shift.drift.to": "null"}  # named unless so
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,7 @@ def _separate_repeated_seeds(family: Sequence[Entry]) -> None:
 def _condition_keys(family: Sequence[Settings]) -> list[str]:
     """A hash is named only where it alone tells two conditions apart, as after an edit of the data."""
     varied = [key for key in varying(family) if poses_problem(key) and key not in (*_ALWAYS_NAMED, *HASHES)]
-    drawn = ["shift.range"] if family[0].get("shift.range") not in (None, "null") else []
-    keys = [*_ALWAYS_NAMED, *drawn, *varied]
+    moving = [key for key, still in _MOVING_SHIFT.items() if any(run.get(key, still) != still for run in family)]
+    keys = list(dict.fromkeys([*_ALWAYS_NAMED, *moving, *varied]))
     alike = group(family, lambda settings: tuple(settings.get(key) for key in keys))
     return keys + [key for key in HASHES if any(len({run.get(key) for run in runs}) > 1 for runs in alike)]

@@ -54,6 +54,11 @@ def test_runs_from_before_and_after_an_edit_are_not_pooled(tmp_path, before, aft
     assert len(study_of(tmp_path).cells) == 2
 
 
+def test_a_shift_that_does_not_stay_at_its_level_says_so_in_its_name(tmp_path):
+    add_cell(tmp_path, "twbr", [1], level=0.0, settings={"shift": {"spread": 0.0, "drift": {"to": 1.0}}})
+    assert means(tmp_path) == {("Pendulum-v1, actuator 0 (shift.drift.to=1.0)", "twbr"): 1}
+
+
 def test_a_repeated_seed_is_never_counted_as_a_second_sample(tmp_path):
     add_cell(tmp_path, "twbr", [1], run_id="before")
     add_cell(tmp_path, "twbr", [9], run_id="after")

@@ -137,7 +137,8 @@ def test_the_standing_counts_wins_losses_and_what_is_open(tmp_path):
         "twbr reaches 95% of the final return of the better of naive and online_only in 1 of 3 cases, and falls short "
         "in 1. The seeds leave 1 unresolved; its mean reaches it in 1 of those."
     )
-    assert loss.startswith("It falls short on Pendulum-v1, actuator 0: it differs from the best by -20% (95% interval")
+    assert loss.startswith("It falls short on Pendulum-v1, actuator 0: over 3 seeds, it differs from online_only")
+    assert "by -20% (95% interval -22% to -18%)" in loss
     assert win == "It beats each of them, with a paired interval above zero, on Pendulum-v1, actuator 1."
     assert conclusion["Over the whole budget"] == [
         "Against online_only, the mean return of twbr is higher in 1 of 3 conditions, lower in 1, "

@@ -39,7 +39,7 @@ def _violations(cell: Cell) -> int:
 def _broken(cells: Sequence[Cell]) -> str:
     total, worst = sum(map(_violations, cells)), max(cells, key=_violations)
     audited = counted(sum(cell.runs[VIOLATION.column].count() for cell in cells), "audited run")
-    where = "on" if _violations(worst) == total else f"{_violations(worst)} of them on"
+    where = "on" if _violations(worst) == total else f"including {_violations(worst)} on"
     return f"{worst.arm} fell below the floor in {total} of {audited}, {where} {worst.condition}."
 
 

@@ -55,7 +55,10 @@ def _name(match: Match) -> str:
 
 
 def _shortfall(match: Match) -> str:
-    size = f": it differs from the best by {with_interval(match.relative, percent)}" if match.relative else ""
+    best, size = match.best, ""
+    if match.relative and best and best.rival and best.difference:
+        seeds = counted(len(best.difference.values), "seed")
+        size = f": over {seeds}, it differs from {best.rival.arm} by {with_interval(match.relative, percent)}"
     return f"It falls short on {_name(match)}{size}."
 
 
@@ -73,5 +76,5 @@ def _leads(leads: Sequence[Lead]) -> str:
 
 def _size(lead: Lead) -> str:
     mean, lower, upper = lead.lead.mean, lead.lead.lower, lead.lead.upper
-    interval = "too few seeds for an interval" if lower is None else f"{INTERVAL} {lower:z.2f} to {upper:z.2f}"
-    return f"{mean:+z.2f} over {counted(lead.conditions, 'condition')}, {interval}"
+    interval = "too few seeds for an interval" if lower is None else f"{INTERVAL} {lower:z.3f} to {upper:z.3f}"
+    return f"{mean:+z.3f} over {counted(lead.conditions, 'condition')}, {interval}"

@@ -32,7 +32,7 @@ class Chart:
     task: str | None = None  # None for a chart of several tasks
     legend: Mapping[str, Artist] = field(default_factory=dict)
     row_names: Sequence[str] = ()  # for panels that have a row for each name, from the top
-    shares_y: bool = False
+    title_lines: int = 1  # of the panels
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,19 +62,16 @@ def build_figure(chart: Chart) -> Figure:
     top = 0.15 + 0.2 * _lines([title])
     bottom = 0.1 + (0.04 + _LINE * _lines(labels)) * math.ceil(len(labels) / legend_columns)
     panel_height = max(0.6, (0.06 + _LINE * _lines(names)) * len(names)) if names else _PANEL_HEIGHT
-    height = top + rows * (_ABOVE + panel_height + _BELOW) + bottom
-    left, gap = (0.25 + _CHARACTER * _longest(names), 0.35) if names else (_LEFT, 0.3 if chart.shares_y else _LEFT)
+    row_height = _ABOVE + _LINE * (chart.title_lines - 1) + panel_height + _BELOW
+    height = top + rows * row_height + bottom
+    left, gap = (0.25 + _CHARACTER * _longest(names), 0.35) if names else (_LEFT, _LEFT)
     panel_width = (width - left - _RIGHT - gap * (columns - 1)) / columns
     figure = Figure(figsize=(width, height))
     for index, panel in enumerate(chart.panels):
         row, column = divmod(index, columns)
-        x, y = (
-            left + column * (panel_width + gap),
-            bottom + _BELOW + (rows - 1 - row) * (_ABOVE + panel_height + _BELOW),
-        )
-        shared = figure.axes[0] if chart.shares_y and index else None
-        axes = figure.add_axes((x / width, y / height, panel_width / width, panel_height / height), sharey=shared)
-        _fill(axes, panel, names, is_inner=column > 0 and (chart.shares_y or bool(names)))
+        x, y = left + column * (panel_width + gap), bottom + _BELOW + (rows - 1 - row) * row_height
+        axes = figure.add_axes((x / width, y / height, panel_width / width, panel_height / height))
+        _fill(axes, panel, names, is_inner=column > 0)
     figure.text(0.5, 1 - 0.1 / height, title, ha="center", va="top", fontsize=12)
     if labels:
         figure.legend(chart.legend.values(), labels, loc="lower center", ncols=legend_columns, handlelength=3.5)
@@ -92,9 +89,6 @@ def _fill(axes: Axes, panel: Panel, names: Sequence[str], *, is_inner: bool) -> 
         axes.grid(visible=False, axis="y")
         for row in range(0, len(names), 2):
             axes.axhspan(row - 0.5, row + 0.5, color="#f5f5f5", linewidth=0, zorder=0)
-    if is_inner:
-        axes.tick_params(labelleft=False)
-        axes.set_ylabel("")
     # Fixed places spare matplotlib from measuring every tick's label.
     axes.xaxis.set_label_coords(0.5, -0.3 * axes.figure.dpi / axes.bbox.height)
     axes.yaxis.set_label_coords(-0.58 * axes.figure.dpi / axes.bbox.width, 0.5)

@@ -10,7 +10,7 @@ from twbr_analysis.figures.trends import headline_charts, threshold_charts, tren
 from twbr_analysis.study import Study
 
 # A report's time goes on drawing, so the amount is capped. A figure costs about as much as three more panels.
-MOST_PANELS = 450
+MOST_PANELS = 300
 _PANELS_A_FIGURE = 3
 _BY_IMPORTANCE = (
     headline_charts,
@@ -18,8 +18,8 @@ _BY_IMPORTANCE = (
     lead_charts,
     learning_charts,
     threshold_charts,
-    trend_charts,
     score_charts,
+    trend_charts,
     episode_charts,
     diagnostic_charts,
 )

@@ -48,6 +48,7 @@ def trend_charts(study: Study) -> Iterator[Chart]:
             yield from _lines("trends", title, _CAPTION, cells, metrics, study.by, study.methods)
         else:
             panels, names = [partial(_rows, cells, metric) for metric in metrics], [cell.arm for cell in cells]
+            title = cells[0].condition if _is_one_task(cells) else title
             yield Chart("metrics", title, f"{_CAPTION} Ticks are seeds.", panels, 3, _task_of(cells), row_names=names)
 
 
@@ -58,16 +59,18 @@ def headline_charts(study: Study) -> Iterator[Chart]:
     tasks = [task for task in group(cells, lambda cell: cell.task) if _measured(task, [study.metric])]
     looks = assign_looks(list(dict.fromkeys(name for name in shown if any(cell.arm == name for cell in cells))))
     if len(tasks) > 1:
-        panels = [partial(_headline, task, looks, study.metric) for task in tasks]
+        names = [textwrap.fill(task[0].task, 40) for task in tasks]
+        panels = [partial(_headline, name, task, looks, study.metric) for name, task in zip(names, tasks, strict=True)]
         legend = {name: look.handle() for name, look in looks.items()}
         title, columns = f"{study.metric.heading} in each task", 2 if len(tasks) in (2, 4) else 3
-        yield Chart("headline", title, _CAPTION, panels, columns, legend=legend)
+        lines = max(len(name.splitlines()) for name in names)
+        yield Chart("headline", title, _CAPTION, panels, columns, legend=legend, title_lines=lines)
 
 
-def _headline(cells: Sequence[Cell], looks: Mapping[str, Look], metric: Metric, axes: Axes) -> None:
+def _headline(title: str, cells: Sequence[Cell], looks: Mapping[str, Look], metric: Metric, axes: Axes) -> None:
     lines = [(look, own) for name, look in looks.items() if (own := [cell for cell in cells if cell.arm == name])]
     _trend(lines, _ticks(cells, LEVEL), metric, LEVEL, axes)
-    axes.set_title(textwrap.fill(cells[0].task, 42, max_lines=2), fontsize=8.5)
+    axes.set_title(title, fontsize=8.5)
 
 
 def threshold_charts(study: Study) -> Iterator[Chart]:
