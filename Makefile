@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint install
+.PHONY: demo test faults lint install
 
 demo: $(INSTALLED)
 	$(BIN)/twbr demo
 
 test: lint
 	$(BIN)/pytest
+
+faults: $(INSTALLED)
+	$(BIN)/pytest -m "not slow" tests/faults
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
