@@ -2,6 +2,7 @@
 
 The runs have real settings and made-up returns, in twelve sweeps: eight over five shifts, two that share an environment
 with one of those, an ablation of fourteen methods, and a threshold sweep. Exits with status 1 if a target is missed.
+The time's target is judged on CPU time, so that a busy machine can check it.
 """
 
 import argparse

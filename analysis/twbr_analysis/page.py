@@ -108,6 +108,6 @@ def _view(table: Table, task: str | None) -> View | None:
         frame = frame[frame["task"] == task].drop(columns="task")
     if frame.drop(columns=list(_BOOKKEEPING), errors="ignore").isna().all(axis=None):
         return None
-    if "shift_level" in frame and not frame["shift_level"].any():
+    if task is not None and "shift_level" in frame and not frame["shift_level"].any():
         frame = frame.drop(columns="shift_level")
     return View(table, columns_of(frame, table.shares))

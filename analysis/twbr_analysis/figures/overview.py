@@ -19,7 +19,7 @@ from twbr_analysis.wording import INTERVAL, counted, listed
 _READINGS = {
     Reading.HOLDS: Look(BLUE, "o", "-"),
     Reading.UNRESOLVED: Look(GREY, "s", "-"),
-    Reading.FAILS: Look(VERMILION, "X", "-"),
+    Reading.FAILS: Look(VERMILION, "v", "-"),
 }
 _MOST_ROWS = 40
 
@@ -27,7 +27,8 @@ _MOST_ROWS = 40
 def margin_charts(study: Study) -> Iterator[Chart]:
     caption = (
         f"The paired difference in {study.returns.title} from the best rival, as a share of that rival's absolute "
-        f"mean, with its {INTERVAL}. The dashed line is the margin. A bar that reaches the edge goes on beyond it."
+        f"mean. Its {INTERVAL} allows that another rival may truly be the best. The dashed line is the margin. A bar "
+        "that reaches the edge goes on beyond it."
     )
     parts = [study.matches[start : start + _MOST_ROWS] for start in range(0, len(study.matches), _MOST_ROWS)]
     legend = {reading.value: look.handle() for reading, look in _READINGS.items()}

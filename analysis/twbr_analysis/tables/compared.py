@@ -26,8 +26,9 @@ def compared_tables(study: Study) -> Iterator[Table]:
     yield Table("head_to_head", f"{listed(study.methods)} against each other arm", note, rows, ["relative"])
     note = (
         f"The {returns.title} less the best rival's, seed by seed, and as a share of that rival's absolute mean. "
-        f"It holds if the relative interval lies above -{MARGIN:.0%}, fails if it lies below, and is otherwise "
-        "unresolved. It beats all where its paired interval against every rival lies above zero."
+        "The relative interval allows that another rival may truly be the best, so it can be the wider. "
+        f"The margin holds if it lies above -{MARGIN:.0%}, fails if it lies below, and is otherwise "
+        "unresolved. An arm beats all where its paired interval against every rival lies above zero."
     )
     rows = frame_of(_match(match, returns) for match in study.matches)
     yield Table("margin", "Against the best rival", note, rows, ["relative"])
