@@ -22,7 +22,7 @@ def nominal(request):
     return request.param, env, random_rows(env)
 
 
-@pytest.mark.parametrize("kind", ["mass", "friction", "damping", "actuator"])
+@pytest.mark.parametrize("kind", ["mass", "friction", "damping", "actuator", "gravity", "payload", "stiffness"])
 def test_level_zero_is_nominal_and_the_error_grows_with_the_level(nominal, kind):
     name, env, rows = nominal
     targets = [shifted(name, kind, level) for level in (0, 0.3, 1)]
@@ -70,6 +70,54 @@ def test_pendulum_follows_its_equation_of_motion_and_keeps_its_reward(kind, leve
     expected = np.clip(speed + 0.05 * (fall * np.sin(angle) + motor * rows.actions[:, 0]), -8, 8)
     np.testing.assert_allclose(twins.next_observations[:, 2], expected, atol=1e-5)
     np.testing.assert_array_equal(twins.rewards, rows.rewards)
+
+
+def test_gravity_payload_and_stiffness_have_their_stated_sizes(nominal):
+    name, env, _ = nominal
+    gravity, share, spring = {
+        "HalfCheetah-v5": (2, 0.5, 120),
+        "Hopper-v5": (1.25, 0.1, 40),
+        "Walker2d-v5": (1.5, 0.25, 40),
+    }[name]
+    plain = env.unwrapped.model
+    heavy, loaded, stiff = (shifted(name, kind, 1).unwrapped.model for kind in ("gravity", "payload", "stiffness"))
+    assert heavy.opt.gravity == pytest.approx([0, 0, -9.81 * gravity])
+    assert loaded.body_subtreemass[0] == pytest.approx((1 + share) * plain.body_subtreemass[0])
+    assert stiff.jnt_stiffness - plain.jnt_stiffness == pytest.approx([0, 0, 0] + [spring] * plain.nu)
+
+
+def test_a_local_shift_weakens_the_motors_in_its_region_and_changes_nothing_elsewhere(nominal):
+    name, env, _ = nominal
+    loss, angle = {"HalfCheetah-v5": (0.75, -0.25), "Hopper-v5": (0.5, -0.6), "Walker2d-v5": (0.5, -0.5)}[name]
+    rows = random_rows(env)
+    rows.simulator_states[:, 3] += angle - np.median(rows.simulator_states[:, 3])
+    is_inside = rows.simulator_states[:, 3] < angle
+    twins = twin_rows(shifted(name, "local", 1), rows)
+    rows.actions[is_inside] *= 1 - loss
+    np.testing.assert_allclose(twins.next_observations, twin_rows(env, rows).next_observations, atol=1e-4)
+
+
+def test_pendulums_local_shift_reverses_its_motor_on_one_side():
+    rows = random_rows(shifted("Pendulum-v1"), 600)
+    angle, speed = rows.simulator_states.T
+    motor = np.where(np.sin(angle) > 0.5, -3, 3)
+    expected = np.clip(speed + 0.05 * (15 * np.sin(angle) + motor * rows.actions[:, 0]), -8, 8)
+    assert set(motor) == {-3, 3}
+    twins = twin_rows(shifted("Pendulum-v1", "local", 1), rows)
+    np.testing.assert_allclose(twins.next_observations[:, 2], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("HalfCheetah-v5", 4), ("Hopper-v5", 1.5), ("Walker2d-v5", 2)])
+@pytest.mark.parametrize("excess", [-1, 3])
+def test_a_reward_shift_fines_only_the_speed_above_its_limit(name, limit, excess):
+    steps = []
+    for env in (shifted(name), shifted(name, "reward", 1)):
+        env.reset(seed=0)
+        env.unwrapped.data.qvel[0] = limit + excess
+        steps.append(env.step(np.zeros(env.action_space.shape, np.float32)))
+    (plain, reward, *_, info), (limited, fined, *_) = steps
+    np.testing.assert_array_equal(limited, plain)
+    assert reward - fined == pytest.approx(2 * (info["x_velocity"] - limit) if excess > 0 else 0)
 
 
 def test_a_users_shift_is_given_its_place_in_the_range():

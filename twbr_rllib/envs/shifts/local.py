@@ -11,7 +11,7 @@ from twbr_rllib.envs.tasks.drone import Drone
 NOMINAL = 0.0
 END_POINTS = {"HalfCheetah": 0.75, "Hopper": 0.5, "Walker2d": 0.5, "Pendulum": 2.0, "Drone": 0.6}
 # The region is where the first hip's angle is below this, which is about a third of the `mixed` recipe's rows.
-_HIP_ANGLES = {"HalfCheetah": 0.0, "Hopper": 0.0, "Walker2d": 0.0}
+_HIP_ANGLES = {"HalfCheetah": -0.25, "Hopper": -0.6, "Walker2d": -0.5}
 _HIP = 3  # in qpos, after the torso's three
 
 

@@ -10,6 +10,20 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
 
+_MOST_UNITS = 1000
+
+
+def checked_count(name: str, value: Any) -> int:
+    if type(value) is not int or not 1 <= value <= _MOST_UNITS:
+        raise ValueError(f"{name} must be a whole number from 1 to {_MOST_UNITS}, not {value!r}.")
+    return value
+
+
+def checked_deviation(name: str, value: Any) -> float:
+    if type(value) not in (int, float) or not 0 <= value < np.inf:
+        raise ValueError(f"{name} must be a number of 0 or more, not {value!r}.")
+    return float(value)
+
 
 class SmallTask(gymnasium.Env, ABC):
     """Its state is three vectors of the action's size: two that it shows, and the next step's random disturbance.

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from twbr_rllib.envs.tasks.base import SmallTask, Vector
+from twbr_rllib.envs.tasks.base import SmallTask, Vector, checked_count, checked_deviation
 
 _RECOVERY = 0.2  # the share of the way back to its untreated value that a marker goes in a step
 _POTENCY = 0.4
@@ -17,7 +17,8 @@ class Dosing(SmallTask):
 
     def __init__(self, drugs: int = 8, variation: float = 0.02) -> None:
         """`variation` is the standard deviation of a marker's own change in a step."""
-        super().__init__(drugs, variation=variation, crossover=0.0)
+        size = checked_count("drugs", drugs)
+        super().__init__(size, variation=checked_deviation("variation", variation), crossover=0.0)
 
     def start(self, direction: Vector) -> Vector:
         return np.concatenate([direction, direction])

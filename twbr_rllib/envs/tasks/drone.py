@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from twbr_rllib.envs.tasks.base import SmallTask, Vector
+from twbr_rllib.envs.tasks.base import SmallTask, Vector, checked_count, checked_deviation
 
 _STEP_SECONDS = 0.1
 _START_METRES = 1.5
@@ -20,7 +20,8 @@ class Drone(SmallTask):
 
     def __init__(self, drones: int = 1, gusts: float = 0.5) -> None:
         """`gusts` is the standard deviation of the wind's force along each axis, in newtons."""
-        super().__init__(3 * drones, gusts=gusts, mass=1.0, thrust=1.0, downdraught=0.0)
+        size = 3 * checked_count("drones", drones)
+        super().__init__(size, gusts=checked_deviation("gusts", gusts), mass=1.0, thrust=1.0, downdraught=0.0)
 
     def start(self, direction: Vector) -> Vector:
         return np.concatenate([_START_METRES * math.sqrt(self.size / 3) * direction, np.zeros(self.size)])
