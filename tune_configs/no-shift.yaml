@@ -4,6 +4,6 @@ cases:
   - {env: twbr/Drone-v0, data: medium}
   - {env: twbr/Dosing-v0, data: expert, learner.discount: 0.8}
 grid:
-  method: [twbr, online_only, naive, twbr_no_monitor, online_only_gated]
+  method: [twbr, online_only, naive, twbr_no_monitor, gated_online_only]
 methods:
-  online_only_gated: {base: online_only, gate.enabled: true}
+  gated_online_only: {base: online_only, gate.enabled: true}

@@ -4,3 +4,5 @@ env: twbr/Dosing-v0
 learner: {discount: 0.8}
 data: {recipe: mixed, shift.levels: [0, 0, 0, 1]}
 shift: {kind: patient, level: 1}
+grid:
+  method: [twbr, online_only, naive, naive_pooled]
