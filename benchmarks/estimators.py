@@ -3,12 +3,10 @@
 python benchmarks/estimators.py [--out DIR] [--seeds 2] [--tasks ENV ...] [STUDY ...]
 
 Each measurement is kept in DIR, so a second run goes on where the first stopped. Empty DIR after a change of code.
-Hopper and Walker2d are played by the public experts that docs/development.md lists, from the folder TWBR_TEST_DATA.
 """
 
 import argparse
 import json
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -25,7 +23,6 @@ from scipy.stats import spearmanr
 from twbr_rllib.data.collection import collect
 from twbr_rllib.data.loading import Dataset
 from twbr_rllib.data.named_policies import named_policy
-from twbr_rllib.data.recipes import BEHAVIOUR_FOLDER
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.learning.assessment import Assessment, assess
@@ -34,7 +31,6 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.mismatch.model import DynamicsModel
-from twbr_rllib.policies.base import Act
 from twbr_rllib.records.files import build_once
 from twbr_rllib.records.progress import silent
 from twbr_rllib.records.transitions import Transitions
@@ -62,43 +58,12 @@ class Slipping(gymnasium.ActionWrapper):
         return action * (self.np_random.random() >= 0.05)
 
 
-class PublicExpert:
-    """Stands in for `medium` on a task that ships no behaviour policy: a tanh network, with noise on its actions."""
-
-    noise = 0.25
-
-    def __init__(self, path: Path) -> None:
-        self.hash, self._net = path.name, dict(np.load(path))
-
-    @staticmethod
-    def file_for(env: str) -> Path:
-        return Path(os.environ.get("TWBR_TEST_DATA", ""), f"cs285_{env.partition('-')[0].lower()}_expert.npz")
-
-    def start_episode(self, rng: np.random.Generator) -> Act:
-        net = self._net
-
-        def act(observation: np.ndarray) -> np.ndarray:
-            hidden = (observation - net["obs_mean"].ravel()) / net["obs_std"].ravel()
-            for layer in "01":
-                hidden = np.tanh(hidden @ net[f"w{layer}"] + net[f"b{layer}"].ravel())
-            action = hidden @ net["w2"] + net["b2"].ravel()
-            return (action + rng.normal(0, self.noise, action.shape)).clip(-1, 1).astype(np.float32)
-
-        return act
-
-
-def ships_a_policy(env: str) -> bool:
-    return (BEHAVIOUR_FOLDER / f"{env}-medium.safetensors").exists()
-
-
 def target_of(env: str, kind: str | None = None, level: float = 0, **more: Any) -> Row:
     return {"env": env, "shift": {"kind": kind, "level": level}, **more}
 
 
 def record(target: Row, rows: int, seed: int, policy: str = "medium", slips: bool = False) -> Transitions:
     with make_env(resolve_run(target)) as env:
-        if not ships_a_policy(target["env"]):
-            return collect(env, [PublicExpert(PublicExpert.file_for(target["env"]))], rows, seed)
         player = named_policy(policy, target["env"], describe(env), deterministic=False, noise=None)
         return collect(Slipping(env) if slips else env, [player], rows, seed)
 
@@ -213,7 +178,8 @@ def shifts(tasks: list[str], seeds: range) -> Iterator[Cell]:
 
 def estimators(tasks: list[str], seeds: range) -> Iterator[Cell]:
     cases = [(*MAIN_SHIFTS[CHEETAH], "medium"), (None, 0, "medium"), (None, 0, "expert")]
-    for (kind, level, policy), estimator in product(cases, EstimatorSettings.BUILT_IN):
+    scoring = [name for name in EstimatorSettings.BUILT_IN if name != "reward_correction"]
+    for (kind, level, policy), estimator in product(cases, scoring):
         yield accuracy_of(CHEETAH, kind, level, seeds[0], policy, estimator)
 
 
@@ -259,12 +225,11 @@ def table(cells: list[Cell], out: Path) -> str:
 
 
 def main() -> None:
-    playable = [env for env in MAIN_SHIFTS if ships_a_policy(env) or PublicExpert.file_for(env).exists()]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}; by default all")
     parser.add_argument("--out", type=Path, default=Path("results/estimators"))
     parser.add_argument("--seeds", type=int, default=2)
-    parser.add_argument("--tasks", nargs="+", choices=playable, default=playable, help="by default, all with a policy")
+    parser.add_argument("--tasks", nargs="+", choices=MAIN_SHIFTS, default=list(MAIN_SHIFTS), help="by default, all")
     options = parser.parse_args()
     if options.seeds < 1 or set(options.studies) - set(STUDIES):
         parser.error(f"give at least one seed, and studies from {', '.join(STUDIES)}")
