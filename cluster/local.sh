@@ -33,26 +33,32 @@ launch() {
     shift
     mkdir -p "$dir/$part"
     echo '{}' >"$dir/$part/ray_bootstrap_config.yaml" # without it, Ray probes the cloud providers' metadata addresses
+    : >"$dir/$part.log" # at once, so that no line of an earlier start is taken for this one's
     (cd "$dir/$part" && HOME=$PWD exec setsid "$@") </dev/null >"$dir/$part.log" 2>&1 &
     start_time $! | grep . >"$dir/$part.started" || fail "$part did not start. See $dir/$part.log."
     echo $! >"$dir/$part.pid"
 }
 
-launch_node() {
+# Ray gives a node's agents a fixed 15 s to start, which a busy machine may miss.
+start_node() {
     local part=$1 address=$2
     shift 2
-    launch "$part" ray start --block --node-ip-address "$address" --temp-dir "$scratch/$part" \
-        --num-cpus "${CPUS:-1}" --object-store-memory $((2 ** 28)) \
-        --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0 "$@"
+    for _ in 1 2 3; do
+        launch "$part" ray start --block --node-ip-address "$address" --temp-dir "$scratch/$part" \
+            --num-cpus "${CPUS:-1}" --object-store-memory $((2 ** 28)) \
+            --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0 "$@"
+        if wait_for "$part" 'Ray runtime started'; then return; fi
+        kill_family "$(<"$dir/$part.pid")"
+        rm -rf "${scratch:?}/$part"
+    done
+    fail "$part did not start. See $dir/$part.log."
 }
 
 wait_for() {
-    local part=$1 text=$2 deadline=$((SECONDS + 300))
+    local part=$1 text=$2 deadline=$((SECONDS + 600))
     until grep -q "$text" "$dir/$part.log"; do
-        if ! is_running "$part" || ((SECONDS > deadline)); then
-            fail "$part did not start. See $dir/$part.log."
-        fi
-        sleep 0.2
+        if ! is_running "$part" || ((SECONDS > deadline)); then return 1; fi
+        sleep 0.5
     done
 }
 
@@ -73,6 +79,7 @@ start() {
     export RAY_AUTH_MODE=token RAY_AUTH_TOKEN_PATH=$dir/token
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere # Ray reports even that reports are off
     export RAY_worker_niceness=0 RAY_enable_worker_prestart=0 RAY_prestart_worker_first_driver=0
+    export RAY_DASHBOARD_STARTUP_TIMEOUT_S=480 # after its default of 60 s, Ray would go on without the job server
     export AWS_SHARED_CREDENTIALS_FILE=${AWS_SHARED_CREDENTIALS_FILE:-~/.aws/credentials} AWS_EC2_METADATA_DISABLED=true
     export MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI='' MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false
 
@@ -85,14 +92,16 @@ start() {
         export MLFLOW_TRACKING_URI=http://127.0.0.1:$port
         exports+=(MLFLOW_TRACKING_URI)
     fi
-    launch_node head 127.0.0.2 --head --port "${head#*:}" --dashboard-host 127.0.0.2 --dashboard-port "${jobs#*:}" \
-        --ray-client-server-port "$(free_port)"
-    wait_for head 'Ray runtime started'
+    # Without this variable, the head asks for a route to a public name server, to learn an address that it was given.
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 start_node head 127.0.0.2 --head --port "${head#*:}" \
+        --dashboard-host 127.0.0.2 --dashboard-port "${jobs#*:}" \
+        --include-dashboard true --ray-client-server-port "$(free_port)"
     for number in $(seq "${WORKERS:-1}"); do
-        launch_node "worker-$number" "127.0.0.$((number + 2))" --address "$head"
-        wait_for "worker-$number" 'Ray runtime started'
+        start_node "worker-$number" "127.0.0.$((number + 2))" --address "$head"
     done
-    if [ "${MLFLOW:-1}" != 0 ]; then wait_for mlflow 'Application startup complete'; fi
+    if [ "${MLFLOW:-1}" != 0 ] && ! wait_for mlflow 'Application startup complete'; then
+        fail "mlflow did not start. See $dir/mlflow.log."
+    fi
 
     export TWBR_JOBS=http://$jobs TWBR_HEAD=$head
     for name in "${exports[@]}"; do printf 'export %s=%q\n' "$name" "${!name}"; done >"$dir/env"
@@ -110,16 +119,17 @@ family() {
 }
 
 # Never `ray stop`, which ends every Ray on the machine.
+kill_family() {
+    local members
+    mapfile -t members < <(family "$1" && pgrep --session "$1")
+    kill -KILL "${members[@]}" 2>/dev/null || true
+    for member in "${members[@]}"; do
+        while [ -n "$(start_time "$member")" ]; do sleep 0.1; done
+    done
+}
+
 stop_part() {
-    if is_running "$1"; then
-        local leader members
-        leader=$(<"$dir/$1.pid")
-        mapfile -t members < <(family "$leader" && pgrep --session "$leader")
-        kill -KILL "${members[@]}" 2>/dev/null || true
-        for member in "${members[@]}"; do
-            while [ -n "$(start_time "$member")" ]; do sleep 0.1; done
-        done
-    fi
+    if is_running "$1"; then kill_family "$(<"$dir/$1.pid")"; fi
     rm -f "$dir/$1.pid" "$dir/$1.started"
 }
 

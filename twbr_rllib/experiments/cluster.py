@@ -79,6 +79,13 @@ def _init(**options: Any) -> None:
             f"Ray has no valid token ({str(error).partition('. ')[0]}). For a cluster, name the file with its token in "
             "RAY_AUTH_TOKEN_PATH. For a sweep on this machine, unset that variable."
         ) from error
+    except Exception as error:
+        if "timed out during startup" not in str(error):  # Ray has no class for it
+            raise
+        raise InputError(
+            "Ray did not start in time, as on a machine that is very busy. Run the command again, or use `twbr run`, "
+            "which needs no Ray."
+        ) from error
 
 
 def _require_listener(address: str) -> None:
