@@ -109,6 +109,15 @@ def test_an_address_where_nothing_listens_is_refused(twbr, study):
     assert not Path("results").exists()
 
 
+def test_a_ray_that_does_not_start_in_time_is_named(twbr, study, monkeypatch):
+    def time_out(**options):
+        raise Exception("The current node timed out during startup. This could happen because...")
+
+    monkeypatch.setattr("ray.init", time_out)
+    status, _, err = twbr("sweep", study)
+    assert (status, "Ray did not start in time" in err, os.listdir(OUT / ".locks")) == (2, True, [])
+
+
 def test_the_demo_ends_in_a_report(twbr, values, tmp_path):
     cell = ["shift={kind: null, level: 0}", "method=twbr", "seeds=1", "--out", tmp_path]
     arguments = [*(f"{key}={json.dumps(value)}" for key, value in values.items()), *cell]

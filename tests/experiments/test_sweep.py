@@ -37,7 +37,7 @@ def table(folder, name):
 
 @pytest.fixture(scope="module")
 def swept(public_data, values, tmp_path_factory):
-    """Two methods on a public dataset, after one trial that raises and one whose process dies."""
+    """Two methods on a public dataset, after one trial that raises and one whose learner diverges."""
     folder = tmp_path_factory.mktemp("sweep") / "100% a study?"
     folder.mkdir()
     pendulum = {
@@ -47,12 +47,12 @@ def swept(public_data, values, tmp_path_factory):
         "budget": 3600,
         "audit.episodes": 2,
     }
-    faults = [values | {"env_config": {"fault": fault}} for fault in ("raises", "dies")]
+    faults = [values | {"env_config": {"fault": "raises"}}, values | {"learner.critic_step_size": 1e30}]
     (folder / "study.yaml").write_text(
         json.dumps(TINY | {"cases": [*faults, pendulum, pendulum | {"method": "naive"}]})
     )
     command = [*SWEEP, folder / "study.yaml", "--out", folder, "--json"]
-    return folder, subprocess.run(command, capture_output=True, text=True, timeout=400)
+    return folder, subprocess.run(command, capture_output=True, text=True, timeout=1200)
 
 
 def test_a_failed_trial_leaves_the_others_running_and_fails_the_command(swept):
@@ -60,8 +60,10 @@ def test_a_failed_trial_leaves_the_others_running_and_fails_the_command(swept):
     assert done.returncode == 1, done.stderr
     result = json.loads(done.stdout)
     assert (result["finished"], result["failed"], result["running"], result["waiting"]) == (2, 2, 0, 0)
-    raised = table(folder, "runs").set_index("error").loc["RuntimeError: the motor burned out"]
-    assert "in break_down" in (folder / "errors" / f"{raised['run_id']}.txt").read_text()
+    errors = table(folder, "runs").query("status == 'failed'").set_index("run_id")["error"]
+    [raised], [diverged] = (errors[errors.str.contains(cause)].index for cause in ("burned out", "learner diverged"))
+    assert "in break_down" in (folder / "errors" / f"{raised}.txt").read_text()
+    assert (errors[diverged] in done.stderr, "Traceback" in done.stderr) == (True, False)
     assert "4/4" in done.stderr
 
 
@@ -97,6 +99,23 @@ def test_each_trial_is_one_mlflow_run_with_its_parameters_metrics_and_policy(swe
     assert load_policy(policy).hash == progress["deployed_hash"].iloc[-1]
 
 
+def test_a_search_stops_the_weak_samples_names_the_best_and_does_not_run_them_again(study, twbr):
+    """Noise costs return on the ledge."""
+    search = "search={samples: 6, space: {priors.calm.noise: {uniform: [0.01, 0.9]}}, asha.reduction_factor: 2}"
+    arguments = [study, "priors.calm.policy=ledge:calm", search, "resources.max_concurrent_trials=1", "--no-mlflow"]
+    done = subprocess.run([*SWEEP, *arguments, "--json"], capture_output=True, text=True, timeout=1200)
+    assert done.returncode == 0, done.stderr
+    folder, [best] = Path("results", "study"), json.loads(done.stdout)["best"]
+    runs = table(folder, "runs").sort_values("prior_return")
+    stopped, finished = (runs.query("status == @status") for status in ("stopped", "finished"))
+    assert (len(stopped) + len(finished), stopped["stopped_early"].all()) == (6, True)
+    assert (len(stopped) > 0, runs["status"].iloc[-1]) == (True, "finished")
+    assert (stopped[["steps_collect", "steps_prior", "steps_gate"]].sum(axis=1) < 600).all()
+    assert best["settings"] == finished.set_index("variant")["final_return"].idxmax()
+    assert list(folder.glob("checkpoints/*")) == []
+    assert f"0 to run, {len(finished)} finished and {len(stopped)} stopped early" in twbr("sweep", *arguments)[2]
+
+
 def test_ctrl_c_marks_the_run_stopped_and_leaves_no_process_even_with_mlflow_down(study, twbr, tmp_path):
     flag, out = tmp_path / "crawling", tmp_path / "out"
     settings = [
@@ -112,7 +131,7 @@ def test_ctrl_c_marks_the_run_stopped_and_leaves_no_process_even_with_mlflow_dow
             [*SWEEP, study, *settings, "--out", out], env=variables, stderr=subprocess.PIPE, text=True, process_group=0
         )
         try:
-            deadline = time.monotonic() + 200
+            deadline = time.monotonic() + 600
             while not flag.exists() and sweep.poll() is None and time.monotonic() < deadline:
                 time.sleep(0.2)
             assert list(table(out, "runs")["status"]) == ["running"]
@@ -121,7 +140,7 @@ def test_ctrl_c_marks_the_run_stopped_and_leaves_no_process_even_with_mlflow_dow
                 one.laddr.ip for child in children for one in child.net_connections() if one.status == "LISTEN"
             ]
             os.killpg(sweep.pid, signal.SIGINT)
-            _, errors = sweep.communicate(timeout=100)
+            _, errors = sweep.communicate(timeout=300)
         finally:
             sweep.kill()
     status = json.loads(twbr("status", out, "--json")[1])

@@ -118,7 +118,7 @@ class Study:
                 env=os.environ | {"TWBR_STEP_TIMEOUT": "0"} | (variables or {}),  # a pause is no hang
                 stdout=file,
                 stderr=file,
-                process_group=0,
+                start_new_session=True,
             )
         try:
             yield Sweep(process, log)

@@ -16,9 +16,7 @@ def run(study, out, twbr):
 
 
 @pytest.fixture
-def kill(study, run, monkeypatch):
-    monkeypatch.setattr(recorder, "SECONDS_BETWEEN_WRITES", 0)
-
+def kill(study, run):
     def kill_at(moment, *arguments):
         study.order("vanish", 0, moment)
         with pytest.raises(BaseException, match="vanished"):
@@ -55,7 +53,8 @@ def test_a_killed_run_goes_on_from_its_last_gate(study, out, run, kill, twbr):
     assert study.times_started(0) == 1
 
 
-def test_a_checkpoint_is_written_when_its_time_has_come_and_two_are_kept(out, kill):
+def test_a_checkpoint_is_written_when_its_time_has_come_and_two_are_kept(out, kill, monkeypatch):
+    monkeypatch.setattr(recorder, "SECONDS_BETWEEN_WRITES", 0)
     kill(FIRST_GATE, "resources.checkpoint_seconds=0")
     kept = [int(file.stem.partition("-")[2]) for file in checkpoints(out)]
     assert kept == list(read_table(out, "progress")["steps"][-2:])

@@ -74,10 +74,11 @@ class Recorder:
             self._write(Status.FINISHED)
             self._checkpoints.clear()
             return
-        has_decided = len(run.history.gates) > self._saved_gates
+        has_decided = len(run.history.gates) > self._saved_gates  # a decision is recorded before its policy collects
+        self._saved_gates = len(run.history.gates)
         if has_decided or time.monotonic() - self._saved_at >= self._checkpoint_seconds:
             self._save_checkpoint()
-        if now or time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
+        if now or has_decided or time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
             self._write(Status.RUNNING)
 
     def suspend(self) -> None:
@@ -126,7 +127,7 @@ class Recorder:
             return
         self._require_lock()
         self._checkpoints.save(self._run.steps, data)
-        self._saved_at, self._saved_gates = time.monotonic(), len(self._run.history.gates)
+        self._saved_at = time.monotonic()
 
     def _save_policy(self, run: "Run") -> None:
         if isinstance(policy := run.deployed, StoredPolicy | LinearPolicy):
