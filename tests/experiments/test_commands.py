@@ -115,7 +115,7 @@ def test_a_ray_that_does_not_start_in_time_is_named(twbr, study, monkeypatch):
 
     monkeypatch.setattr("ray.init", time_out)
     status, _, err = twbr("sweep", study)
-    assert (status, "Ray did not start in time" in err, os.listdir(OUT / ".locks")) == (2, True, [])
+    assert (status, "Ray did not start in time" in err, list((OUT / ".locks").iterdir())) == (2, True, [])
 
 
 def test_the_demo_ends_in_a_report(twbr, values, tmp_path):

@@ -32,6 +32,6 @@ def spelt_out(task: Task) -> Task:
     if task.shift.kind is not None:
         raise InputError(f"{task.env} has its `{kind}` shift built in. To set `shift`, use `env: {env}`.")
     config: dict[str, Any] = {"level": 1.0, **task.env_config}
-    shift = {key: config.pop(key) for key in ("level", "spread", "drift") if key in config}
+    shift: dict[str, Any] = {key: config.pop(key) for key in ("level", "spread", "drift") if key in config}
     update = {"env": env, "env_config": config, "shift": validated(ShiftSettings, {"kind": kind, **shift})}
     return task.model_copy(update=update)

@@ -12,7 +12,8 @@ SECONDS_BETWEEN_LOOKS = 2.0
 
 def main() -> None:
     """The node holds the other end of standard input, and never writes to it."""
-    node, family = psutil.Process(os.getppid()), []
+    node = psutil.Process(os.getppid())
+    family: list[psutil.Process] = []
     while not select.select([sys.stdin], [], [], SECONDS_BETWEEN_LOOKS)[0]:
         with suppress(psutil.Error):
             family = node.children(recursive=True) or family

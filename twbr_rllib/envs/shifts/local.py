@@ -25,8 +25,9 @@ def apply(env: gymnasium.Env, loss: float) -> gymnasium.Env:
 class _WeakOnOneSide(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, loss: float) -> None:
         super().__init__(env)
-        self._pendulum: Any = env.unwrapped
-        self._masses = self._pendulum.m, self._pendulum.m / (1 - loss) if loss != 1 else math.inf  # as in `actuator`
+        pendulum: Any = env.unwrapped
+        self._pendulum = pendulum
+        self._masses = pendulum.m, pendulum.m / (1 - loss) if loss != 1 else math.inf  # as in `actuator`
 
     def step(self, action: Any) -> tuple:
         self._pendulum.m = self._masses[math.sin(self._pendulum.state[0]) > 0.5]
@@ -39,9 +40,10 @@ class _WeakOnOneSide(gymnasium.Wrapper):
 class _WeakWhenBent(gymnasium.Wrapper):
     def __init__(self, env: gymnasium.Env, loss: float) -> None:
         super().__init__(env)
-        self._simulator: Any = env.unwrapped
-        self._angle, self._loss = _HIP_ANGLES[self._simulator.spec.name], loss
-        self._gears = self._simulator.model.actuator_gear.copy()
+        simulator: Any = env.unwrapped
+        self._simulator = simulator
+        self._angle, self._loss = _HIP_ANGLES[simulator.spec.name], loss
+        self._gears = simulator.model.actuator_gear.copy()
 
     def step(self, action: Any) -> tuple:
         gears = self._simulator.model.actuator_gear
