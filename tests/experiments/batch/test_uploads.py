@@ -71,6 +71,29 @@ def test_of_overlapping_files_only_the_new_episodes_count(desk, plan):
     assert len(pd.read_parquet("rig/episodes.parquet")) == 16
 
 
+def test_a_file_that_was_copied_in_mid_episode_does_not_cost_the_round(desk, plan):
+    episodes = [play(line) for line in plan]
+    desk.do("record", write("noon.csv", [episodes[0], episodes[1][:15]]))
+    taken_over = [*episodes[1][:15], *([*row[:4], 0.0, row[5]] for row in episodes[1][15:])]
+    assert desk.do("record", write("a.csv", [taken_over, episodes[2]]))["recorded"] == [11]
+    refusal = desk.refusal("record", write("night.csv", episodes))
+    assert "episode 10 counts as aborted, after 15 steps, from noon.csv (its episode 2) in upload 2" in refusal
+    desk.do("amend", 2, "--reason", "copied too soon")
+    assert desk.do("record", "night.csv")["verdict"] == "pass"
+
+
+def test_a_candidate_is_not_scored_by_another_reward_than_its_bar(desk, plan, monkeypatch):
+    Path("lenient.py").write_text("def reward(observation, action, next_observation):\n    return 1.0\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    log, key = write("day2.csv", map(play, plan)), "data.reward=lenient:reward"
+    assert "from lenient:reward, and those of upload 1 came from the logs" in desk.refusal("record", log, key)
+    assert desk.do("record", log, key, "--system-changed")["verdict"] is None
+    episodes = [play(line) for line in desk.propose()]
+    desk.do("record", write("a.csv", episodes[:2]), key)
+    assert f"Give {key}" in desk.refusal("record", write("b.csv", episodes[2:]))
+    assert desk.do("record", "b.csv", key)["gate"]["mean"] == STEPS
+
+
 def test_the_old_data_is_no_upload(desk, plan):
     assert "an episode of the old data" in desk.refusal("record", "old.csv")
 

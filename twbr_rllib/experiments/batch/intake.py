@@ -51,13 +51,13 @@ class _Sorter:
         self._filled = {slot: entry.source for slot, entry in ledger.entries().items()}
         self._current = [slot.number for slot in ledger.rounds[-1].slots]
         self._tried = {entry.slot for upload in ledger.uploads for entry in upload.entries}
-        self._counted, self._withdrawn, self._old = Seen[str](), Seen[Entry](), Seen[bool]()
+        self._counted, self._withdrawn, self._old = Seen[tuple[Entry, str]](), Seen[Entry](), Seen[bool]()
         for upload in ledger.uploads:
             for entry, rows in zip(upload.entries, store.episodes_of(folder, upload), strict=True):
                 if upload.withdrawal:
                     self._withdrawn.add(rows, entry)
                 else:
-                    self._counted.add(rows, f"episode {entry.slot}, from {entry.source} in upload {upload.number}")
+                    self._counted.add(rows, (entry, f"{entry.source} in upload {upload.number}"))
         offline = store.load_rows(folder, store.OFFLINE)
         starts = offline.episode_starts()
         for start, end in zip(starts, np.append(starts[1:], len(offline)), strict=True):
@@ -66,8 +66,7 @@ class _Sorter:
     def place(self, log: Log) -> str | None:
         """Gives the problem, if there is one."""
         if twin := self._counted.find(log.rows):
-            self.intake.repeats.append(f"{log.source} is already recorded as {twin}.")
-            return None
+            return self._skip(log, *twin)
         if self._old.find(log.rows):
             return "it is an episode of the old data, which `init` has read."
         replay, before = Replay(self._replayer, log), self._withdrawn.find(log.rows)
@@ -76,6 +75,19 @@ class _Sorter:
         if (number := replay.best_fit(each for each in numbers if each not in self._filled)) is None:
             return self._why_unplanned(replay)
         self._enter(log, number, is_second_attempt=before.is_second_attempt if before else number in self._tried)
+        return None
+
+    def _skip(self, log: Log, entry: Entry, origin: str) -> str | None:
+        """A file that was copied in mid-episode left an abort, which would cost the round if its end were skipped."""
+        is_open = self._ledger.open_round is not None and entry.slot in self._current
+        goes_further = is_open and entry.aborted and len(log.rows) > entry.length
+        if goes_further and Replay(self._replayer, log).first_stray(entry.slot) is None:
+            return (
+                f"it goes on where episode {entry.slot} counts as aborted, after {entry.length:,} steps, from "
+                f"{origin}. If that log was only cut short, withdraw its upload with `twbr batch amend`, and upload "
+                "again. Otherwise delete the further rows."
+            )
+        self.intake.repeats.append(f"{log.source} is already recorded as episode {entry.slot}, from {origin}.")
         return None
 
     def _preference(self, number: int) -> tuple[bool, bool]:
@@ -98,7 +110,7 @@ class _Sorter:
         self.intake.entries.append(entry)
         self.intake.logs.append(log)
         self._filled[number] = log.source
-        self._counted.add(log.rows, f"episode {number}, from {log.source}")
+        self._counted.add(log.rows, (entry, log.source))
 
     def _why_unplanned(self, replay: Replay) -> str:
         if (number := replay.best_fit(self._filled)) is None:

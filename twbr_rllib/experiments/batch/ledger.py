@@ -81,6 +81,7 @@ class Upload(BaseModel):
     files: dict[str, str]  # each one's hash
     entries: list[Entry]
     timing: Timing
+    reward: str | None = None  # the function that gave its rewards, if they are not the logs' own
     time: str = Field(default_factory=now)
     withdrawal: Withdrawal | None = None
 
@@ -117,6 +118,11 @@ class Ledger(BaseModel):
     @property
     def standing_uploads(self) -> list[Upload]:
         return [upload for upload in self.uploads if upload.withdrawal is None]
+
+    @property
+    def comparable_uploads(self) -> list[Upload]:
+        """The standing ones since the system last changed."""
+        return [upload for upload in self.standing_uploads if upload.number > self.uploads_before_change]
 
     def planned(self) -> Iterator[tuple[Round, Slot, Request]]:
         """The newest round's first."""

@@ -50,6 +50,7 @@ def record(
             usual = usual_timing(ledger)
             upload, intake = _accept(folder, ledger, _how_to_read(ledger, files, reading))
             if not system_changed:
+                _require_same_reward(ledger, upload)
                 require_same_timing(intake.logs, upload.timing, usual, same_lag=same_lag)
             store.save_rows(
                 draft, store.upload_name(upload), Transitions.concatenate([log.rows for log in intake.logs])
@@ -82,8 +83,20 @@ def _accept(folder: BatchFolder, ledger: Ledger, data: DataSettings) -> tuple[Up
         files={str(path): file_hash(path) for path in paths if path.is_file()},
         entries=intake.entries,
         timing=timing_of(intake.logs),
+        reward=data.reward,
     )
     return upload, intake
+
+
+def _require_same_reward(ledger: Ledger, upload: Upload) -> None:
+    """Or a candidate could pass a bar that was set on another scale."""
+    if other := next((each for each in ledger.comparable_uploads if each.reward != upload.reward), None):
+        new, old = (each.reward or "the logs themselves" for each in (upload, other))
+        raise InputError(
+            f"The upload is refused: its rewards would come from {new}, and those of upload {other.number} came from "
+            f"{old}. A certificate compares returns of one reward. Give data.reward={other.reward or 'null'} or, if "
+            "the change is to stay, add --system-changed: every certificate then lapses."
+        )
 
 
 def _as_typed(path: Path) -> Path:

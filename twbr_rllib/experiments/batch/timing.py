@@ -56,7 +56,7 @@ def action_lag(rows: Transitions) -> int | None:
 
 def usual_timing(ledger: Ledger) -> Timing:
     """Since the system last changed: the first sample time, so that none can creep, and the last accepted lag."""
-    seen = [upload.timing for upload in ledger.standing_uploads if upload.number > ledger.uploads_before_change]
+    seen = [upload.timing for upload in ledger.comparable_uploads]
     return Timing(
         sample_time=next((each.sample_time for each in seen if each.sample_time), None),
         action_lag=next((each.action_lag for each in reversed(seen) if each.action_lag is not None), None),
