@@ -15,6 +15,7 @@ from twbr_analysis.sweeps import Entry, by_sweep, join_sweeps
 
 _ALWAYS_NAMED = ("env", "shift.kind", "shift.level")
 _MOVING_SHIFT = {"shift.range": "null", "shift.spread": "0.0", "shift.drift.to": "null"}  # named unless so
+_UNSAID = _MOVING_SHIFT | {"data.shift.levels": "[]", "data.shift.spread": "0.0"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def label_runs(runs: pd.DataFrame) -> dict[str, Labels]:
 
 def name_of(label: Settings) -> str:
     """Such as `Hopper-v5, mass 0.5 (budget=8000) [stress]` or `twbr (replay.threshold=0.2)`."""
-    plain = {key: text_of(value) for key, value in label.items() if value is not None}
+    plain = {key: text_of(value) for key, value in label.items() if value not in (None, _UNSAID.get(key))}
     leading = [plain.pop(key) for key in ("env", "method") if key in plain]
     if "shift.kind" in plain:
         leading.append(f"{plain.pop('shift.kind')} {plain.pop('shift.level', 'shift').removesuffix('.0')}")

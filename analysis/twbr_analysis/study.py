@@ -37,6 +37,10 @@ class Study:
         """What margins and scores are of. They make sense of returns alone."""
         return MEAN_RETURN if self.metric == MEAN_RETURN else FINAL_RETURN
 
+    def unit(self, task: str, metric: Metric) -> float:
+        """What makes a difference in this task comparable with one in another, whose returns may be far larger."""
+        return self.scales[task].span if metric.better and task in self.scales else 1.0
+
     def is_on_trial(self, cell: Cell) -> bool:
         return cell.method in self.methods and not cell.is_variant
 

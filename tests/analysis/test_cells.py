@@ -59,6 +59,15 @@ def test_a_shift_that_does_not_stay_at_its_level_says_so_in_its_name(tmp_path):
     assert means(tmp_path) == {("Pendulum-v1, actuator 0 (shift.drift.to=1.0)", "twbr"): 1}
 
 
+def test_a_name_leaves_out_a_spread_of_zero(tmp_path):
+    for spread in (0.0, 0.25):
+        add_cell(tmp_path, "twbr", [spread], settings={"shift": {"spread": spread}})
+    assert means(tmp_path) == {
+        ("Pendulum-v1, actuator 1", "twbr"): 0,
+        ("Pendulum-v1, actuator 1 (shift.spread=0.25)", "twbr"): 0.25,
+    }
+
+
 def test_a_repeated_seed_is_never_counted_as_a_second_sample(tmp_path):
     add_cell(tmp_path, "twbr", [1], run_id="before")
     add_cell(tmp_path, "twbr", [9], run_id="after")

@@ -31,6 +31,22 @@ def test_where_twbr_loses_the_conclusion_says_so(tmp_path):
     assert gain.startswith("twbr does better than online_only in 1 of 3 conditions, on Pendulum-v1, actuator 1")
 
 
+def test_the_worst_loss_is_judged_on_each_tasks_own_scale(tmp_path):
+    for env, prior, rival, own in [("Large", 0, 1000, 900), ("Small", 0, 10, 5)]:
+        add_cell(tmp_path, "online_only", [rival] * 2, env=env, summary={"prior_return": prior})
+        add_cell(tmp_path, "twbr", [own] * 2, env=env)
+    [loss] = conclusion_of(tmp_path)["Final return"]
+    assert "most of all on Small, actuator 1: its final return differs by -5 " in loss
+
+
+def test_a_long_list_of_leads_keeps_the_rivals_sizes_and_the_reach_of_each_claim(tmp_path):
+    for level, method in [(0.0, "naive"), *((1.0, name) for name in ("a", "b", "c", "d", "naive"))]:
+        add_cell(tmp_path, method, [0, 0], level=level)
+        add_cell(tmp_path, "twbr", [9, 9], level=level)
+    [sentence] = conclusion_of(tmp_path)["Averaged over the shifts"]
+    assert "ahead of naive (+1.000 over 2 conditions, 95% interval 1.000 to 1.000), a (1 condition), b" in sentence
+
+
 def test_a_large_gap_whose_interval_holds_zero_is_not_called_harm(tmp_path):
     add_cell(tmp_path, "online_only", [-200, -200])
     add_cell(tmp_path, "naive", [-1100, -1300])
@@ -126,6 +142,13 @@ def test_without_audits_nothing_is_claimed_of_returns_or_the_floor(tmp_path):
     assert conclusion_of(tmp_path) == {"Incomplete results": ["No final return was recorded for 4 finished runs."]}
 
 
+def test_a_case_whose_rival_failed_is_not_blamed_on_the_seeds(tmp_path):
+    add_cell(tmp_path, "twbr", [1, 2])
+    add_cell(tmp_path, "naive", [None], status=Status.FAILED)
+    [counts] = conclusion_of(tmp_path)["Against the best rival"]
+    assert counts.endswith("falls short in 0. In 1, it shares no finished seed with one of its rivals.")
+
+
 def test_the_standing_counts_wins_losses_and_what_is_open(tmp_path):
     for level, returns in [(0.0, [80, 79, 81]), (0.5, [70, 100, 130]), (1.0, [120, 121, 119])]:
         add_cell(tmp_path, "online_only", [100] * 3, level=level, summary={"mean_return": 50})
@@ -141,6 +164,6 @@ def test_the_standing_counts_wins_losses_and_what_is_open(tmp_path):
     assert "by -20% (95% interval -22% to -18%)" in loss
     assert win == "It beats each of them, with a paired interval above zero, on Pendulum-v1, actuator 1."
     assert conclusion["Over the whole budget"] == [
-        "Against online_only, the mean return of twbr is higher in 1 of 3 conditions, lower in 1, "
+        "Against online_only, the mean return of twbr over the budget is higher in 1 of 3 conditions, lower in 1, "
         "and not separated in 1."
     ]

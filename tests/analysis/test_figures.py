@@ -6,11 +6,13 @@ from matplotlib.colors import to_rgb
 
 from tests.analysis.sweeps import add_cell, gate_row, progress_row, study_of
 from twbr_analysis.figures import gallery
-from twbr_analysis.figures.chart import build_figure
+from twbr_analysis.figures.chart import Chart, build_figure, draw
 from twbr_analysis.figures.curves import learning_charts
 from twbr_analysis.figures.episodes import episode_charts
+from twbr_analysis.figures.fonts import quick_fonts
+from twbr_analysis.figures.headline import headline_charts
 from twbr_analysis.figures.looks import assign_looks, batches
-from twbr_analysis.figures.trends import headline_charts, threshold_charts, trend_charts
+from twbr_analysis.figures.trends import threshold_charts, trend_charts
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, Status
 from twbr_rllib.records.tables import History
@@ -103,9 +105,30 @@ def test_the_headline_has_a_panel_for_each_task(tmp_path):
     assert panels == {"A, actuator shift": [1, 2], "B, actuator shift": [4]}
 
 
+def test_the_headline_stands_without_its_caption_and_leaves_no_arm_without_a_comparison(tmp_path):
+    for env, method, returns in [("A", "twbr", [1, 3]), ("A", "naive", [4]), ("B", "twbr", [5]), ("B", "gated", [6])]:
+        add_cell(tmp_path, method, returns, env=env)
+    add_cell(tmp_path, "naive", [None], first_seed=1, env="A", status=Status.FAILED)
+    [chart] = headline_charts(study_of(tmp_path))
+    figure = build_figure(chart)
+    panels = {axes.get_xlabel(): [line.get_ydata()[0] for line in axes.lines] for axes in figure.axes}
+    assert panels == {"Shift level, 1 to 2 seeds": [2, 4], "Shift level, 1 seed": [5, 6]}
+    words = " ".join(text.get_text() for text in figure.texts).replace("\n", " ")
+    assert "95% intervals" in words
+    assert "1 unfinished run" in words
+
+
+@pytest.mark.filterwarnings("error")  # matplotlib warns of a missing glyph
+def test_a_name_outside_ascii_is_drawn_and_its_font_embedded():
+    with quick_fonts() as fonts:
+        pdf = draw(Chart("metrics", "Höhe, τ", "", [lambda axes: None], 1), fonts).pdf
+    assert b"/FontFile2" in pdf
+    assert b"/Type3" not in pdf
+
+
 def test_figures_past_the_cap_are_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_PANELS", 4)
-    monkeypatch.setattr(gallery, "draw", lambda chart: chart)
+    monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
     add_cell(tmp_path, "twbr", [1], history=history({100: 1.0}))
     drawn = gallery.draw_gallery(study_of(tmp_path))
     assert ([chart.kind for chart in drawn.drawings], drawn.left_out) == (["curves"], 1)

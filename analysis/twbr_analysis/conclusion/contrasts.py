@@ -19,12 +19,20 @@ class _Finding(NamedTuple):
     condition: str
     difference: Estimate
     is_on_trial: bool
+    size: float  # the difference, on a scale that all tasks share
 
 
 def contrast_sentences(study: Study) -> list[str]:
     """What is settled comes first. Within that, the method on trial, and its losses before its gains."""
     findings = [
-        _Finding(each.cell.arm, each.rival.arm, each.cell.condition, each.difference, study.is_on_trial(each.cell))
+        _Finding(
+            each.cell.arm,
+            each.rival.arm,
+            each.cell.condition,
+            each.difference,
+            study.is_on_trial(each.cell),
+            each.difference.mean / study.unit(each.cell.task, study.metric),
+        )
         for each in study.differences
         if each.rival and each.difference
     ]
@@ -32,7 +40,7 @@ def contrast_sentences(study: Study) -> list[str]:
         levels = shortened(list(_levels(study)), _MOST)
         return [*levels, _why_uncompared(study)] if levels else []
     alike = group(findings, lambda finding: (finding.arm, finding.rival, finding.difference.sign))
-    alike.sort(key=lambda same: _largest(same).difference.mean * study.metric.better)
+    alike.sort(key=lambda same: _largest(same).size * study.metric.better)
     alike.sort(key=lambda same: (not same[0].difference.sign, not same[0].is_on_trial))
     totals = Counter((finding.arm, finding.rival) for finding in findings)
     sentences = [
@@ -46,7 +54,7 @@ def contrast_sentences(study: Study) -> list[str]:
 
 
 def _settled(findings: Sequence[_Finding], conditions: int, metric: Metric) -> str:
-    arm, rival, condition, difference, _ = _largest(findings)
+    arm, rival, condition, difference, *_ = _largest(findings)
     relation = {1: "does better", -1: "does worse", 0: "is higher" if difference.sign > 0 else "is lower"}
     share = f"in {len(findings)} of {conditions} conditions, " if conditions > 1 else ""
     where = f"{share}{'most of all ' if findings[1:] else ''}on"
@@ -57,7 +65,7 @@ def _settled(findings: Sequence[_Finding], conditions: int, metric: Metric) -> s
 
 
 def _open(findings: Sequence[_Finding]) -> str:
-    arm, rival, condition, difference, _ = _largest(findings)
+    arm, rival, condition, difference, *_ = _largest(findings)
     where = f"on {condition}." if len(findings) == 1 else f"in {len(findings)} conditions."
     gap = "The gap" if len(findings) == 1 else f"The largest gap, on {condition},"
     return (
@@ -74,7 +82,7 @@ def _agreement(difference: Estimate) -> str:
 
 
 def _largest(findings: Sequence[_Finding]) -> _Finding:
-    return max(findings, key=lambda finding: abs(finding.difference.mean))
+    return max(findings, key=lambda finding: abs(finding.size))
 
 
 def _levels(study: Study) -> Iterator[str]:

@@ -50,8 +50,9 @@ def _held(arms: Sequence[Sequence[Cell]]) -> Iterator[str]:
         names[_MOST:] = [f"{len(names) - _MOST} other arms"] if len(names) > _MOST + 1 else names[_MOST:]
         fewest = min(chances.values(), key=lambda chance: len(chance.values))
         yield (
-            f"{listed(names)} held the floor in every finished, audited run. With {counted(len(fewest.values), 'seed')}"
-            f" in a cell, the {INTERVAL} for the chance of a violation still reaches {fewest.upper:.0%}."
+            f"{listed(names)} held the floor in every finished, audited run: no audit confirmed a fall. With "
+            f"{counted(len(fewest.values), 'seed')} in a cell, the {INTERVAL} for the chance of a violation still "
+            f"reaches {fewest.upper:.0%}."
         )
 
 
@@ -104,7 +105,7 @@ def _assurance(record: GateRecord) -> str:
 def _effect(cells: Sequence[Cell], study: Study) -> Iterator[str]:
     twins = [compare(cell, twin, MEAN_RETURN) for cell, twin in ungated_twins(study.cells) if cell in cells]
     if effects := [(each.cell, each.difference) for each in twins if each.difference]:
-        cell, difference = min(effects, key=lambda effect: effect[1].mean)
+        cell, difference = min(effects, key=lambda each: each[1].mean / study.unit(each[0].task, MEAN_RETURN))
         yield (
             f"Against the same arm with no gate, its mean return differs by {with_interval(difference)} on "
             f"{cell.condition}{', which is where the gate does worst' if effects[1:] else ''}."

@@ -29,8 +29,11 @@ def match_sentences(study: Study) -> Iterator[str]:
 
 
 def _unresolved(matches: Sequence[Match]) -> str:
-    reached = sum(match.relative.mean >= -MARGIN for match in matches if match.relative)
-    return f" The seeds leave {len(matches)} unresolved; its mean reaches it in {reached} of those." if matches else ""
+    met = [match for match in matches if match.best]
+    reached = sum(match.relative.mean >= -MARGIN for match in met if match.relative)
+    text = f" The seeds leave {len(met)} unresolved; its mean reaches it in {reached} of those." if met else ""
+    unmet = len(matches) - len(met)
+    return f"{text} In {unmet}, it shares no finished seed with one of its rivals." if unmet else text
 
 
 def budget_sentences(study: Study) -> list[str]:
@@ -44,7 +47,7 @@ def budget_sentences(study: Study) -> list[str]:
     for alike in group(compared, lambda each: each[:2]):
         (arm, rival, _), signs = alike[0], [sign for *_, sign in alike]
         sentences.append(
-            f"Against {rival}, the mean return of {arm} is higher in {signs.count(1)} of "
+            f"Against {rival}, the mean return of {arm} over the budget is higher in {signs.count(1)} of "
             f"{counted(len(signs), 'condition')}, lower in {signs.count(-1)}, and not separated in {signs.count(0)}."
         )
     return shortened(sentences, _MOST)
@@ -65,12 +68,16 @@ def _shortfall(match: Match) -> str:
 def lead_sentences(study: Study) -> list[str]:
     overall = sorted((lead for lead in study.leads if lead.is_overall), key=lambda lead: lead.lead.mean)
     alike = group(overall, lambda lead: (lead.arm, lead.lead.sign))
-    return shortened([_leads(leads) for leads in sorted(alike, key=lambda leads: leads[0].lead.sign)], 2 * _MOST)
+    alike.sort(key=lambda leads: leads[0].lead.sign)
+    return shortened([_leads(leads, study.rivals) for leads in alike], 2 * _MOST)
 
 
-def _leads(leads: Sequence[Lead]) -> str:
+def _leads(leads: Sequence[Lead], main: Sequence[str]) -> str:
+    """Even a long list says how far each claim reaches, since some arms ran in one condition alone."""
     relation = {-1: "is behind", 0: "is not separated from", 1: "is ahead of"}[leads[0].lead.sign]
-    rivals = [f"{lead.rival} ({_size(lead)})" if len(leads) <= _MOST else lead.rival for lead in leads]
+    detailed = leads if len(leads) <= _MOST else [lead for lead in leads if lead.rival in main]
+    rivals = [f"{lead.rival} ({_size(lead)})" for lead in detailed]
+    rivals += [f"{lead.rival} ({counted(lead.conditions, 'condition')})" for lead in leads if lead not in detailed]
     return f"In normalised score, {leads[0].arm} {relation} {listed(rivals)}."
 
 

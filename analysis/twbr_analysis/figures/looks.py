@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 # From the colour-blind-safe palettes of Okabe and Ito, and of Paul Tol.
 BLUE, GREY, VERMILION = "#0072B2", "#555555", "#D55E00"
-_MOST_LINES = 6
+MOST_LINES = 6
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,11 @@ def assign_looks(names: Sequence[str]) -> dict[str, Look]:
 def batches(names: Sequence[str], references: Collection[str]) -> list[list[str]]:
     """Lines for one plot each. Where there are too many for one, the first reference is repeated in each."""
     ordered = sorted(dict.fromkeys(names), key=lambda name: (name not in references, name not in _USUAL))
-    if len(ordered) <= _MOST_LINES:
+    if len(ordered) <= MOST_LINES:
         return [ordered]
     repeated = ordered[:1] if ordered[0] in references else []
     rest = ordered[len(repeated) :]
-    size = math.ceil(len(rest) / math.ceil(len(rest) / (_MOST_LINES - len(repeated))))
+    size = math.ceil(len(rest) / math.ceil(len(rest) / (MOST_LINES - len(repeated))))
     return [repeated + rest[start : start + size] for start in range(0, len(rest), size)]
 
 

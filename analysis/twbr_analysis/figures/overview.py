@@ -39,7 +39,8 @@ def margin_charts(study: Study) -> Iterator[Chart]:
         ]
         title = part_title(f"{listed(study.methods)} against the best rival", index, len(parts))
         if any(match.relative for match in matches):
-            yield Chart("margin", title, caption, [partial(_margins, matches)], 1, legend=legend, row_names=names)
+            panels, note = [partial(_margins, matches)], f"The rivals: {listed(study.rivals)}. Bars are {INTERVAL}s."
+            yield Chart("margin", title, caption, panels, 1, legend=legend, row_names=names, note=note)
 
 
 def _margins(matches: Sequence[Match], axes: Axes) -> None:

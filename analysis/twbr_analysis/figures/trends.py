@@ -44,33 +44,12 @@ def trend_charts(study: Study) -> Iterator[Chart]:
         metrics = _measured(cells, [study.metric, *_SHOWN])
         if not any(metric.better for metric in metrics):
             continue
-        if len(set(_ticks(cells, study.by).values())) > 1:
+        if len(set(ticks_of(cells, study.by).values())) > 1:
             yield from _lines("trends", title, _CAPTION, cells, metrics, study.by, study.methods)
         else:
             panels, names = [partial(_rows, cells, metric) for metric in metrics], [cell.arm for cell in cells]
             title = cells[0].condition if _is_one_task(cells) else title
             yield Chart("metrics", title, f"{_CAPTION} Ticks are seeds.", panels, 3, _task_of(cells), row_names=names)
-
-
-def headline_charts(study: Study) -> Iterator[Chart]:
-    """The method on trial and its rivals, with a panel for each task."""
-    shown = [*study.methods, *study.rivals]
-    cells = [cell for cell in study.cells if cell.method in shown and not cell.is_variant]
-    tasks = [task for task in group(cells, lambda cell: cell.task) if _measured(task, [study.metric])]
-    looks = assign_looks(list(dict.fromkeys(name for name in shown if any(cell.arm == name for cell in cells))))
-    if len(tasks) > 1:
-        names = [textwrap.fill(task[0].task, 40) for task in tasks]
-        panels = [partial(_headline, name, task, looks, study.metric) for name, task in zip(names, tasks, strict=True)]
-        legend = {name: look.handle() for name, look in looks.items()}
-        title, columns = f"{study.metric.heading} in each task", 2 if len(tasks) in (2, 4) else 3
-        lines = max(len(name.splitlines()) for name in names)
-        yield Chart("headline", title, _CAPTION, panels, columns, legend=legend, title_lines=lines)
-
-
-def _headline(title: str, cells: Sequence[Cell], looks: Mapping[str, Look], metric: Metric, axes: Axes) -> None:
-    lines = [(look, own) for name, look in looks.items() if (own := [cell for cell in cells if cell.arm == name])]
-    _trend(lines, _ticks(cells, LEVEL), metric, LEVEL, axes)
-    axes.set_title(title, fontsize=8.5)
 
 
 def threshold_charts(study: Study) -> Iterator[Chart]:
@@ -86,7 +65,7 @@ def threshold_charts(study: Study) -> Iterator[Chart]:
 def _panels(cells: Sequence[Cell], by: str) -> Iterator[list[Cell]]:
     """Sweeps that differ in `by` share a panel, unless two of their cells would then be one point."""
     for alike in group(cells, lambda cell: _name_without(cell.labels.condition, by, with_sweep=False)):
-        ticks = _ticks(alike, by)
+        ticks = ticks_of(alike, by)
         is_clear = len({(_series(cell, by), ticks[cell]) for cell in alike}) == len(alike) and by != LEVEL
         yield from [alike] if is_clear else group(alike, lambda cell: cell.labels.condition.get("sweep"))
 
@@ -94,23 +73,26 @@ def _panels(cells: Sequence[Cell], by: str) -> Iterator[list[Cell]]:
 def _lines(
     kind: str, title: str, caption: str, cells: Sequence[Cell], metrics: Sequence[Metric], by: str, first: Sequence[str]
 ) -> Iterator[Chart]:
-    ticks = _ticks(cells, by)
+    ticks = ticks_of(cells, by)
     lines = {
         _series(line[0], by): line for line in group(sorted(cells, key=ticks.__getitem__), partial(_series, by=by))
     }
     parts = batches(list(lines), first)
     for index, names in enumerate(parts):
         looks = assign_looks(names)
-        panels = [partial(_trend, [(looks[name], lines[name]) for name in names], ticks, each, by) for each in metrics]
+        panels = [
+            partial(draw_trend, [(looks[name], lines[name]) for name in names], ticks, each, by) for each in metrics
+        ]
         legend = {name: look.handle() for name, look in looks.items()}
         heading, columns = part_title(title, index, len(parts)), 2 if len(panels) == 4 else 3
         yield Chart(kind, heading, caption, panels, columns, _task_of(cells), legend)
 
 
-def _trend(lines: Sequence[tuple[Look, Sequence[Cell]]], ticks: Ticks, metric: Metric, by: str, axes: Axes) -> None:
+def draw_trend(lines: Sequence[tuple[Look, Sequence[Cell]]], ticks: Ticks, metric: Metric, by: str, axes: Axes) -> None:
     places, texts = zip(*sorted(set(ticks.values())), strict=True)
     spacing = min(np.diff(places), default=1)
-    nudges = np.linspace(-0.12, 0.12, len(lines) + 2)[1:-1] * spacing  # so that intervals do not hide each other
+    reach = spacing / 3 if len(places) == 1 else min(0.3 * spacing, 0.05 * (places[-1] - places[0]))
+    nudges = np.linspace(-reach, reach, len(lines) + 2)[1:-1]  # so that intervals do not hide each other
     estimates = {cell: cell.estimate(metric) for _, line in lines for cell in line}
     for (look, line), nudge in zip(lines, nudges, strict=True):
         points = [(each.mean, each.lower, each.upper) if each else (None,) * 3 for each in map(estimates.get, line)]
@@ -133,7 +115,7 @@ def _rows(cells: Sequence[Cell], metric: Metric, axes: Axes) -> None:
     frame(axes, "x", metric, estimates)
 
 
-def _ticks(cells: Sequence[Cell], by: str) -> Ticks:
+def ticks_of(cells: Sequence[Cell], by: str) -> Ticks:
     """Numbers lie to scale, unless that would crowd them, as thresholds over several decades would be."""
     numbers = {cell: number for cell in cells if (number := number_of(cell.labels.settings.get(by))) is not None}
     if len(numbers) == len(cells):
