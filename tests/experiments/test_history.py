@@ -117,6 +117,7 @@ def test_a_remote_worker_shows_the_same_histories():
     policy = UniformPolicy(config.system())
     with local_ray({"CPU": 1, "GPU": 0}):
         worker = ray.remote(config.env_runner_cls).remote(config=config)
-        [episode] = ray.get(worker.sample.remote(policy=policy, seeds=[0], max_steps=200))
+        request = {"purpose": Purpose.COLLECT, "seeds": [0], "max_steps": 200, "steps": 0, "timeout": 0}
+        [episode] = ray.get(worker.sample.remote(policy=policy, **request))
     plain = play_episode(make_env(PLAIN), policy, 0).transitions
     assert episode.transitions.content_hash() == with_histories(plain, 3).content_hash()

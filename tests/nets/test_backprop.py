@@ -52,7 +52,7 @@ def test_each_member_is_an_ordinary_perceptron():
 
 def test_adam_takes_the_steps_of_torchs_own():
     ours, theirs = random_network((3, 4, 2), "relu"), random_network((3, 4, 2), "relu")
-    adam, reference = Adam(ours), torch.optim.Adam(theirs.parameters(), lr=0.01)
+    adam, reference = Adam(ours.flat), torch.optim.Adam(theirs.parameters(), lr=0.01)
     for _ in range(5):
         ours.flat.grad = theirs.flat.grad = torch.randn_like(ours.flat)
         adam.step(0.01)
