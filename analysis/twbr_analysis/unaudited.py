@@ -33,7 +33,8 @@ class Observation:
 
     @property
     def last_pass(self) -> pd.Series | None:
-        passes = self.gates[self.gates["verdict"] == Verdict.PASS]
+        """Of the policy that was deployed last. A later pass may have lapsed since."""
+        passes = self.gates[(self.gates["verdict"] == Verdict.PASS) & (self.gates["policy_hash"] == self.last_policy)]
         return passes.iloc[-1] if len(passes) else None
 
     def _mean(self, policy: str, purposes: list[Purpose]) -> Estimate | None:

@@ -34,10 +34,8 @@ def progress_row(steps, deployed_return, **columns):
 
 
 def gate_row(steps, verdict, bound="student", guaranteed=False, **columns):
-    numbers = {"episodes": 5, "mean": 1.0, "lower": 0.0, "upper": 2.0, "bar": 0.5} | columns
-    return GateRow(
-        steps=steps, policy_hash="a", verdict=Verdict(verdict), bound=bound, guaranteed=guaranteed, **numbers
-    )
+    columns = {"policy_hash": "a", "episodes": 5, "mean": 1.0, "lower": 0.0, "upper": 2.0, "bar": 0.5} | columns
+    return GateRow(steps=steps, verdict=Verdict(verdict), bound=bound, guaranteed=guaranteed, **columns)
 
 
 def study_of(*folders, **question):

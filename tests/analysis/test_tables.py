@@ -150,7 +150,8 @@ def test_without_audits_the_last_return_is_from_episodes_that_decided_nothing(tm
         for value in returns
     ]
     progress = [progress_row(1, None), progress_row(2, None, deployed_hash="b")]
-    add_cell(tmp_path, "twbr", [None], history=History(progress, [gate_row(2, "pass", mean=99.0)], episodes))
+    passed, lapsed = gate_row(2, "pass", policy_hash="b", mean=99.0), gate_row(3, "pass", policy_hash="c", mean=500.0)
+    add_cell(tmp_path, "twbr", [None], history=History(progress, [passed, lapsed], episodes))
     [row] = rows_of("observed", tmp_path)
     assert (with_ends(row, "first_return"), with_ends(row, "last_return")) == (around(2, 1), around(20, 10))
     assert row["gate_mean"] == 99

@@ -52,9 +52,9 @@ def _describe(observation: Observation) -> str:
         sentences.append(f"The policy deployed last returned {with_interval(last, sample='episode')} while collecting.")
     if passed is not None:
         sentences.append(
-            f"The last candidate to pass averaged {number(passed['mean'])} in its gate, with a lower bound of "
+            f"The policy deployed last averaged {number(passed['mean'])} in its gate, with a lower bound of "
             f"{number(passed['lower'])} against a bar of {number(passed['bar'])}."
         )
     elif cell.labels.settings.get("gate.enabled") != "false":
-        sentences.append("No candidate has passed the gate.")
+        sentences.append("No candidate that passed the gate is deployed.")
     return " ".join(sentences)
