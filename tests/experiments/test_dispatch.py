@@ -123,6 +123,21 @@ def test_a_full_disk_stops_the_sweep_and_fails_no_run(drive):
     assert statuses() == ["stopped"] * 2
 
 
+def test_a_lost_store_is_waited_for_once_and_not_for_each_run(drive, monkeypatch):
+    dispatcher, asked = drive("seeds=2"), []
+    start(dispatcher)
+    start(dispatcher)
+
+    def give_no_answer(folder, run_id):
+        asked.append(run_id)
+        raise StorageError("no answer")
+
+    monkeypatch.setattr(ResultsFolder, "row", give_no_answer)
+    with pytest.raises(StorageError, match="no answer"):
+        dispatcher.close()
+    assert len(asked) == 1
+
+
 def test_a_second_sweep_runs_what_is_unfinished_or_new_and_what_failed_only_when_asked(checked):
     for run, status in zip(checked("seeds=4").pending, Status, strict=True):
         FOLDER.mark(run.identity, status)

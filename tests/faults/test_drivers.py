@@ -7,6 +7,7 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import psutil
 import pytest
@@ -155,32 +156,63 @@ def _runs_in_mlflow(uri):
 
 
 @pytest.fixture
-def small_disk(tmp_path):
-    """A file system of 4 MB. It is mounted for one process alone, so it goes when that process does."""
+def small_disk():
+    """A file system of 16 MB. It is mounted for one process alone, so it goes when that process does."""
     if not shutil.which("unshare") or subprocess.run(["unshare", "--mount", "true"], capture_output=True).returncode:
         pytest.skip("this user may not mount a file system")
-    script = 'mount -t tmpfs -o size=4m tmpfs "$0" && touch "$0/mounted" && read -r line'
-    with subprocess.Popen(["unshare", "--mount", "sh", "-c", script, tmp_path], stdin=subprocess.PIPE) as holder:
-        disk = Path(f"/proc/{holder.pid}/root{tmp_path}")
+    script = 'mount -t tmpfs -o size=16m tmpfs "$0" && touch "$0/mounted" && read -r line'
+    with (
+        TemporaryDirectory(dir="/tmp") as folder,  # Ray's sockets need a short path
+        subprocess.Popen(["unshare", "--mount", "sh", "-c", script, folder], stdin=subprocess.PIPE) as holder,
+    ):
+        disk = Path(f"/proc/{holder.pid}/root{folder}")
         wait_until(lambda: (disk / "mounted").exists() or holder.poll() is not None)
         if holder.poll() is not None:
             pytest.skip("this user may not mount a file system")
         yield disk
 
 
+def _fill(disk, room=0):
+    with pytest.raises(OSError, match="No space left"):
+        (ballast := disk / "ballast").write_bytes(bytes(17 * 2**20))
+    os.truncate(ballast, ballast.stat().st_size - room)
+
+
 @pytest.mark.faults
-def test_a_disk_that_fills_up_stops_the_sweep_and_spares_its_results(study, small_disk, twbr):
+@pytest.mark.parametrize(("has_room_for_a_row", "state"), [(False, "running"), (True, "stopped")])
+def test_a_disk_that_fills_up_stops_the_sweep_and_spares_its_results(
+    study, small_disk, twbr, has_room_for_a_row, state
+):
+    """With room for a row and not for a checkpoint, only the trial learns of it."""
     out, paused = small_disk / "out", study.order("pause", 1, SECOND_GATE)
     arguments = ("seeds=3", ONE_AT_A_TIME, "--no-mlflow")
     with study.sweeping(out, *arguments) as sweep:
         sweep.wait_for(paused)
-        with pytest.raises(OSError, match="No space left"):
-            (small_disk / "ballast").write_bytes(bytes(5 * 2**20))
+        checkpoint = max((out / "checkpoints").iterdir())
+        _fill(small_disk, room=(checkpoint.stat().st_size - 4096) * has_room_for_a_row)
         paused.unlink()
         status, output = sweep.end()
-    assert (status, "the disk is full" in output, "Traceback" in output) == (2, True, False)
-    assert list(read_table(out, "runs").sort_values("seed")["status"]) == ["finished", "running"]
+    assert (status, "the disk is full" in output) == (2, True)
+    assert ("Traceback" in output, "cut short" in output) == (False, False)
+    assert list(read_table(out, "runs").sort_values("seed")["status"]) == ["finished", state]
     (small_disk / "ballast").unlink()
     assert twbr("run", study.file, "seed=1", "--out", out)[0] == 0
     study.assert_undisturbed(out, range(2))
     assert study.times_started(1) == 1
+
+
+@pytest.mark.faults
+def test_a_disk_that_also_holds_the_files_of_ray_and_mlflow_fills_up(study, small_disk, twbr, monkeypatch):
+    """As on a laptop."""
+    _, _, holder, _, *parts = small_disk.parts
+    inside, paused = Path("/", *parts), study.order("pause", 0, SECOND_GATE)
+    monkeypatch.setattr("tests.faults.study.TWBR", ["nsenter", "--mount", "--wd", f"--target={holder}", *TWBR])
+    with study.sweeping(inside / "out", variables={"TMPDIR": str(inside), "RAY_TMPDIR": str(inside)}) as sweep:
+        sweep.wait_for(paused)
+        _fill(small_disk)
+        paused.unlink()
+        status, output = sweep.end()
+    assert (status, "the disk is full" in output, "Traceback" in output) == (2, True, False)
+    (small_disk / "ballast").unlink()
+    assert twbr("run", study.file, "--out", small_disk / "out")[0] == 0
+    study.assert_undisturbed(small_disk / "out", [0])

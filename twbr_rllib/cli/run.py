@@ -72,6 +72,7 @@ def _run(checked: "CheckedSweep", device: str, show: "ShowProgress", stop: "Stop
                 f"Another command is running this cell in {checked.folder.path}. Wait for it, or give another --out. "
                 f"If it has died, its lock lapses within {SECONDS_UNTIL_DEAD:g} s."
             )
+        checked.folder.traceback(identity.run_id).unlink()
         row = checked.folder.row(identity.run_id)
         recorder = Recorder(checked.folder, identity, lock, only_if_finished=bool(row and row["status"] == "finished"))
         run = run_in_process(

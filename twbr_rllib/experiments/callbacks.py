@@ -1,6 +1,8 @@
 """The dispatcher in the three roles in which Tune consults it."""
 
+import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,12 +87,19 @@ class SweepCallback(_Role, tune.Callback):
         _forget(trial)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Any, **info: Any) -> None:
-        self._dispatcher.died(_run_id(trial), cause_of(trial.get_error()), Path(trial.error_file).read_text())
+        self._dispatcher.died(_run_id(trial), _cause(trial), Path(trial.error_file).read_text())
         _forget(trial)
 
 
 def _run_id(trial: Any) -> str:
     return trial.config["assignment"].run.identity.run_id
+
+
+def _cause(trial: Any) -> BaseException | None:
+    """From the file that Tune has just written. Its own getters read a copy, which it makes only at the end."""
+    with suppress(Exception):  # there may be no such file, and a user's error may not load
+        return cause_of(pickle.loads(Path(trial.pickled_error_file).read_bytes()))
+    return None
 
 
 def _forget(trial: Any) -> None:

@@ -118,8 +118,8 @@ class Dispatcher:
 
     def close(self) -> None:
         """Call it once no trial can write any more. Raises the error of the storage, if that ended the sweep."""
-        for run_id, held in list(self._held.items()):
-            with self._stopping_without_storage():
+        with self._stopping_without_storage():  # at the first error, or each run would wait out a lost store
+            for run_id, held in self._held.items():
                 if held.has_started and held.lock.file.exists():
                     row = self._folder.row(run_id)
                     if row and row["status"] == Status.RUNNING:

@@ -1,29 +1,39 @@
 """A whole sweep: Ray, Tune, MLflow and the board."""
 
+import os
 from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import gettempdir
 
 import ray
 
 from twbr_rllib.experiments.board import showing_board
-from twbr_rllib.experiments.capacity import local_capacity, trials_at_a_time
+from twbr_rllib.experiments.capacity import CLUSTER, local_capacity, trials_at_a_time
 from twbr_rllib.experiments.cluster import connected_ray, local_ray
 from twbr_rllib.experiments.dispatch import Dispatcher
 from twbr_rllib.experiments.nodes import check_nodes
 from twbr_rllib.experiments.preflight import CheckedSweep
 from twbr_rllib.experiments.signals import StopRequest
 from twbr_rllib.experiments.tracking import feeding_mlflow
+from twbr_rllib.records.files import naming_a_full_disk
 from twbr_rllib.records.manifest import write_manifest
 
 
 def run_sweep(checked: CheckedSweep, address: str | None, stop: StopRequest, *, mlflow: bool) -> bool:
     """Runs the pending cells. Returns False if a request to stop cut it short."""
     resources, pending = checked.sweep.keys.resources, checked.pending
-    with suppress(KeyboardInterrupt), stop.at_once(), ExitStack() as after_ray, ExitStack() as ray_session:
+    with (
+        suppress(KeyboardInterrupt),
+        stop.at_once(),
+        naming_a_full_disk(Path(os.environ.get("RAY_TMPDIR") or gettempdir())),  # where Ray and Tune keep their files
+        ExitStack() as after_ray,
+        ExitStack() as ray_session,
+    ):
         if address and pending:
             ray_session.enter_context(connected_ray(address))
             ray_session.enter_context(stop.at_once())  # Ray has set a handler of its own
-            at_a_time = trials_at_a_time(resources, ray.cluster_resources(), "the cluster")
             check_nodes(checked)
+            at_a_time = trials_at_a_time(resources, ray.cluster_resources(), CLUSTER)
         driver = after_ray.enter_context(checked.driving_folder())
         write_manifest(checked.folder.path, checked.sweep.name, [run.identity for run in checked.plan.runs])
         if not pending:

@@ -17,7 +17,7 @@ MLFLOW_VARIABLES = {
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs a traceback for each error that it then raises
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "OMP_NUM_THREADS": "1",
 }
@@ -68,4 +68,4 @@ def feeding_mlflow(folder: ResultsFolder, experiment: str, say: Callable[[str], 
     finally:
         if not feed.close():
             command = shlex.join(["twbr", "mlflow", "sync", str(folder.path)])
-            say(f"MLflow is behind, and the tables are complete. To bring it up to date: {command}")
+            say(f"MLflow is behind the tables. To bring it up to date: {command}")

@@ -47,4 +47,9 @@ def run_trials(checked: CheckedSweep, at_a_time: int, dispatcher: Dispatcher) ->
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         )
         trainable = tune.with_resources(Trial, tune.PlacementGroupFactory(checked.sweep.keys.resources.bundles()))
-        tune.Tuner(trainable, tune_config=tuner_settings, run_config=run_settings).fit()
+        try:
+            tune.Tuner(trainable, tune_config=tuner_settings, run_config=run_settings).fit()
+        except tune.TuneError as error:
+            if isinstance(error.__context__, OSError):  # from a file of Tune's own, as on a full disk
+                raise error.__context__ from None
+            raise
