@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from twbr_rllib.cli.sweep import check
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments import nodes
 from twbr_rllib.experiments.capacity import CLUSTER, trials_at_a_time
 from twbr_rllib.experiments.nodes import _problem_here, _require_room
 from twbr_rllib.records.storage import Location
@@ -38,6 +40,20 @@ def test_a_sound_node_has_no_problem_and_leaves_no_file(problem, tmp_path):
 )
 def test_a_node_that_differs_says_how(problem, difference, message):
     assert message in problem(**difference)
+
+
+def test_a_node_that_is_lost_during_the_check_is_left_out(laptop, monkeypatch):
+    labels = {"Alive": True, "Resources": {"CPU": 1}, "NodeManagerHostname": "host"}
+    cluster = [labels | {"NodeID": name, "NodeManagerAddress": name} for name in ("lost", "faulty")]
+
+    def lose_the_first(*arguments):
+        cluster[0]["Alive"] = False
+        return ["is silent."] * 2
+
+    monkeypatch.setattr("ray.nodes", lambda: cluster)
+    monkeypatch.setattr(nodes, "_ask", lose_the_first)
+    with pytest.raises(InputError, match=r"^Node faulty \(host\) is silent\.$"):
+        nodes.check_nodes(check("study.yaml", [], "out", "auto"))
 
 
 def test_a_process_that_fits_the_cluster_but_no_node_is_refused():

@@ -1,9 +1,12 @@
 """The commands, as far as they go without starting Ray."""
 
+import errno
 import json
 import os
 import shutil
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pandas as pd
@@ -107,6 +110,29 @@ def test_an_address_where_nothing_listens_is_refused(twbr, study):
         status, _, err = twbr("sweep", study, "--address", f"127.0.0.1:{closed_port.getsockname()[1]}")
     assert (status, "No Ray answers" in err) == (2, True)
     assert not Path("results").exists()
+
+
+def test_a_dashboard_without_its_scheme_is_told_apart_from_a_head(twbr, study):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        status, _, err = twbr("sweep", study, "--address", address := f"127.0.0.1:{server.server_port}")
+    assert (status, f"--address http://{address}" in err) == (2, True)
+
+
+@pytest.mark.parametrize("address", ["me:hunter2@127.0.0.1:1", "ray://me:hunter2@127.0.0.1:1"])
+def test_an_address_that_is_refused_is_not_repeated(twbr, study, address):
+    status, _, err = twbr("sweep", study, "--address", address)
+    assert (status, "HOST:PORT" in err, "hunter2" in err) == (2, True, False)
+
+
+def test_a_full_disk_under_rays_own_files_is_named(twbr, study, monkeypatch):
+    def fill_up(**options):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("ray.init", fill_up)
+    monkeypatch.setenv("RAY_TMPDIR", "scratch")
+    status, _, err = twbr("sweep", study)
+    assert (status, "Cannot write scratch: the disk is full" in err) == (2, True)
 
 
 def test_a_ray_that_does_not_start_in_time_is_named(twbr, study, monkeypatch):

@@ -60,7 +60,7 @@ def command(
     if job_server and not dry_run:
         from twbr_rllib.cli.job import submit
 
-        options = {"--shard": shard, "--rerun": rerun, "--cache-dir": cache_dir}
+        options = {"--shard": shard, "--rerun": rerun, "--cache-dir": cache_dir and cache_dir.expanduser().absolute()}
         words = [f"{name}={value}" for name, value in options.items() if value] + ["--no-mlflow"] * no_mlflow
         _parse_shard(shard or "0/1")
         raise typer.Exit(submit(file, overrides or [], words, out, job_server, follow=not no_follow, as_json=as_json))

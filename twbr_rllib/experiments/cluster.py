@@ -4,7 +4,7 @@ import logging
 import os
 import socket
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from unittest.mock import patch
 
@@ -14,6 +14,7 @@ from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments import workers
 from twbr_rllib.experiments.daemons import sturdy_daemons
 
 WORKER_VARIABLES = {
@@ -41,7 +42,7 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
         # raise if Ray renames a part, and tests/cluster/test_isolation.py traces that they work.
         patch.object(Node, "start_api_server"),
         patch.object(Node, "start_monitor"),
-        sturdy_daemons() as runtime_env,
+        sturdy_daemons(),
     ):
         try:
             _init(
@@ -50,7 +51,7 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
                 num_gpus=capacity["GPU"],
                 object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
-                runtime_env=runtime_env,
+                runtime_env=dict(workers.SETUP),
             )
             yield
         finally:
@@ -62,7 +63,7 @@ def connected_ray(address: str) -> Iterator[None]:
     if address != "auto":
         _require_listener(address)
     try:
-        _init(address=address, runtime_env={"env_vars": WORKER_VARIABLES})
+        _init(address=address, runtime_env={"env_vars": WORKER_VARIABLES, **workers.SETUP})
     except (ConnectionError, ValueError) as error:
         raise InputError(f"Cannot connect to Ray at {address}: {error} Without --address, it runs here.") from error
     try:
@@ -91,9 +92,16 @@ def _init(**options: Any) -> None:
 def _require_listener(address: str) -> None:
     """Ray itself would try for minutes."""
     host, _, port = address.rpartition(":")
-    if "/" in host or not (host and port.isdecimal() and int(port) < 2**16):
-        raise InputError(f"--address takes `auto` or a Ray head's HOST:PORT, as `ray start` prints it, not {address}.")
+    if {"/", "@"} & set(host) or not (host and port.isdecimal() and int(port) < 2**16):
+        raise InputError(
+            "--address takes a dashboard's URL, such as http://head:8265; or, on a node, `auto` or the head's "
+            "HOST:PORT, as `ray start` prints it."
+        )
     try:
-        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+        connection = socket.create_connection((host.strip("[]"), int(port)), timeout=10)
     except OSError as error:
         raise InputError(f"No Ray answers at {address} ({error}). Without --address, the sweep runs here.") from error
+    with connection, suppress(OSError):
+        connection.sendall(b"HEAD / HTTP/1.0\r\n\r\n")
+        if connection.recv(5) == b"HTTP/":  # a head speaks only HTTP/2, which starts otherwise
+            raise InputError(f"{address} is a web server. If it is Ray's dashboard, give --address http://{address}")

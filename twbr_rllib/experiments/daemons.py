@@ -22,11 +22,11 @@ _WITHOUT_DASHBOARD_AGENT = [
 
 
 @contextmanager
-def sturdy_daemons() -> Iterator[dict[str, Any]]:
-    """Yields the `runtime_env` for `ray.init`.
+def sturdy_daemons() -> Iterator[None]:
+    """Ray's daemons are deaf to SIGTERM, and end with the driver.
 
-    Slurm and systemd send SIGTERM to every process at once. Ray's daemons would take the trials with them before those
-    have written a checkpoint, so they are deaf to it, and end with the driver.
+    Slurm and systemd send it to every process at once, and the daemons would take the trials with them before those
+    have written a checkpoint.
     """
     start = services.start_ray_process
 
@@ -44,9 +44,4 @@ def sturdy_daemons() -> Iterator[dict[str, Any]]:
         patch.object(services, "start_ray_process", start_deaf),
         patch.dict(os.environ, RAY_enable_pipe_based_agent_to_parent_health_check="1"),
     ):
-        yield {"worker_process_setup_hook": f"{__name__}.{hear_sigterm.__name__}"}
-
-
-def hear_sigterm() -> None:
-    """In each worker, which inherits the deafness, and would pass it on to a simulator that it starts."""
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
+        yield

@@ -56,7 +56,8 @@ class Jobs:
                 "Give --address as the URL of Ray's dashboard, such as http://head:8265, with no password."
             )
         self._address = url["scheme"].lower() + url["rest"].rstrip("/")
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.WARNING)
+        for module in ("dashboard_sdk", "job.sdk"):
+            logging.getLogger(f"ray.dashboard.modules.{module}").setLevel(logging.WARNING)
         # Ray would prefer these variables to the address that it is given.
         with self._explaining(), patch.dict(os.environ, RAY_ADDRESS="", RAY_API_SERVER_ADDRESS=""):
             self._client = JobSubmissionClient(self._address)

@@ -32,7 +32,7 @@ def check_nodes(checked: "CheckedSweep") -> None:
     from twbr_rllib.experiments.inputs import input_files
     from twbr_rllib.experiments.plan import RECORDED_PACKAGES
 
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    nodes = _working_nodes()
     _require_room(checked.sweep.keys.resources, nodes)
     versions = _versions(RECORDED_PACKAGES)
     sizes = {file: file.stat().st_size for file in input_files(checked.plan.runs)}
@@ -42,7 +42,13 @@ def check_nodes(checked: "CheckedSweep") -> None:
         problems = _ask(nodes, _problem_here, versions, sizes, probe, checked.cache_dir)
     finally:
         probe.unlink()
-    if found := [f"Node {_name(node)} {problem}" for node, problem in zip(nodes, problems, strict=True) if problem]:
+    left = {node["NodeID"] for node in _working_nodes()}  # Ray goes on listing a lost node for some seconds
+    found = [
+        f"Node {_name(node)} {problem}"
+        for node, problem in zip(nodes, problems, strict=True)
+        if problem and node["NodeID"] in left
+    ]
+    if found:
         raise InputError(found[0] + (f" {len(found)} of the {len(nodes)} nodes have a problem." * (len(found) > 1)))
     if os.environ.get(SUBMITTED_RUNS, runs_key(checked)) != runs_key(checked):
         print(
@@ -56,6 +62,10 @@ def runs_key(checked: "CheckedSweep") -> str:
     return content_key(sorted(run.identity.run_id for run in checked.plan.runs))
 
 
+def _working_nodes() -> list[Node]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+
 def _require_room(resources: Resources, nodes: list[Node]) -> None:
     """The cluster's total may be enough, and Tune would still wait for ever."""
     for bundle in resources.bundles():
@@ -65,7 +75,7 @@ def _require_room(resources: Resources, nodes: list[Node]) -> None:
 
 
 def _ask(nodes: list[Node], question: Callable[..., str | None], *arguments: Any) -> list[str | None]:
-    task = ray.remote(num_cpus=0, max_retries=0)(question)
+    task = ray.remote(num_cpus=0, max_retries=1)(question)  # on a lost node, the retry lasts until Ray knows of it
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
     answers = [task.options(scheduling_strategy=place).remote(*arguments) for place in places]
     ray.wait(answers, num_returns=len(answers), timeout=SECONDS_TO_ANSWER)
