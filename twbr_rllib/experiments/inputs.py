@@ -11,7 +11,9 @@ from twbr_rllib.settings.data import parts_of
 
 def input_files(runs: Iterable[PlannedRun]) -> list[Path]:
     """Data, priors and code."""
-    datasets, priors, code = set(), set(), set()
+    datasets: set[str] = set()
+    priors: set[str] = set()
+    code: set[str] = set()
     for run in runs:
         datasets.update(run.settings.data.paths)
         priors.update(path for prior in run.settings.priors.values() for path in prior.files().values())

@@ -91,6 +91,7 @@ def _find_plugins(settings: RunSettings) -> None:
 
 def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
     settings, content = cell.settings, cell.settings.content_dump()
+    assert isinstance(settings.env, str)  # the task's check refuses a system that is only described
     return RunIdentity(
         run_id=content_key(content, task.data_hash, task.physics_hash, *task.prior_hashes),
         sweep=name,

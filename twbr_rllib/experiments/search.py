@@ -48,7 +48,7 @@ def best_samples(runs: Iterable[PlannedRun], rows: Mapping[str, Row]) -> tuple[l
         row = rows.get(run.identity.run_id)
         if row and row["status"] == Status.FINISHED:
             returns[_contest(run)][run.sample].append(row["final_return"])
-    best = []
+    best: list[dict[str, Any]] = []
     for cell, samples in returns.items():
         sample, values = max(samples.items(), key=lambda item: (len(item[1]), fmean(item[1])))
         best.append({"cell": cell, "settings": sample, "seeds": len(values), "final_return": fmean(values)})
