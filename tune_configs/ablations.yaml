@@ -21,7 +21,5 @@ grid:
     - twbr_soft
     - twbr_clipped
     - twbr_no_regimes
-    - naive_pooled
     - naive_kl
-    - keep_prior
     - oracle

@@ -7,7 +7,7 @@ grid:
   shift.kind: [actuator, mass, friction, damping, gravity]
   shift.level: [0.0, 0.5, 1.0]
   data: [medium, expert, mixed]
-  method: [twbr, online_only, naive, naive_pooled, naive_kl, keep_prior, oracle]
+  method: [twbr, online_only, naive, naive_pooled, naive_kl, oracle]
 
 networks: {hidden: [128, 128]}
 learner: {batch_size: 256, update_ratio: 1}

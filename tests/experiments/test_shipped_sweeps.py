@@ -90,6 +90,11 @@ def test_at_its_full_size_each_gate_of_a_sweep_can_pass(name):
         assert forecast(settings, steps).obstacle is None
 
 
+def test_no_sweep_makes_the_control_that_keeps_the_prior_learn():
+    runs = [cell.settings for name in shipped_sweeps() for cell in cells_of(name)]
+    assert {run.learner.update_ratio for run in runs if run.method == "keep_prior"} == {0}
+
+
 @pytest.mark.parametrize("name", shipped_sweeps())
 def test_a_sweep_runs_at_a_tiny_budget(name, cache_dir):
     cells = [replace(cell, settings=tiny(cell.settings)) for cell in covering_cells()[name]]
