@@ -1,7 +1,6 @@
 # Each part of TWBR taken away in turn, on data of which half is from the target's type of patient.
 extends: personalisation
 name: ablations
-seeds: 20
 cases: [{env: twbr/Dosing-v0, shift.kind: patient, learner.discount: 0.8}]
 methods:
   gated_online_only: {base: online_only, gate.enabled: true}

@@ -1,5 +1,6 @@
 # The data is from a population of two latent types, and the target is of one of them.
 extends: small-tasks
+seeds: 20
 data: {recipe: mixed, shift.levels: [0, 1]}
 shift: {level: 1}
 cases:
