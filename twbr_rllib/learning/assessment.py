@@ -23,7 +23,7 @@ from twbr_rllib.settings.task import TaskSettings
 from twbr_rllib.settings.transfer import MismatchSettings, ReplaySettings
 
 _DEFAULT_REPLAY, _DEFAULT_MISMATCH = ReplaySettings(), MismatchSettings()
-_MATCHING_SHARE = 0.5  # of the threshold; a near source has usable rows, but is not the target
+_MATCHING_SHARE = 0.3  # of the threshold; a near source has usable rows, but is not the target
 
 
 @dataclass(frozen=True)
