@@ -110,4 +110,5 @@ def test_a_stress_test_makes_naive_replay_worse_than_using_no_old_row(name, cach
     arguments = ["seeds=[100]", "method=[online_only, naive, naive_pooled]", "audit={episodes: 1, confirm_episodes: 2}"]
     cells = expand(load_sweep(name, arguments))
     costs = {cell.settings.method: -finished(cell.settings, cache_dir).summary().final_return for cell in cells}
-    assert min(costs["naive"], costs["naive_pooled"]) > costs["online_only"]
+    assert costs["naive"] > costs["online_only"]
+    assert costs["naive_pooled"] > 1.1 * costs["online_only"]

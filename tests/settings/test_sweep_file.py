@@ -4,7 +4,7 @@ import pytest
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.grid import expand, overridden_presets
-from twbr_rllib.settings.sweep import load_sweep
+from twbr_rllib.settings.sweep import load_sweep, shipped_sweeps
 
 CLEAN = """env: Pendulum-v1
 shift:
@@ -152,3 +152,7 @@ def test_a_setting_that_undoes_a_method_draws_a_note(sweep_of):
     assert [*overridden_presets(sweep, expand(sweep))] == [
         "`replay.weight: hard` overrides the uniform that method naive sets."
     ]
+
+
+def test_each_shipped_sweep_expands():
+    assert all(expand(load_sweep(name)) for name in shipped_sweeps())
