@@ -20,8 +20,12 @@ class Learner(Protocol):
         """Make the candidate act as a prior or an earlier candidate does. The critic and the buffers are kept."""
         ...
 
-    def observe(self, transitions: Transitions) -> None:
-        """Add rows from the target to the online buffer."""
+    def observe(self, transitions: Transitions, *, failed: bool) -> None:
+        """Add one episode from the target to the online buffer. A termination that is no failure is a success."""
+        ...
+
+    def forget_target(self) -> None:
+        """The target has changed: drop the online rows, and the offline rows' weights that rested on them."""
         ...
 
     def reweigh(self, prescription: Prescription) -> Overlap:

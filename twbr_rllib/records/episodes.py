@@ -12,10 +12,15 @@ from twbr_rllib.records.transitions import Transitions
 class Purpose(StrEnum):
     """All but `audit` count toward the budget and feed the online buffer. The algorithm never sees an audit."""
 
-    COLLECT = "collect"
+    COLLECT = "collect"  # by the deployed policy
     PRIOR = "prior"
     GATE = "gate"
     AUDIT = "audit"
+    TRIAL = "trial"  # by the newest candidate, for learning; a member's place here enters its episodes' seeds
+
+    @property
+    def is_a_candidates(self) -> bool:
+        return self in (Purpose.GATE, Purpose.TRIAL)
 
 
 class EpisodeError(InputError):
@@ -43,6 +48,7 @@ class Episode:
     transitions: Transitions
     cost: float | None = None  # the sum of `info["cost"]`, where the environment reports one
     failed: bool = False  # it ended in a failure, such as a fall
+    is_unmarked: bool = False  # it was terminated, and nothing says whether in success or in failure
 
     def __len__(self) -> int:
         return len(self.transitions)

@@ -19,6 +19,7 @@ class Prescription:
     step_scale: float = 1.0  # multiplies the actor's step size
     exploration_scale: float = 1.0  # multiplies the anchor's action noise, which the candidate's follows
     trial_thresholds: tuple[float, ...] = ()  # measure the critics' held-out error at each, when rows are rescored
+    failure_reward: float = 0.0  # what each step after a failure is worth to the critics; never above 0
 
 
 @dataclass(frozen=True)

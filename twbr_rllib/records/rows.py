@@ -19,6 +19,23 @@ class Verdict(StrEnum):
     HARMFUL = "harmful"
 
 
+class Reason(StrEnum):
+    """What kept a candidate from passing."""
+
+    RETURN = "return"  # its lower bound did not reach the bar
+    FAILURES = "failures"  # it failed more often than the prior, or `gate.max_failure_rate` was not shown
+    COST = "cost"
+    WORSE = "worse"  # it cleared the bar, but the deployed policy is better
+
+
+class Answer(StrEnum):
+    """How a run ends."""
+
+    CERTIFIED = "certified"
+    BETTER_SO_FAR = "better_so_far"
+    KEEP_CONTROLLER = "keep_controller"
+
+
 @dataclass(frozen=True, kw_only=True)
 class EpisodeRow:
     steps: int  # the budget spent when the event ended, here and in every other row
@@ -28,8 +45,10 @@ class EpisodeRow:
     episode_return: float
     length: int
     cost: float | None = None
-    failed: bool = False
+    failed: bool = False  # by the environment's word, or by a return below the failure return
     cut_short: bool = False  # by the end of the budget, or by the screen; no bound uses its return
+    counted_return: float | None = None  # what decisions use: charged for a failure, and at least the failure return
+    balance: float | None = None  # of the account, after this episode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,15 +67,17 @@ class GateRow:
     delta: float | None = None
     worst_return: float | None = None
     failures: int | None = None
-    failure_rate_upper: float | None = None  # exact, whatever the bound, and wrong with chance `delta`
+    failure_rate_upper: float | None = None  # guaranteed, whatever the bound, and wrong with chance `delta`
     cost_upper: float | None = None
+    failure_return: float | None = None  # `mean`, `lower` and `upper` count no episode below it
+    reason: Reason | None = None  # None for a pass
 
 
 @dataclass(frozen=True, kw_only=True)
 class ProgressRow:
     steps: int
     deployed_hash: str
-    deployed_return: float | None  # the latest audit of the policy that is deployed from `steps` on
+    deployed_return: float | None  # of the policy that is deployed from `steps` on, by the run's `returns_from`
     regime: str | None
     admit_rate: float | None
     kl_weight: float
@@ -77,6 +98,8 @@ class ProgressRow:
     seconds_episodes: float = 0.0
     seconds_mismatch: float = 0.0
     seconds_learning: float = 0.0
+    balance: float | None = None  # of the account; None without a gate
+    failures: int | None = None  # so far
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +124,7 @@ class RunIdentity:
 
 @dataclass(frozen=True, kw_only=True)
 class RunSummary:
-    """The columns of the runs table that the run measures. Returns are the deployed policy's, from audits."""
+    """The columns of the runs table that the run measures. Returns are the deployed policy's."""
 
     prior_return: float | None = None
     floor: float | None = None
@@ -119,6 +142,7 @@ class RunSummary:
     steps_collect: int = 0
     steps_prior: int = 0
     steps_gate: int = 0
+    steps_trial: int = 0
     steps_audit: int = 0
     prior: str | None = None  # the chosen one
     certified_from: int | None = None  # the steps since which every deployed policy has been certified
@@ -130,3 +154,13 @@ class RunSummary:
     last_alarm: int | None = None  # the steps at the last of them
     distillation_error: float | None = None  # of the first candidate's actions from an outside prior's
     notices: str | None = None  # one a line
+    returns_from: str | None = None  # `audits`, or the `budget`'s own episodes
+    played_return: float | None = None  # the mean of the budget's whole episodes, whoever played them
+    failures: int | None = None  # among the budget's episodes
+    candidate_failures: int | None = None  # of those, the ones in trials and gates
+    failure_return: float | None = None
+    allowance: float | None = None
+    lowest_balance: float | None = None  # after any candidate's episode
+    answer: Answer | None = None  # once the budget is spent
+    episodes_needed: int | None = None  # to certify the policy that is better so far
+    statement: str | None = None  # the answer in plain words

@@ -18,7 +18,7 @@ class PriorChoiceSettings(Section):
     margin: Slack | None = None
     """Priors closer than this are equally good: a return, or a percentage. Unset: `gate.epsilon`."""
     delta_share: float = Field(0.5, gt=0, lt=1)
-    """The share of `gate.delta` that the priors' bounds spend. The gates spend the rest."""
+    """The share of `gate.delta` that the priors' bounds spend, where they set the bar. The gates spend the rest."""
     fixed: str | None = None
     """Deploy this prior and anchor to it, whichever is best. The best still sets the floor."""
     blend: Literal["none", "mixture", "product"] = "none"
@@ -88,8 +88,8 @@ class CollectSettings(Section):
 
 
 class AuditSettings(Section):
-    episodes: NonNegativeInt = 5
-    """Episodes that measure each prior and each deployed policy for the report, outside the budget. 0 for none."""
+    episodes: NonNegativeInt | None = None
+    """Episodes of each prior and deployed policy, outside the budget. Unset: 5 on a shipped simulator, 0 on yours."""
     confirm_episodes: int = Field(5, ge=2)
     """Fresh episodes of a policy whose audit falls below the floor, and of the best prior, to confirm that."""
     end_episodes: PositiveInt | None = None

@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator
 
 from twbr_rllib.settings.base import Section
 
@@ -44,9 +44,17 @@ class GateSettings(Section):
     delta: float = Field(0.05, gt=0, le=0.5)
     """The chance that a run ever certifies a policy below the floor."""
     bound: str | None = None
-    """`student`, `bootstrap`, `hoeffding`, `bernstein`, `betting` or `module:object`. Unset: `betting` with a range."""
+    """`betting` (unset), `hoeffding`, `bernstein`, `module:object`, or `student` or `bootstrap`, which certify nothing."""
+    failure_return: float | None = None
+    """What a total loss is worth. A worse episode is a failure. Unset: nothing earned, or twice the prior's cost."""
     return_range: Range | None = None
-    """The lowest and highest return that any episode can have. The guaranteed bounds need it."""
+    """The lowest and highest return of any episode, if they are known. `hoeffding` and `bernstein` need them."""
+    trials: bool = True
+    """The newest candidate gathers the data while the account allows. Otherwise only the deployed policy does."""
+    allowance: NonNegativeFloat | None = None
+    """The return that candidates may lose against the floor, beyond what the run has earned. Unset: 3 total losses."""
+    max_failures: PositiveInt | None = None
+    """No candidate plays after this many of their episodes have failed. Unset: 3, unless the prior often fails too."""
     discount: float = Field(1.0, gt=0, le=1)
     """The discount of every return that is certified, audited or recorded."""
     baseline: float | None = None
@@ -54,27 +62,32 @@ class GateSettings(Section):
     episodes: int = Field(3, ge=2)
     """Episodes before a gate's first look. A candidate whose mean is below the bar gets no more."""
     max_episodes: PositiveInt | None = None
-    """The most episodes of one gate. Unset: those that fit in 1.5 times the steps that are planned for each."""
-    wave: PositiveInt = 3
-    """Gate episodes played side by side. Harm is checked after each wave."""
-    count: PositiveInt = 20
-    """The most gates in a run. There are fewer where the gate's share does not pay for them."""
+    """The most episodes of one gate. Unset: derived from the budget and the bound."""
+    wave: PositiveInt = 1
+    """Gate episodes played side by side. Failures and harm are checked after each wave."""
+    count: PositiveInt | None = None
+    """The most gates in a run. Unset: 4, or 20 without trials. There are fewer where the share does not pay for them."""
     share: float = Field(0.65, gt=0, le=1)
-    """The largest share of the budget that uncertified candidates may play."""
+    """The largest share of the budget that gates may play."""
     spending: Literal["even", "harmonic"] = "even"
     """How the gates divide their delta: `even`ly over those still to come, or 1/(k(k+1)) of it for gate k."""
     ratchet: bool = False
     """Raise the bar to the lower bound, less epsilon, of each policy that passes."""
-    deterministic: bool = False
-    """The last candidate is tested and deployed without its noise, so that a deterministic policy can be exported."""
+    deterministic: bool = True
+    """Trained priors and gated candidates play without noise, so that the exported policy needs none."""
     rollback: Literal["passed", "prior"] = "passed"
     """Where a harmful candidate restarts: the last policy that `passed`, or the `prior`, which is deployed again."""
     max_cost: float | None = None
     """A candidate passes only if its mean episode cost, from `info["cost"]`, is certified to be at most this."""
     cost_range: Range | None = None
-    """The lowest and highest cost that any episode can have. With `max_cost`, the guaranteed bounds need it."""
+    """The lowest and highest cost that any episode can have. Without it, a cost above twice `max_cost` is a failure."""
     max_failure_rate: float | None = Field(None, ge=1e-9, lt=1)
     """A candidate passes only if its chance of failing an episode is certified to be at most this."""
+
+    @property
+    def most_gates(self) -> int:
+        """With trials, learning needs no gate, so those before the last only provide a fallback."""
+        return self.count or (4 if self.trials else 20)
 
     @field_validator("max_episodes")
     @classmethod
@@ -96,7 +109,7 @@ class ScreenSettings(Section):
 
 
 class WatchSettings(Section):
-    enabled: bool = False
+    enabled: bool = True
     """Test the deployed policy's own returns for a change in the target, and certify again after one."""
     false_alarm_rate: float = Field(0.05, gt=0, le=0.5)
     """The chance that a run on an unchanging target ever raises an alarm."""
