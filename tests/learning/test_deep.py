@@ -19,7 +19,7 @@ def reversed_motor(states):
 
 
 def iterate(learner, rows, updates, **changes):
-    learner.observe(rows)
+    learner.observe(rows, failed=False)
     overlap = learner.reweigh(prescribe(**changes))
     return overlap, learner.learn(updates, prescribe(**changes))
 

@@ -31,7 +31,7 @@ def foreign(width, activation="ReLU", noise=None):
 def started_from(prior, online=None):
     learner = toy_learner({"prior": prior}, method="online_only", pretrain__cloning_updates=800)
     if online is not None:
-        learner.observe(online)
+        learner.observe(online, failed=False)
     learner.restart_from(prior)
     return learner
 
@@ -59,7 +59,7 @@ def test_distillation_covers_the_priors_own_states_and_a_checkpoint_keeps_it():
     learner, restored = started_from(prior, far), toy_learner({"prior": prior}, method="online_only")
     gaps = [action_gap(each.candidate(), prior, far.observations) for each in (learner, started_from(prior))]
     assert gaps[0] < gaps[1] / 3
-    learner.observe(rows)
+    learner.observe(rows, failed=False)
     restored.set_state(learner.get_state())
     restored.restart_from(prior)
     assert restored.candidate().hash == learner.candidate().hash

@@ -36,7 +36,7 @@ def faulty(fault, **overrides):
 
 
 def overlap_after(learner, rows, **changes):
-    learner.observe(rows)
+    learner.observe(rows, failed=False)
     return learner.reweigh(prescribe(**changes))
 
 

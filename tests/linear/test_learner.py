@@ -35,7 +35,7 @@ def leaking():
 def taught(offline, *online, lesson=LESSON, **values):
     learner = LinearLearner(resolve_run(TASK | {"linear.step_size": 1} | values), FEATURES, offline, {})
     for rows in online:
-        learner.observe(rows)
+        learner.observe(rows, failed=False)
         overlap = learner.reweigh(lesson)
         learner.learn(100, lesson)
     return learner, overlap
@@ -88,7 +88,7 @@ def test_the_critic_learns_the_best_policys_values_or_the_candidates(target, cac
     env = make_env(settings)
     rows = collect(env, [env.unwrapped.behaviour("medium")], 100, seed=0)
     learner = LinearLearner(settings, env.unwrapped.mdp.features, rows, {})
-    learner.observe(rows)
+    learner.observe(rows, failed=False)
     learner.reweigh(LESSON)
     learner.learn(1000, LESSON)
     following = {"control": 10, "evaluation": 7.5}[target]  # a new candidate is uniform, and earns 0.75 a step
@@ -114,7 +114,7 @@ def test_a_candidate_is_frozen_and_a_restart_returns_to_the_prior(nominal, leaki
 def test_a_restored_learner_goes_on_exactly_as_the_original(nominal, leaking):
     values = {"mismatch.window": 300, "linear": {"refresh": "minibatch", "target": "evaluation"}}
     (original, _), (restored, _) = taught(nominal, leaking[:400], **values), taught(nominal, nominal[:2], **values)
-    original.observe(leaking[400:500])
+    original.observe(leaking[400:500], failed=False)
     restored.set_state(pickle.loads(pickle.dumps(original.get_state())))
     one, other = ((each.reweigh(LESSON), each.learn(5, LESSON), each.candidate().hash) for each in (original, restored))
     assert one == other

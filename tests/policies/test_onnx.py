@@ -41,7 +41,8 @@ def test_a_model_is_run_whatever_its_names_and_shapes_and_is_clipped(tmp_path, g
 def test_statistics_action_scaling_and_noise_go_around_the_model_and_into_our_file(tmp_path):
     np.savez(tmp_path / "stats.npz", mean=[1, 2], var=[4, 9])
     path, noise = written(tmp_path, "(float[N, 2] x) => (float[N, 2] y) { y = Tanh(x) }"), normal(20, 2, seed=1)
-    save_policy(imported(path, PLANE, obs_stats=str(tmp_path / "stats.npz"), normalised_actions=True), tmp_path / "f")
+    policy = imported(path, PLANE, obs_stats=str(tmp_path / "stats.npz"), normalised_actions=True, noise=0.1)
+    save_policy(policy, tmp_path / "f")
     expected = [5, 0] + np.array([5, 4]) * (np.tanh((STATES - [1, 2]) / [2, 3]) + 0.1 * noise).clip(-1, 1)
     np.testing.assert_allclose(actions(load_any_policy(tmp_path / "f"), STATES, noise), expected, atol=1e-5)
 

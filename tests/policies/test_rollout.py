@@ -41,6 +41,23 @@ def test_failure_follows_the_environments_word_and_otherwise_termination(wall, i
     assert play_cart(wall=wall, info=info).failed is failed
 
 
+@pytest.mark.parametrize(
+    ("wall", "info", "failed", "is_unmarked"),
+    [
+        (4, {"cost": 1}, True, True),
+        (99, {}, False, False),
+        (4, {"success": True}, False, False),
+        (4, {"success": False}, True, False),
+        (4, {"is_success": False}, True, False),
+        (4, {"failure": False}, False, False),
+        (4, {"failure": True, "success": True}, True, False),
+    ],
+)
+def test_only_a_termination_that_the_environment_says_nothing_of_is_unmarked(wall, info, failed, is_unmarked):
+    episode = play_cart(wall=wall, info=info)
+    assert (episode.failed, episode.is_unmarked) == (failed, is_unmarked)
+
+
 def test_costs_add_up():
     assert play_cart(info={"cost": 0.5}).cost == 2
 

@@ -80,7 +80,7 @@ def test_a_stochastic_model_keeps_its_own_noise_also_in_our_file(tmp_path, algor
     np.testing.assert_allclose(actions(policy, OBSERVATIONS, noise), expected, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("algorithm", "stated", "share"), [(TD3, None, 0.1), (SAC, 0.25, 0.25)])
+@pytest.mark.parametrize(("algorithm", "stated", "share"), [(TD3, None, 0), (TD3, 0.1, 0.1), (SAC, 0.25, 0.25)])
 def test_stated_noise_is_added_to_the_deterministic_action(tmp_path, algorithm, stated, share):
     (model, path), noise = saved(tmp_path, algorithm), normal(50, 2, seed=1)
     noisy = model.predict(OBSERVATIONS, deterministic=True)[0] + share * np.array([5, 0.2]) * noise

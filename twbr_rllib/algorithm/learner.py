@@ -45,8 +45,11 @@ class GroupLearner:
     def restart_from(self, policy: Policy) -> None:
         self._call("restart_from", policy)
 
-    def observe(self, transitions: Transitions) -> None:
-        self._call("observe", transitions)
+    def observe(self, transitions: Transitions, *, failed: bool) -> None:
+        self._call("observe", transitions, failed=failed)
+
+    def forget_target(self) -> None:
+        self._call("forget_target")
 
     def reweigh(self, prescription: Prescription) -> Overlap:
         return self._call("reweigh", prescription)
@@ -68,8 +71,8 @@ class GroupLearner:
         self._apply(lambda deep: deep.priors().update(priors))
         self._call("set_state", state)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        return self._apply(lambda deep: getattr(deep, method)(*arguments))
+    def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
+        return self._apply(lambda deep: getattr(deep, method)(*arguments, **keywords))
 
     def _apply(self, function: Callable[[Any], Any]) -> Any:
         """The learner's own errors come back as values: RLlib would take a remote one out of service."""

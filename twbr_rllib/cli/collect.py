@@ -34,6 +34,7 @@ def command(
     from twbr_rllib.data.outputs import prepare_output
     from twbr_rllib.envs.factory import describe, make_env
     from twbr_rllib.settings.data import MAX_ROWS
+    from twbr_rllib.settings.task import DEFAULT_NOISE
 
     if steps > MAX_ROWS:
         raise InputError(f"--steps is limited to {MAX_ROWS:,}. Record several files, each with its own seed.")
@@ -42,7 +43,13 @@ def command(
     task = options.task_from_options(env, shift, env_config, code)
     with redirect_stdout(sys.stderr), make_env(task) as target:  # the user's code may print
         behaviour = named_policy(
-            policy, task.env_name, describe(target), deterministic=deterministic, noise=noise, obs_stats=obs_stats
+            policy,
+            task.env_name,
+            describe(target),
+            deterministic=deterministic,
+            noise=noise,
+            obs_stats=obs_stats,
+            default_noise=DEFAULT_NOISE,
         )
         origin = origin_of(task, target, behaviour, seed)
         prepare_output(out, [Path(policy)], overwrite=overwrite)

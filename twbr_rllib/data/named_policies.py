@@ -19,9 +19,16 @@ WORDS = (*SKILLS, "random")
 
 
 def named_policy(
-    name: str, env: str, system: System, *, deterministic: bool, noise: float | None, obs_stats: str | None = None
+    name: str,
+    env: str,
+    system: System,
+    *,
+    deterministic: bool,
+    noise: float | None,
+    obs_stats: str | None = None,
+    default_noise: float = 0.0,
 ) -> Policy:
-    """`name` may also be a mapping in YAML, as under `priors`."""
+    """`name` may also be a mapping in YAML, as under `priors`. `default_noise` is for a policy with no other noise."""
     if deterministic and noise is not None:
         raise InputError("Give either --noise or --deterministic, which is a noise of 0.")
     given = {"noise": 0.0 if deterministic else noise, "obs_stats": obs_stats}
@@ -33,7 +40,7 @@ def named_policy(
     prior = validated(PriorSettings, _as_prior(name, env) | options)
     if prior.is_trained:
         raise InputError(f"{name} names no policy. Give it a `path` or a `policy`.")
-    policy = load_prior(prior, system)
+    policy = load_prior(prior, system, default_noise=default_noise)
     if warning := prior_warning(prior):
         print(f"Warning: {warning}", file=sys.stderr)
     return policy

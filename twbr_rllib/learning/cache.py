@@ -22,7 +22,7 @@ from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import TRAINED_PRIORS
 
 # Raise it when pretraining or an entry's layout changes, so that older entries are not reused.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 _MODEL_SETTINGS = {"members", "hidden", "batch_size", "pretrain_updates", "pretrain_step_size"}
 
 

@@ -11,6 +11,7 @@ from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.cloning import actions_of
 from twbr_rllib.learning.diagnostics import measure, random_rows
 from twbr_rllib.learning.distillation import PriorActors
+from twbr_rllib.learning.failures import Failures
 from twbr_rllib.learning.replay import Replay
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
 from twbr_rllib.learning.snapshots import snapshot
@@ -45,7 +46,8 @@ class DeepLearner:
         self._device = networks.actor.flat.device
         pool_rows = min(settings.replay.pool_rows, len(offline))
         self._replay = Replay(networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device)
-        self._transfer = Transfer(settings, offline, networks, self._replay, filter)
+        self._failures = Failures(self._replay, offline, settings.learner.discount)
+        self._transfer = Transfer(settings, offline, networks, self._replay, self._failures, filter)
         if settings.learner.from_scratch:
             networks.initialise(stream_generator(settings.seed, "weights", 0, self._device))
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
@@ -60,8 +62,13 @@ class DeepLearner:
         self._networks.actor.load_state_dict(self._prior_actors.like(policy).state_dict())
         self._updater.actor_optimiser.reset()  # its momentum points to the policy that was given up
 
-    def observe(self, transitions: Transitions) -> None:
+    def observe(self, transitions: Transitions, *, failed: bool) -> None:
         self._replay.add_online(self._networks.scaling.pack(transitions))
+        if transitions.terminations[-1] and not failed:
+            self._replay.mark_success()
+
+    def forget_target(self) -> None:
+        self._transfer.forget_target()
 
     def reweigh(self, prescription: Prescription) -> Overlap:
         return self._transfer.reweigh(prescription)
@@ -74,6 +81,7 @@ class DeepLearner:
             noise_scale=prescription.exploration_scale,
         )
         pooling = len(self._offline) / len(self._replay.online) if self._settings.replay.pooled else 1.0
+        charges = self._failures.charges(prescription.failure_reward)
         self._updater.run(
             updates,
             self._replay,
@@ -81,6 +89,7 @@ class DeepLearner:
             kl_weight=prescription.kl_weight,
             offline_mass=prescription.offline_mass * pooling,
             step_scale=prescription.step_scale,
+            charges=charges,
         )
         if not self._updater.is_finite():
             raise FloatingPointError(
@@ -88,7 +97,8 @@ class DeepLearner:
                 "learner.critic_step_size or learner.actor_step_size."
             )
         rewards, generator = self._transfer.target_rewards(), self._diagnostic_generator()
-        return measure(self._updater.reference(), self._replay, rewards, anchor, prescription.kl_weight, generator)
+        reference = self._updater.reference()
+        return measure(reference, self._replay, rewards, charges, anchor, prescription.kl_weight, generator)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)

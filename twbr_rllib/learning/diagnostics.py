@@ -19,16 +19,17 @@ def measure(
     reference: ReferenceGradients,
     replay: Replay,
     pool_rewards: Tensor,
+    charges: Tensor | None,
     anchor: Anchor,
     kl_weight: float,
     generator: torch.Generator,
 ) -> Losses:
     """TD drift is measured with `pool_rewards`, so that a changed reward does not pass for changed dynamics."""
-    online = replay.online[random_rows(replay.online, _LOSS_ROWS, generator)]
+    online = replay.batch(len(replay.pool) + random_rows(replay.online, _LOSS_ROWS, generator), charges)
     values, divergence = reference.values_and_divergence(online.observations, anchor, _noise(online, generator))
     offline = random_rows(replay.pool, _DRIFT_ROWS, generator)
     rows = replay.pool[offline]
-    rows.rewards.copy_(pool_rewards[offline])
+    rows.rewards.copy_(pool_rewards[offline] + (0 if charges is None else charges[offline]))
     drift, admitted = _squared_td_errors(reference, rows, generator), replay.weights[offline] > 0
     return Losses(
         critic_loss=float(_squared_td_errors(reference, online, generator).mean()),

@@ -1,7 +1,9 @@
 """Actors that act as a given policy does: what the candidate restarts from, and what the KL term pulls toward."""
 
 import copy
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -18,7 +20,7 @@ from twbr_rllib.nets.mlp import StackedMLP
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.imported import NetworkPolicy
-from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.modes import exploring, without_noise
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
@@ -65,8 +67,8 @@ class PriorActors:
             actor.load_state_dict({"flat": state[name]})
 
     def _make(self, policy: Policy) -> StackedMLP:
-        networks = copy.deepcopy(self._networks)
-        if isinstance(policy, GaussianPolicy) and can_hold(networks, policy):
+        networks, policy = copy.deepcopy(self._networks), exploring(policy)
+        if isinstance(policy, GaussianPolicy) and can_hold(networks, _unscaled(policy)):
             load_policy_into(networks, policy)
             return networks.actor
         generator = stream_generator(self._settings.seed, "distillation", 0, networks.actor.flat.device)
@@ -91,6 +93,12 @@ class PriorActors:
             return offline
         online = online[torch.from_numpy(rng.integers(len(online), size=_ONLINE_ROWS))]
         return torch.cat([offline, online + jitter * online.new_tensor(rng.standard_normal(online.shape))])
+
+
+def _unscaled(policy: GaussianPolicy) -> GaussianPolicy:
+    """Undoes `with_noise_scaled`, so that a candidate that played with another σ is taken back exactly."""
+    is_shifted = math.isclose(np.ptp(policy.log_std_range), np.ptp(LOG_STD_RANGE))
+    return replace(policy, log_std_range=LOG_STD_RANGE) if is_shifted else policy
 
 
 def _matching_std(policy: Policy, states: Tensor, networks: ActorCritic, rng: np.random.Generator) -> float:

@@ -12,6 +12,7 @@ from twbr_rllib.learning.cloning import clone
 from twbr_rllib.learning.replay import Replay, draw_pool
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.update import Updater
+from twbr_rllib.mismatch.endings import failure_value, offline_failure_reward
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.rows import Rows, Scaling
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -60,7 +61,7 @@ def train_priors(plan: PriorPlan, offline: Transitions, show: ShowProgress) -> t
     )
     show("Cloning the data", updates, updates)
     cloned = snapshot(networks)
-    _improve_offline(networks, plan, rows, show)
+    _improve_offline(networks, plan, rows, offline_failure_reward(offline), show)
     return cloned, networks
 
 
@@ -70,7 +71,9 @@ def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> Rows:
     return scaling.pack(sample)
 
 
-def _improve_offline(networks: ActorCritic, plan: PriorPlan, rows: Rows, show: ShowProgress) -> None:
+def _improve_offline(
+    networks: ActorCritic, plan: PriorPlan, rows: Rows, failure_reward: float, show: ShowProgress
+) -> None:
     """TD3+BC (Fujimoto and Gu, 2021), with the KL divergence from the cloned policy as its cloning term."""
     pretrain, updates = plan.pretrain, plan.pretrain.offline_updates
     subset = 2 if plan.networks.critics > 2 else None  # the minimum of many critics would sink without end
@@ -79,6 +82,8 @@ def _improve_offline(networks: ActorCritic, plan: PriorPlan, rows: Rows, show: S
     )
     replay = Replay(plan.system, pool_rows=0, online_rows=len(rows), device=rows.packed.device)
     replay.add_online(rows)
+    ending = failure_value(failure_reward, discount=plan.discount)
+    replay.online.rewards.add_(1 - rows.continues, alpha=plan.discount * ending)
     updater = Updater(networks, settings, pretrain.seed)
     anchor = Anchor([copy.deepcopy(networks.actor)])
     # Between Gaussians of equal σ, the mean squared distance is this multiple of the KL divergence.

@@ -34,6 +34,7 @@ class Replay:
         self._rows = Rows(torch.zeros(capacity, width, device=device), system.observation_size)
         self._prior_heads = PriorHeads(self._rows.observations, system.action_size)
         self._pool_rows = self._end = pool_rows
+        self.successes: list[int] = []  # the online rows whose termination was no failure
         self.set_weights(torch.zeros(pool_rows, device=device))
 
     @property
@@ -48,6 +49,14 @@ class Replay:
         self._rows.packed[self._end : self._end + len(rows)] = rows.packed
         self._prior_heads.forget(self._end, self._end + len(rows))
         self._end += len(rows)
+
+    def mark_success(self) -> None:
+        """Of the newest online row."""
+        self.successes.append(len(self.online) - 1)
+
+    def drop_online(self) -> None:
+        self.online.packed.zero_()
+        self._end, self.successes = self._pool_rows, []
 
     def set_pool(self, rows: Rows) -> None:
         self.pool.packed.copy_(rows.packed)
@@ -78,8 +87,19 @@ class Replay:
             indices = torch.cat([indices, admitted.view(count, offline)], dim=1)
         return indices
 
-    def batch(self, indices: Tensor) -> Rows:
-        return Rows(self._rows.packed.index_select(0, indices), self._rows.observation_size)
+    def batch(self, indices: Tensor, charges: Tensor | None = None) -> Rows:
+        """A copy. `charges` has a number for each row of the replay, which is added to its reward."""
+        batch = Rows(self._rows.packed.index_select(0, indices), self._rows.observation_size)
+        if charges is not None:
+            batch.rewards.add_(charges.index_select(0, indices))
+        return batch
+
+    def charged(self, charges: Tensor | None) -> tuple[Rows, Rows]:
+        """The pool and the online rows, with the rewards that `batch` would give them."""
+        if charges is None:
+            return self.pool, self.online
+        rows = self.batch(torch.arange(self._end, device=charges.device), charges)
+        return rows[: self._pool_rows], rows[self._pool_rows :]
 
     def heads_of(self, prior: StackedMLP) -> Tensor:
         """A frozen actor's output at each row, under the indices that `draw` gives."""
@@ -92,10 +112,11 @@ class Replay:
         return batch_size - offline, offline
 
     def get_state(self) -> dict[str, Any]:
-        return {"rows": self._rows.packed[: self._end].to("cpu", copy=True), "weights": self.weights.cpu()}
+        rows = self._rows.packed[: self._end].to("cpu", copy=True)
+        return {"rows": rows, "weights": self.weights.cpu(), "successes": list(self.successes)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._end = len(state["rows"])
+        self._end, self.successes = len(state["rows"]), list(state["successes"])
         self._rows.packed.zero_()[: self._end] = state["rows"]
         self._prior_heads.forget(0, len(self._rows))
         self.set_weights(state["weights"].to(self.weights.device))

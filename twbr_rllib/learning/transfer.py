@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.learning.estimation import episodes_of
+from twbr_rllib.learning.failures import Failures
 from twbr_rllib.learning.held_out import held_out_errors
 from twbr_rllib.learning.replay import Replay, draw_indices
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
@@ -26,16 +27,23 @@ class Transfer:
     """Only the pool is ever scored. Each refresh draws it anew, so every offline row is equally likely to be in it."""
 
     def __init__(
-        self, settings: RunSettings, offline: Transitions, networks: ActorCritic, replay: Replay, filter: Filter | None
+        self,
+        settings: RunSettings,
+        offline: Transitions,
+        networks: ActorCritic,
+        replay: Replay,
+        failures: Failures,
+        filter: Filter | None,
     ) -> None:
         self._settings = settings
         self._offline = offline
         self._networks = networks
         self._replay = replay
+        self._failures = failures
         self._filter = filter
         self._device = replay.weights.device
         self._episode_starts = offline.episode_starts()
-        self._reweighed_at = 0
+        self._reweighed_at = self._forgotten_rows = 0
         self._draw_pool(0)
         self._mismatch: Mismatch | None = None
         self._fallback: str | None = None
@@ -58,8 +66,16 @@ class Transfer:
             reference_admit_rate=float((certified * hard_weights(mismatch.bound, threshold=settings.threshold)).mean()),
             median_mismatch=float(mismatch.bound.nanmedian()),
             reward_only_share=reward_only_share(mismatch, settings),
-            held_out_errors=self._held_out_errors(trials, seen) if trials else (),
+            held_out_errors=self._held_out_errors(trials, seen, prescription.failure_reward) if trials else (),
         )
+
+    def forget_target(self) -> None:
+        """No offline row is replayed until new online rows have scored it."""
+        self._forgotten_rows += len(self._replay.online)
+        self._replay.drop_online()
+        self._replay.set_weights(torch.zeros_like(self._replay.weights))
+        self._draw_pool(0)
+        self._reweighed_at, self._mismatch, self._fallback = 0, None, None
 
     def target_rewards(self) -> Tensor:
         """The pool's rewards, by the online reward model where there is one."""
@@ -71,12 +87,13 @@ class Transfer:
     def get_state(self) -> dict[str, Any]:
         mismatch = None if self._mismatch is None else self._mismatch.to(torch.device("cpu"))
         steps = {"refreshed_at": self._refreshed_at, "reweighed_at": self._reweighed_at}
-        return steps | {"mismatch": mismatch, "fallback": self._fallback}
+        return steps | {"forgotten_rows": self._forgotten_rows, "mismatch": mismatch, "fallback": self._fallback}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._draw_pool(state["refreshed_at"])
         self._mismatch = None if state["mismatch"] is None else state["mismatch"].to(self._device)
         self._reweighed_at, self._fallback = state["reweighed_at"], state["fallback"]
+        self._forgotten_rows = state["forgotten_rows"]
 
     @property
     def _refresh_is_due(self) -> bool:
@@ -99,14 +116,14 @@ class Transfer:
         if self._settings.replay.reward == "relabel":
             replay.pool.rewards.copy_(self.target_rewards())
 
-    def _held_out_errors(self, pool_weights: list[Tensor], seen: int) -> tuple[float, ...]:
-        settings, replay = self._settings, self._replay
+    def _held_out_errors(self, pool_weights: list[Tensor], seen: int, failure_reward: float) -> tuple[float, ...]:
+        settings, (pool, online) = self._settings, self._replay.charged(self._failures.charges(failure_reward))
         return held_out_errors(
             self._networks,
             settings.learner,
-            online=recent_rows(replay.online[:seen], settings.mismatch)[0],
-            held_out=replay.online[seen:][-settings.mismatch.max_rows :],
-            pool=replay.pool,
+            online=recent_rows(online[:seen], settings.mismatch)[0],
+            held_out=online[seen:][-settings.mismatch.max_rows :],
+            pool=pool,
             pool_weights=[settings.replay.mass * weights for weights in pool_weights],
             generator=stream_generator(settings.seed, "held_out", seen, self._device),
         )
@@ -118,7 +135,7 @@ class Transfer:
         self._recorded, self._episodes = self._offline[rows], episodes_of(rows, self._episode_starts).to(self._device)
 
     def _evidence(self) -> Evidence:
-        replay, step = self._replay, len(self._replay.online)
+        replay, step = self._replay, self._forgotten_rows + len(self._replay.online)
         online, recency = recent_rows(replay.online, self._settings.mismatch)
         generator = stream_generator(self._settings.seed, "estimator", step, self._device)
         return Evidence(replay.pool, self._recorded, self._episodes, online, recency, step, generator, self._networks)

@@ -1,7 +1,7 @@
 """The update step: many gradient steps a call, with no Ray and no host synchronisation between them."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.fast_gradients import FastGradients
@@ -39,6 +39,7 @@ class Updater(nn.Module):
         kl_weight: float,
         offline_mass: float = 0.0,
         step_scale: float = 1.0,
+        charges: Tensor | None = None,
     ) -> None:
         settings, generator = self._settings, self._generator
         critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
@@ -51,7 +52,7 @@ class Updater(nn.Module):
             shape = (count, 2, settings.batch_size, self.networks.system.action_size)
             noises = torch.randn(shape, generator=generator, device=generator.device)
             for indices, noise in zip(batches, noises, strict=True):
-                batch = replay.batch(indices)
+                batch = replay.batch(indices, charges)
                 self.extra.draw_critics(generator)
                 self._gradients.of_critics(batch, row_weights, noise[0])
                 self.critic_optimiser.step(settings.critic_step_size)
@@ -73,9 +74,9 @@ class Updater(nn.Module):
         """The optimisers count too: an infinite moment freezes its parameter without a sign."""
         return all(tensor.isfinite().all() for tensor in (*self.parameters(), *self.buffers()))
 
-    def get_extra_state(self) -> tuple[int, torch.Tensor]:
+    def get_extra_state(self) -> tuple[int, Tensor]:
         return self.updates, self._generator.get_state()
 
-    def set_extra_state(self, state: tuple[int, torch.Tensor]) -> None:
+    def set_extra_state(self, state: tuple[int, Tensor]) -> None:
         self.updates, random_state = state
         self._generator.set_state(random_state)

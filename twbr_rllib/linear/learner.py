@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from twbr_rllib.linear.failures import OfflineFailures, distinct_by_outcome
 from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.fitted import bellman_targets, fit_critic
 from twbr_rllib.linear.policy import LinearPolicy, improved, log_softmax
@@ -13,6 +15,7 @@ from twbr_rllib.linear.priors import clone, offline_critic, trained_priors, weig
 from twbr_rllib.linear.ridge import Array
 from twbr_rllib.linear.rows import Rows, distinct
 from twbr_rllib.linear.transfer import Transfer
+from twbr_rllib.mismatch.endings import failure_value, offline_failure_reward
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.learning import Losses, Overlap, Prescription
 from twbr_rllib.records.transitions import Transitions
@@ -29,7 +32,8 @@ class LinearLearner:
         rows = Rows.of(different, features, counts)
         self._settings, self._features, self._offline = settings, features, offline
         self._transfer = Transfer(settings, features, rows)
-        self.critic = offline_critic(rows, settings)
+        self._offline_failures = OfflineFailures(offline, different)
+        self.critic = offline_critic(rows, different.terminations, offline_failure_reward(offline), settings)
         trained = trained_priors(features, clone(features, different, counts), self.critic, settings)
         self._priors = {name: given.get(name) or trained[name] for name in settings.priors}
         self._prior_weights = {prior.hash: weights_like(prior, features, offline) for prior in self._priors.values()}
@@ -41,23 +45,28 @@ class LinearLearner:
     def restart_from(self, policy: Policy) -> None:
         self._weights = self._weights_of(policy)
 
-    def observe(self, transitions: Transitions) -> None:
-        self._transfer.observe(transitions)
+    def observe(self, transitions: Transitions, *, failed: bool) -> None:
+        self._transfer.observe(transitions, failed=failed)
+
+    def forget_target(self) -> None:
+        self._transfer.forget_target()
 
     def reweigh(self, prescription: Prescription) -> Overlap:
         return self._transfer.reweigh(prescription.threshold)
 
     def learn(self, updates: int, prescription: Prescription) -> Losses:
         """Up to `updates` fitted iterations (equation 5), and then one policy step (equation 6)."""
-        settings, (different, counts) = self._settings, self._online()
+        settings, (different, counts, failed) = self._settings, self._online()
         online, pool = Rows.of(different, self._features, counts), self._transfer.pool
         replayed = pool.counted(prescription.offline_mass * self._transfer.weights * pool.counts)
         rows = online + replayed[replayed.counts > 0]
+        online_endings, pool_endings = self._terminal_values(different, failed, prescription.failure_reward)
         self.critic = fit_critic(
             rows,
             discount=settings.learner.discount,
             ridge=settings.linear.critic_ridge,
             policy=self._target_policy(rows),
+            terminal_values=np.concatenate([online_endings, pool_endings[replayed.counts > 0]]),
             start=self.critic,
             iterations=updates,
         )
@@ -66,13 +75,15 @@ class LinearLearner:
         self._weights = (1 - step) * self._weights + step * improved(
             anchor, self.critic, kl_weight=prescription.kl_weight
         )
-        return self._losses(online, self._features.of_choices(different.observations), anchor, prescription.kl_weight)
+        errors = self._squared_td_errors(online, online_endings), self._squared_td_errors(pool, pool_endings)
+        choices = self._features.of_choices(different.observations)
+        return self._losses(online, choices, anchor, prescription.kl_weight, *errors)
 
     def candidate(self) -> LinearPolicy:
         return self._policy(self._weights)
 
     def predicted_gains(self, over: Policy) -> list[float]:
-        different, counts = self._online()
+        different, counts, _ = self._online()
         choices = self._features.of_choices(different.observations)
         change = self.candidate().probabilities(choices) - self._policy(self._weights_of(over)).probabilities(choices)
         return [float(np.average(np.vecdot(change, choices @ self.critic), weights=counts))]
@@ -85,9 +96,19 @@ class LinearLearner:
         self.critic, self._weights = state["critic"], state["weights"]
         self._transfer.set_state(copy.deepcopy(state["transfer"]))
 
-    def _online(self) -> tuple[Transitions, Array]:
+    def _online(self) -> tuple[Transitions, Array, NDArray[np.bool_]]:
         assert self._transfer.online is not None, "the priors' episodes come before any lesson"
-        return distinct(self._transfer.online)
+        return distinct_by_outcome(self._transfer.online, self._transfer.online_failures())
+
+    def _terminal_values(
+        self, online: Transitions, failed: NDArray[np.bool_], failure_reward: float
+    ) -> tuple[Array, Array]:
+        """Of those online rows, and of the pool."""
+        if not failure_reward:
+            return np.zeros(len(online)), np.zeros(len(self._transfer.weights))
+        value = failure_value(failure_reward, discount=self._settings.learner.discount)
+        pool_failed = self._transfer.in_pool(self._offline_failures.like(online, failed))
+        return np.where(failed, value, 0.0), np.where(pool_failed, value, 0.0)
 
     def _policy(self, weights: Array) -> LinearPolicy:
         return LinearPolicy(self._features, weights, self._settings.linear.exploration)
@@ -104,16 +125,18 @@ class LinearLearner:
     def _target_policy(self, rows: Rows) -> Array | None:
         return None if self._settings.linear.target == "control" else self.candidate().probabilities(rows.next_choices)
 
-    def _losses(self, online: Rows, choices: Array, anchor: Array, kl_weight: float) -> Losses:
+    def _losses(
+        self, online: Rows, choices: Array, anchor: Array, kl_weight: float, errors: Array, drift: Array
+    ) -> Losses:
+        """`errors` and `drift` are the squared TD errors of the online rows and of the pool."""
         pool, admitted = self._transfer.pool, self._transfer.weights > 0
         log_chances = log_softmax(choices @ self._weights)
         mean_q, kl = (
             float(np.average(np.vecdot(np.exp(log_chances), each), weights=online.counts))
             for each in (choices @ self.critic, log_chances - log_softmax(choices @ anchor))
         )
-        drift = self._squared_td_errors(pool)
         return Losses(
-            critic_loss=float(np.average(self._squared_td_errors(online), weights=online.counts)),
+            critic_loss=float(np.average(errors, weights=online.counts)),
             actor_loss=kl_weight * kl - mean_q,
             kl=kl,
             mean_q=mean_q,
@@ -121,7 +144,7 @@ class LinearLearner:
             td_drift_admitted=float(np.average(drift, weights=pool.counts * admitted)) if admitted.any() else None,
         )
 
-    def _squared_td_errors(self, rows: Rows) -> Array:
-        discount = self._settings.learner.discount
-        targets = bellman_targets(rows, self.critic, discount=discount, policy=self._target_policy(rows))
+    def _squared_td_errors(self, rows: Rows, terminal_values: Array) -> Array:
+        discount, policy = self._settings.learner.discount, self._target_policy(rows)
+        targets = bellman_targets(rows, self.critic, discount=discount, policy=policy, terminal_values=terminal_values)
         return np.square(rows.features @ self.critic - targets)

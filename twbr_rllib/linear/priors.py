@@ -10,6 +10,7 @@ from twbr_rllib.linear.fitted import fit_critic
 from twbr_rllib.linear.policy import LinearPolicy, improved, log_softmax
 from twbr_rllib.linear.ridge import Array
 from twbr_rllib.linear.rows import Rows, distinct
+from twbr_rllib.mismatch.endings import failure_value
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
@@ -37,8 +38,10 @@ def clone(features: Features, transitions: Transitions, counts: Array) -> Array:
     return weights
 
 
-def offline_critic(rows: Rows, settings: RunSettings) -> Array:
-    return fit_critic(rows, discount=settings.learner.discount, ridge=settings.linear.critic_ridge)
+def offline_critic(rows: Rows, terminations: NDArray[np.bool_], failure_reward: float, settings: RunSettings) -> Array:
+    discount = settings.learner.discount
+    endings = failure_value(failure_reward, discount=discount) * terminations.astype(np.float64)
+    return fit_critic(rows, discount=discount, ridge=settings.linear.critic_ridge, terminal_values=endings)
 
 
 def trained_priors(features: Features, cloned: Array, critic: Array, settings: RunSettings) -> dict[str, LinearPolicy]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from twbr_rllib.linear.certificate import fit_model, mismatch_bound, model_targets, transfer_weights
 from twbr_rllib.linear.features import Features
@@ -12,16 +13,31 @@ from twbr_rllib.records.learning import Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
-_STATE = ("online", "_arrivals", "_seen", "_refreshed_at", "_online_model", "_pool", "_mismatch", "weights")
+_STATE = (
+    "online",
+    "_arrivals",
+    "_seen",
+    "_refreshed_at",
+    "_online_model",
+    "_pool",
+    "_mismatch",
+    "weights",
+    "successes",
+)
 
 
 class Transfer:
     def __init__(self, settings: RunSettings, features: Features, offline: Rows) -> None:
         self._settings, self._features, self._offline = settings, features, offline
         self._offline_model = fit_model(offline, settings.linear)
-        self._online_model = fit_model(offline.counted(0 * offline.counts), settings.linear)
-        self._arrivals: list[Transitions] = []
         self._seen = self._refreshed_at = 0
+        self.forget_target()
+
+    def forget_target(self) -> None:
+        offline = self._offline
+        self._online_model = fit_model(offline.counted(0 * offline.counts), self._settings.linear)
+        self._arrivals: list[Transitions] = []
+        self.successes: list[int] = []  # the online rows whose termination was no failure, counted as `_seen` is
         self._pool: Rows | None = None  # a minibatch, if one stands for the offline rows
         self._mismatch: Array | None = None
         self.online: Transitions | None = None  # within the window
@@ -31,9 +47,21 @@ class Transfer:
     def pool(self) -> Rows:
         return self._pool or self._offline
 
-    def observe(self, transitions: Transitions) -> None:
+    def in_pool(self, values: NDArray) -> NDArray:
+        """Of one value for each offline row, those of the pool's rows."""
+        return values if self._pool is None else values[self._draw(self._refreshed_at) > 0]
+
+    def online_failures(self) -> NDArray[np.bool_]:
+        """Which rows of `online` ended in a failure."""
+        assert self.online is not None
+        numbers = np.arange(self._seen - len(self.online), self._seen)
+        return self.online.terminations & ~np.isin(numbers, self.successes)
+
+    def observe(self, transitions: Transitions, *, failed: bool) -> None:
         """They wait for the next `reweigh`, since features are cheaper in batches."""
         self._arrivals.append(transitions)
+        if transitions.terminations[-1] and not failed:
+            self.successes.append(self._seen + sum(map(len, self._arrivals)) - 1)
 
     def reweigh(self, threshold: float) -> Overlap:
         replay = self._settings.replay
@@ -84,8 +112,13 @@ class Transfer:
 
     def _minibatch(self) -> Rows:
         counts, size = self._offline.counts, self._settings.linear.batch_rows
-        drawn = np.random.default_rng([self._settings.seed, self._seen]).multinomial(size, counts / counts.sum())
+        drawn = self._draw(self._seen)
         return self._offline.counted(drawn * counts.sum() / size)[drawn > 0]
+
+    def _draw(self, seen: int) -> NDArray[np.int64]:
+        """How often each offline row is in the minibatch that is drawn after that many online rows."""
+        counts, size = self._offline.counts, self._settings.linear.batch_rows
+        return np.random.default_rng([self._settings.seed, seen]).multinomial(size, counts / counts.sum())
 
     def _share(self, chosen: np.ndarray) -> float:
         return float(np.average(chosen, weights=self.pool.counts))

@@ -14,7 +14,7 @@ from twbr_rllib.linear.assembly import build_linear_learner
 from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.mismatch.catalog import Filter, build_filter
 from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.policies.priors import load_prior
+from twbr_rllib.policies.priors import run_priors
 from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.run import RunSettings
@@ -56,8 +56,5 @@ def build_learner(
     system = prepared.system
     networks = (networks or ActorCritic(system, settings.networks)).to(device)
     networks.load_state_dict(prepared.trained.networks)
-    priors = {
-        name: prepared.trained.policies[name] if prior.is_trained else load_prior(prior, system)
-        for name, prior in settings.priors.items()
-    }
+    priors = run_priors(settings, system, prepared.trained.policies)
     return DeepLearner(settings, prepared.dataset.transitions, priors, networks, prepared.filter)

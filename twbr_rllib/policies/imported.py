@@ -68,6 +68,10 @@ class NetworkPolicy(ImportedPolicy):
     log_std_range: tuple[float, float] | None  # which log σ is clipped to
 
     @property
+    def has_own_noise(self) -> bool:
+        return len(self.biases[-1]) > len(self.action_low)
+
+    @property
     def is_built_like_ours(self) -> bool:
         return self.activation == "ReLU" and self.squashed and self.mean_clip is None
 

@@ -1,5 +1,6 @@
 """A policy's action mode: with its noise, or without."""
 
+import math
 from dataclasses import replace
 from typing import Literal
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import Array, GaussianPolicy
-from twbr_rllib.policies.imported import ImportedPolicy
+from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy
 from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.settings.task import DEFAULT_NOISE
 
 ActionMode = Literal["stochastic", "deterministic"]
 
@@ -18,6 +20,25 @@ def without_noise(policy: Policy) -> Policy:
     if isinstance(policy, GaussianPolicy):
         return replace(policy, deterministic=True)
     return replace(policy, noise=0.0) if isinstance(policy, ImportedPolicy | ScriptedPolicy) else policy
+
+
+def with_noise_scaled(policy: Policy, scale: float) -> Policy:
+    """Our own policy with its σ multiplied by `scale`, which is positive. Any other is returned as it is."""
+    if not isinstance(policy, GaussianPolicy) or scale == 1:
+        return policy
+    low, high = policy.log_std_range
+    return replace(policy, log_std_range=(low + math.log(scale), high + math.log(scale)))
+
+
+def exploring(policy: Policy) -> Policy:
+    """With the noise that a learner starts from, though the policy may be deployed with none: its own, or some."""
+    if isinstance(policy, GaussianPolicy):
+        return replace(policy, deterministic=False)
+    if isinstance(policy, NetworkPolicy) and policy.has_own_noise and policy.noise == 0:
+        return replace(policy, noise=None)
+    if isinstance(policy, ImportedPolicy | ScriptedPolicy) and policy.noise is not None:
+        return replace(policy, noise=max(policy.noise, DEFAULT_NOISE))
+    return policy
 
 
 def action_mode(policy: Policy) -> ActionMode:

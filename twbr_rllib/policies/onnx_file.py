@@ -13,7 +13,7 @@ from twbr_rllib.policies.graphs import Graph, standardised
 from twbr_rllib.policies.imported import NOISE, OBSERVATION, OnnxPolicy, session_of
 from twbr_rllib.policies.obs_stats import observation_scaling
 from twbr_rllib.records.system import System
-from twbr_rllib.settings.task import DEFAULT_NOISE, PriorSettings
+from twbr_rllib.settings.task import PriorSettings
 
 _PREFIX = "source/"  # keeps the model's names apart from ours
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
@@ -44,7 +44,7 @@ def wrapping_graph(policy: OnnxPolicy) -> bytes:
     return graph.finish(result, opset_imports=model.opset_import, functions=model.functions, ir_version=ir_version)
 
 
-def read_onnx(path: Path, prior: PriorSettings, system: System) -> OnnxPolicy:
+def read_onnx(path: Path, prior: PriorSettings, system: System, default_noise: float) -> OnnxPolicy:
     try:
         model = onnx.load(path, format="protobuf")
         onnx.checker.check_model(model)
@@ -57,7 +57,7 @@ def read_onnx(path: Path, prior: PriorSettings, system: System) -> OnnxPolicy:
         _require_fit(model, system)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    usual_noise = DEFAULT_NOISE if _inputs(model)[1] is None else None
+    usual_noise = default_noise if _inputs(model)[1] is None else None
     return OnnxPolicy(
         source=np.frombuffer(model.SerializeToString(), np.uint8),
         normalised_actions=prior.normalised_actions,

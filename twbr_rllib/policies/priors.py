@@ -1,5 +1,6 @@
 """Priors that come from outside, as opposed to those that we train. A file's format is found by its content."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.policies.obs_stats import HOW_TO_SAVE
 from twbr_rllib.policies.sb3 import read_sb3, was_normalised
 from twbr_rllib.policies.scripted import ScriptedPolicy
@@ -17,19 +19,36 @@ from twbr_rllib.policies.widening import read_for_history
 from twbr_rllib.records.history import HistorySystem, present_system
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.paths import first_bytes
-from twbr_rllib.settings.task import DEFAULT_NOISE, MAX_POLICY_BYTES, PriorSettings
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.task import MAX_POLICY_BYTES, PriorSettings
 
 _OURS, _SB3, _ONNX = "a twbr policy file", "a Stable-Baselines3 model", "an ONNX model"
 
 
-def load_prior(prior: PriorSettings, system: System) -> Policy:
-    """The prior exactly as it is evaluated and deployed. A scripted one needs the task's `code` loaded first."""
+def run_priors(settings: RunSettings, system: System, trained: Mapping[str, Policy]) -> dict[str, Policy]:
+    """A deep run's priors by name, exactly as they are evaluated and deployed.
+
+    A trained prior is left out unless `trained` has it, so that the others can be checked before any training.
+    """
+    priors = {}
+    for name, prior in settings.priors.items():
+        if name in trained or not prior.is_trained:
+            policy = trained[name] if prior.is_trained else load_prior(prior, system)
+            priors[name] = without_noise(policy) if settings.gate.deterministic and _only_explores(prior) else policy
+    return priors
+
+
+def load_prior(prior: PriorSettings, system: System, *, default_noise: float = 0.0) -> Policy:
+    """A scripted one needs the task's `code` loaded first.
+
+    `default_noise` is added where `noise` is unset and a controller, a zip or an ONNX model has none of its own.
+    """
     if prior.policy is not None:
-        noise = DEFAULT_NOISE if prior.noise is None else prior.noise
+        noise = default_noise if prior.noise is None else prior.noise
         return ScriptedPolicy.named(prior.policy, noise, present_system(system))
     if prior.path is None:
         raise ValueError("A prior with neither a path nor a policy is trained, not loaded.")
-    read = partial(_read_fitting, prior.path, prior)
+    read = partial(_read_fitting, prior.path, prior, default_noise)
     return read_for_history(read, system) if isinstance(system, HistorySystem) else read(system)
 
 
@@ -41,6 +60,11 @@ def prior_warning(prior: PriorSettings) -> str | None:
             f"`obs_stats`. {HOW_TO_SAVE}"
         )
     return None
+
+
+def _only_explores(prior: PriorSettings) -> bool:
+    """Whether the prior's noise is left over from its training, and was chosen by nobody for deployment."""
+    return prior.is_trained or (prior.noise is None and prior.path is not None and _format(Path(prior.path)) == _SB3)
 
 
 def _format(path: Path) -> str:
@@ -58,22 +82,22 @@ def _format(path: Path) -> str:
     )
 
 
-def _read_fitting(path: str, prior: PriorSettings, system: System) -> StoredPolicy:
-    policy = _read(Path(path), prior, system)
+def _read_fitting(path: str, prior: PriorSettings, default_noise: float, system: System) -> StoredPolicy:
+    policy = _read(Path(path), prior, system, default_noise)
     _require_fit(policy, system, path)
     return policy
 
 
-def _read(path: Path, prior: PriorSettings, system: System) -> StoredPolicy:
+def _read(path: Path, prior: PriorSettings, system: System, default_noise: float) -> StoredPolicy:
     found = _format(path)
     if prior.normalised_actions and found != _ONNX:
         raise InputError(f"{path} is {found}, which scales its own actions. Remove `normalised_actions`.")
     if found == _ONNX:
         from twbr_rllib.policies.onnx_file import read_onnx  # `onnx` is slow to load
 
-        return read_onnx(path, prior, system)
+        return read_onnx(path, prior, system, default_noise)
     if found == _SB3:
-        return read_sb3(path, prior)
+        return read_sb3(path, prior, default_noise)
     if prior.obs_stats is not None:
         raise InputError(f"{path} is {found}, which standardises its own observations. Remove `obs_stats`.")
     policy = load_any_policy(path)

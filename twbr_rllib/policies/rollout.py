@@ -16,6 +16,9 @@ from twbr_rllib.records.transitions import Transitions
 
 ReadState = Callable[[], NDArray[np.float64]]
 
+_SUCCESS_MARKS = ("is_success", "success")
+_MARKS = ("failure", *_SUCCESS_MARKS)
+
 
 def play_episodes(
     env: gymnasium.Env,
@@ -88,7 +91,8 @@ def _play(
             costs.append(_number(info["cost"], "cost", place))
         truncated = truncated or (max_steps is not None and place.step >= max_steps)
     rows = _rows(observations, actions, rewards, states, terminated=bool(terminated))
-    return Episode(place.seed, policy.hash, rows, cost=sum(costs) if costs else None, failed=_failed(terminated, info))
+    cost, is_unmarked = sum(costs) if costs else None, bool(terminated) and not any(mark in info for mark in _MARKS)
+    return Episode(place.seed, policy.hash, rows, cost=cost, failed=_failed(terminated, info), is_unmarked=is_unmarked)
 
 
 def _step(env: gymnasium.Env, action: NDArray[np.float32], place: Place) -> tuple:
@@ -142,4 +146,4 @@ def _rows(observations: list, actions: list, rewards: list, states: list, *, ter
 
 
 def _failed(terminated: bool, last_info: dict[str, Any]) -> bool:
-    return bool(last_info.get("failure", terminated and not last_info.get("is_success")))
+    return bool(last_info.get("failure", terminated and not any(map(last_info.get, _SUCCESS_MARKS))))

@@ -16,7 +16,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.policies.imported import ACTIVATIONS, NetworkPolicy
 from twbr_rllib.policies.obs_stats import observation_scaling
-from twbr_rllib.settings.task import DEFAULT_NOISE, MAX_POLICY_BYTES, PriorSettings
+from twbr_rllib.settings.task import MAX_POLICY_BYTES, PriorSettings
 
 Layer = tuple[Array, Array]
 Tensors = dict[str, Array]
@@ -29,11 +29,11 @@ _SAC_CLIP_MEAN = 2.0
 _DAMAGE = (BadZipFile, EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError, zlib.error)
 
 
-def read_sb3(path: Path, prior: PriorSettings) -> NetworkPolicy:
+def read_sb3(path: Path, prior: PriorSettings, default_noise: float) -> NetworkPolicy:
     try:
         data = json.loads(_entry(path, "data"))
         _require_supported(data)
-        return _policy(data, _tensors(_entry(path, "policy.pth")), prior)
+        return _policy(data, _tensors(_entry(path, "policy.pth")), prior, default_noise)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except _DAMAGE as error:
@@ -77,7 +77,7 @@ def _require_supported(data: dict[str, Any]) -> None:
         raise InputError(f"It has its own features extractor, {extractor}. {_WAY_OUT}")
 
 
-def _policy(data: dict[str, Any], tensors: Tensors, prior: PriorSettings) -> NetworkPolicy:
+def _policy(data: dict[str, Any], tensors: Tensors, prior: PriorSettings, default_noise: float) -> NetworkPolicy:
     module, options = data["policy_class"]["__module__"], data["policy_kwargs"]
     if any("features_extractor" in name and "sde_" not in name for name in tensors):
         raise InputError(f"It has a convolutional network, but TWBR needs vector observations. {_WAY_OUT}")
@@ -88,7 +88,7 @@ def _policy(data: dict[str, Any], tensors: Tensors, prior: PriorSettings) -> Net
     uses_sde = bool(data.get("use_sde"))
     weights, biases = zip(*_actor(module, tensors, with_log_std=not uses_sde), strict=True)
     low, high = (np.array(data["action_space"][end].strip("[]").split(), np.float32) for end in ("low", "high"))
-    usual_noise = DEFAULT_NOISE if uses_sde or module == _TD3 else None
+    usual_noise = default_noise if uses_sde or module == _TD3 else None
     mean_clip = float(options.get("clip_mean", _SAC_CLIP_MEAN)) if uses_sde and module == _SAC else 0
     return NetworkPolicy(
         weights=weights,

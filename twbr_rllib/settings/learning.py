@@ -65,4 +65,4 @@ class PretrainSettings(Section):
     value_weight: PositiveFloat = 2.5
     """TD3+BC's α: the weight of the critics' value beside cloning."""
     action_noise: float = Field(0.5, ge=0.01, le=2)
-    """The standard deviation of the trained priors' noise, before the tanh. They are evaluated with it."""
+    """The trained priors' σ before the tanh. Candidates explore with it; `gate.deterministic` priors play without."""

@@ -116,7 +116,7 @@ class PriorSettings(Section):
     policy: str | None = None
     """A scripted policy as `module:object`: a callable from an observation to an action."""
     noise: NonNegativeFloat | None = None
-    """Noise on its deterministic action, as a share of half the action range. Unset: its own, or 0.1 if it has none."""
+    """Noise on its deterministic action, as a share of half the action range. Unset: none is added."""
     obs_stats: str | None = None
     """An npz with the `mean` and `var` that standardised a zip's or an ONNX model's observations in training."""
     normalised_actions: bool = False
