@@ -65,6 +65,15 @@ def test_evaluate_runs_the_users_own_file(twbr, tmp_path):
     assert (report["returns"], report["failures"], report["action_mode"]) == ([3 + 6 + 9] * 3, 3, "deterministic")
 
 
+def test_a_controller_is_evaluated_as_it_is_and_recorded_with_noise(twbr, tmp_path):
+    controller, out = "tests.envs.toys:five", tmp_path / "rows.parquet"
+    modes = [result(twbr, "evaluate", controller, *CART, *flag)["action_mode"] for flag in ([], ["--noise", 0.1])]
+    assert modes == ["deterministic", "stochastic"]
+    for flag, spread in (([], 0.5), (["--deterministic"], 0)):  # a tenth of half the range from 0 to 10
+        result(twbr, "collect", *CART, "--policy", controller, "--steps", 1000, "--out", out, "--overwrite", *flag)
+        assert read_recording(out).transitions.actions.std() == pytest.approx(spread, abs=0.05)
+
+
 def test_deterministic_takes_the_noise_from_a_policy_file(twbr, tmp_path):
     save_policy(gaussian_policy(observations=1, low=0, high=10), tmp_path / "policy")
     noisy, steady = (result(twbr, "evaluate", tmp_path / "policy", *CART, *flag) for flag in ([], ["--deterministic"]))

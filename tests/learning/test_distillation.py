@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.learning.toy import toy_learner, toy_rows
+from tests.learning.toy import toy_learner, toy_networks, toy_rows
 from tests.policies.foreign import actions, normal
+from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.policies.imported import NetworkPolicy
-from twbr_rllib.policies.modes import action_gap, without_noise
+from twbr_rllib.policies.modes import action_gap, with_noise_scaled, without_noise
 
 STATES = toy_rows(200, seed=9).observations
 
@@ -51,6 +52,28 @@ def test_a_distilled_actor_is_close_and_as_noisy_as_the_prior(noise):
     candidate = started_from(prior := foreign(8, "Tanh", noise)).candidate()
     assert action_gap(candidate, prior, STATES) < 0.03
     assert spread(candidate) == pytest.approx(spread(prior), rel=0.15)
+
+
+@pytest.mark.parametrize("noisy", [foreign(32), foreign(8, "Tanh"), snapshot(toy_networks(hidden=(8,)))])
+def test_a_prior_that_plays_without_its_noise_gives_the_candidate_that_noise_all_the_same(noisy):
+    assert started_from(without_noise(noisy)).candidate().hash == started_from(noisy).candidate().hash
+
+
+def test_a_prior_with_no_noise_of_its_own_gives_the_candidate_a_tenth_of_half_the_range():
+    prior = foreign(8, "Tanh", 0.0)
+    prior = replace(
+        prior, weights=(prior.weights[0], prior.weights[1][:, :2]), biases=(prior.biases[0], prior.biases[1][:2])
+    )
+    assert spread(started_from(prior).candidate()) == pytest.approx([0.2, 0.2], rel=0.2)
+
+
+def test_a_candidate_that_played_with_another_noise_is_taken_back_exactly():
+    learner, earlier = started_from(foreign(32)), snapshot(toy_networks(3))
+    learner.restart_from(earlier)
+    expected = learner.candidate().hash
+    for played in (with_noise_scaled(earlier, 0.3), without_noise(earlier)):
+        learner.restart_from(played)
+        assert learner.candidate().hash == expected
 
 
 def test_distillation_covers_the_priors_own_states_and_a_checkpoint_keeps_it():

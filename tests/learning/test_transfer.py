@@ -114,6 +114,40 @@ def test_a_restored_learner_keeps_its_relabelled_rows_and_its_held_out_ones():
     assert go_on(restored) == go_on(original)
 
 
+def test_after_forgetting_only_new_rows_score_the_pool_and_train_the_critics():
+    learner = toy_learner()
+    assert overlap_after(learner, with_bonus(toy_rows(3000, 1, lambda states: -1))).admit_rate < 0.1
+    learner.forget_target()
+    too_few = overlap_after(learner, toy_rows(60, 2))
+    assert (too_few.admit_rate, "100 online rows" in too_few.fallback) == (0, True)
+    assert overlap_after(learner, toy_rows(500, 3)).admit_rate > 0.9
+    assert learner.learn(700, prescribe()).mean_q == pytest.approx(-1.1, abs=0.4)  # the bonus would add up to 6
+
+
+@pytest.mark.parametrize("episodes_since", [0, 1])
+def test_a_learner_that_forgot_is_restored_exactly(episodes_since):
+    def go_on(learner, seed):
+        overlap = overlap_after(learner, toy_rows(600, seed), trial_thresholds=(0.01, 0.1))
+        return overlap, learner.learn(5, prescribe()), learner.candidate().hash
+
+    original, restored = toy_learner(replay__reward="relabel"), toy_learner(replay__reward="relabel")
+    overlap_after(original, with_bonus(toy_rows(1000, 1)))
+    original.learn(5, prescribe())
+    original.forget_target()
+    for _ in range(episodes_since):
+        go_on(original, 2)
+    restored.set_state(pickle.loads(pickle.dumps(original.get_state())))
+    assert [go_on(restored, seed) for seed in (3, 4)] == [go_on(original, seed) for seed in (3, 4)]
+
+
+def test_an_estimator_is_told_of_the_forgotten_steps_too():
+    learner, restored = faulty("gives up"), faulty("gives up")
+    overlap_after(learner, toy_rows(900, 1))
+    learner.forget_target()
+    restored.set_state(learner.get_state())
+    assert overlap_after(restored, toy_rows(200, 2)).admit_rate == 1
+
+
 def held_out_errors(online_rows, gain):
     """With no offline row, and with all of them."""
     learner = toy_learner(replay__refresh_every=100, mismatch__min_rows=10, learner__discount=0.9)

@@ -8,6 +8,7 @@ from twbr_rllib.data.collection import collect
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.linear.problems import DECISION, RIGHT, WRONG, counterexample
+from twbr_rllib.loop.checkpoint import decode_state, encode_state
 from twbr_rllib.records.learning import Prescription
 from twbr_rllib.settings.resolve import resolve_run
 
@@ -79,6 +80,21 @@ def test_a_window_forgets_a_shift_that_has_passed(nominal, leaking):
     learner, overlap = taught(nominal, leaking, nominal, **{"mismatch.window": 2000})
     assert (overlap.admit_rate, *decision_values(learner)) == pytest.approx((1, 9, 9), abs=0.01)
     assert taught(nominal, leaking, nominal)[1].admit_rate < 0.8
+
+
+@pytest.mark.parametrize("refresh", ["schedule", "minibatch"])
+def test_forgetting_leaves_no_trace_of_the_old_target_also_in_a_restored_learner(refresh, nominal, leaking):
+    values = {"linear.refresh": refresh, "replay.refresh_every": 5000}
+    (learner, before), (restored, _) = taught(nominal, leaking, **values), taught(nominal, leaking[:2], **values)
+    learner.observe(leaking, failed=False)
+    learner.forget_target()
+    restored.set_state(decode_state(encode_state(learner.get_state())))
+    for each in (learner, restored):
+        each.observe(nominal, failed=False)
+        assert before.admit_rate < 0.8 < each.reweigh(LESSON).admit_rate == 1
+        each.learn(100, LESSON)
+        assert decision_values(each) == pytest.approx([9, 9], abs=0.01)
+    assert restored.candidate().hash == learner.candidate().hash
 
 
 @pytest.mark.parametrize("target", ["control", "evaluation"])
