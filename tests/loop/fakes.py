@@ -37,8 +37,11 @@ class FakeLearner:
     def restart_from(self, policy):
         self.calls.append(("restart", policy.hash))
 
-    def observe(self, transitions):
+    def observe(self, transitions, *, failed):
         self.rows += len(transitions)
+
+    def forget_target(self):
+        self.calls.append(("forget", self.rows))
 
     def reweigh(self, prescription):
         self.calls.append(("reweigh", prescription))

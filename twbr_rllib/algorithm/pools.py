@@ -29,7 +29,7 @@ class Pools:
 
     def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
         """What a dead worker owed is played again with the same seeds, so no decision rests on fewer episodes."""
-        pool = self.collectors if purpose == Purpose.COLLECT else self.evaluators
+        pool = self.collectors if purpose in (Purpose.COLLECT, Purpose.TRIAL) else self.evaluators
         request = {
             "policy": policy,
             "purpose": purpose,

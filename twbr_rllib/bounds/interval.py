@@ -31,6 +31,7 @@ class Bound:
     formula: Callable[[Values, float], float]  # (values, delta) -> a bound that exceeds the mean with chance delta
     guaranteed: bool = False  # then `formula` sees values scaled to [0, 1], and holds whatever their distribution
     anytime: bool = False  # one delta covers every look at a growing sample
+    needs_upper_end: bool = True  # otherwise `formula` takes any values from 0 up, and scales with them
 
     def lower(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> float:
         """Values outside `value_range` widen it, since clipping would flatter them. The guarantee is then void."""
@@ -42,7 +43,8 @@ class Bound:
         if len(sample) == 0:
             return float(value_range[0])
         low, high = float(sample.min(initial=value_range[0])), float(sample.max(initial=value_range[1]))
-        return low + (high - low) * max(self.formula((sample - low) / (high - low), delta), 0.0)
+        span = high - low if self.needs_upper_end else 1.0
+        return low + span * max(self.formula((sample - low) / span, delta), 0.0)
 
     def upper(self, values: ArrayLike, delta: float, value_range: Range | None = None) -> float:
         return -self.lower(-np.asarray(values, dtype=np.float64), delta, mirrored(value_range))

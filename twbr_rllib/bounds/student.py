@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
@@ -18,6 +19,12 @@ def _lower(values: Values, delta: float) -> float:
 
 
 STUDENT = Bound("student", _lower)
+
+
+def standard_error(values: ArrayLike) -> float:
+    """Of the mean. 0 for fewer than two values."""
+    sample = np.asarray(values, dtype=np.float64)
+    return float(sample.std(ddof=1)) / math.sqrt(len(sample)) if len(sample) > 1 else 0.0
 
 
 def student_interval(returns: ArrayLike, delta: float) -> Interval:

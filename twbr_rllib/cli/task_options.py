@@ -27,7 +27,10 @@ SeedOption = Annotated[int, typer.Option("--seed", min=0, help="The same seed gi
 DeterministicFlag = Annotated[bool, typer.Option("--deterministic", help="Act without exploration noise.")]
 NoiseOption = Annotated[
     float | None,
-    typer.Option("--noise", help="An outside policy's noise, as a share of half the action range. [default: 0.1]"),
+    typer.Option(
+        "--noise",
+        help="An outside policy's noise, as a share of half the action range. [default: 0.1 in collect, else none]",
+    ),
 ]
 ObsStatsOption = Annotated[
     str | None, typer.Option("--obs-stats", metavar="FILE", help="An npz of the policy's observation statistics.")

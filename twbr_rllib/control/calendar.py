@@ -1,10 +1,18 @@
 """When gates are held, and the episodes and the delta that each may spend."""
 
+import math
+
 from twbr_rllib.bounds.looks import harmonic_share
 from twbr_rllib.control.plan import Plan
 from twbr_rllib.settings.run import RunSettings
 
-_QUICK_PASSES = 2
+_MARGIN = 1.25
+_TREND_EPISODES = 6
+
+
+def with_margin(episodes: float) -> float:
+    """From the episodes that pass a candidate half the time to a whole number that mostly does."""
+    return math.ceil(_MARGIN * episodes) + 1 if math.isfinite(episodes) else episodes
 
 
 class Calendar:
@@ -17,7 +25,8 @@ class Calendar:
         self._reserve = plan.last_gate_episodes * plan.episode_steps
         self._screening = settings.screen.episodes * plan.screen_steps if settings.screen.kind == "rollouts" else 0
         self._held = 0
-        self._quick_passes = 0  # in a row, each at its gate's first look
+        self._gate_episodes: float = plan.gate_episodes  # what a gate before the last is expected to play
+        self._needs: list[tuple[int, float]] = []  # after so many of the run's episodes, what the last gate would take
         self._steps_spent = 0
         self._waiting_since: int | None = None  # None: the next gate is due at once
 
@@ -45,7 +54,7 @@ class Calendar:
         """The last gate, and as many before it as there is room for."""
         surplus = self._spare_steps(steps) - self._gate_steps(self._plan.episode_steps)
         affordable = 0 if surplus < 0 else 1 + int(surplus // self._gate_steps(mean_length))
-        return min(affordable + 1, self._settings.gate.count - self._held)
+        return min(affordable + 1, self._settings.gate.most_gates - self._held)
 
     def room(self, steps: int) -> float:
         """The steps that a gate may play if it opens now."""
@@ -59,7 +68,8 @@ class Calendar:
         certain = int(room // full_length)
         if certain < self._settings.gate.episodes:
             return certain
-        most = self._settings.gate.max_episodes or int(self._plan.max_gate_episodes * full_length / mean_length)
+        planned = self._plan.last_gate_episodes if self.is_last(steps) else self._plan.max_gate_episodes
+        most = self._settings.gate.max_episodes or int(planned * full_length / mean_length)
         return min(most, 1 + int((room - full_length) // mean_length))
 
     def next_delta(self, gates_left: int) -> float:
@@ -72,13 +82,26 @@ class Calendar:
         self._held += 1
         self.delta_spent += delta
 
-    def review(self, *, passed: bool, episodes: int, steps: int) -> None:
-        """While candidates pass at the first look, the last gate keeps room for that look alone."""
-        first_look, plan = self._settings.gate.episodes, self._plan
-        self._quick_passes = self._quick_passes + 1 if passed and episodes <= first_look else 0
-        wanted = first_look if self._quick_passes >= _QUICK_PASSES else plan.last_gate_episodes
-        affordable = min(plan.gate_allowance - self._steps_spent, self._settings.budget - steps)
-        self._reserve = min(wanted * plan.episode_steps, max(self._reserve, affordable))
+    def refund(self, delta: float) -> None:
+        self._held -= 1
+        self.delta_spent -= delta
+
+    def expect(self, needed: float, steps: int, episodes: int) -> None:
+        """Keeps the room that the last gate would need for today's candidate, and leaves the rest to learning."""
+        plan, gate = self._plan, self._settings.gate
+        self._needs = [(then, need) for then, need in self._needs if episodes - then <= _TREND_EPISODES]
+        is_improving = any(need - needed > _TREND_EPISODES for _, need in self._needs)
+        self._needs.append((episodes, needed))
+        affordable = min(plan.gate_allowance - self._steps_spent, self._settings.budget - steps) // plan.episode_steps
+        if needed > min(affordable, plan.last_gate_episodes):
+            # Trials will tell when that changes. Without them, the next candidate may be far better than the last.
+            wanted: float = gate.episodes if gate.trials else plan.gate_episodes
+            self._gate_episodes = plan.gate_episodes
+        else:
+            # While each episode of learning saves one of testing, a long gate is put off.
+            wanted = min(with_margin(needed), plan.quick_gate_episodes if is_improving else math.inf)
+            self._gate_episodes = min(with_margin(needed), plan.max_gate_episodes)
+        self._reserve = int(min(wanted, plan.last_gate_episodes, max(affordable, gate.episodes))) * plan.episode_steps
 
     def spend_steps(self, steps: int) -> None:
         self._steps_spent += steps
@@ -90,4 +113,4 @@ class Calendar:
         return min(self._plan.gate_allowance - self._steps_spent - self._reserve, self.limit - steps)
 
     def _gate_steps(self, episode_length: float) -> float:
-        return self._plan.gate_episodes * episode_length + self._screening
+        return self._gate_episodes * episode_length + self._screening

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from statistics import fmean
 
+from twbr_rllib.bounds.betting import BETTING
+from twbr_rllib.bounds.student import standard_error
 from twbr_rllib.control.assumptions import broken_range
-from twbr_rllib.control.calendar import Calendar
-from twbr_rllib.control.forecast import standing_obstacle
+from twbr_rllib.control.calendar import Calendar, with_margin
 from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.control.plan import Plan
@@ -17,14 +19,26 @@ from twbr_rllib.records.rows import GateRow, Verdict
 from twbr_rllib.settings.gate import lowered
 from twbr_rllib.settings.run import RunSettings
 
+_LEAST_DELTA = 1e-9  # less is what rounding left over
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a candidate is held against."""
+
+    priors: PriorChoice
+    failure_return: float
+    deployed_returns: Sequence[float]
+
 
 @dataclass
-class _Trial:
+class Test:
+    """A candidate and its gate."""
+
     policy_hash: str
     gate: Gate
-    last: bool
-    screening: bool
-    room: float  # the steps that its gate may still play
+    room: float = math.inf  # the steps that it may still play
+    screening: bool = False
     rollouts: list[Outcome] = field(default_factory=list)
 
 
@@ -34,61 +48,127 @@ class Certifier:
         self.decisions: list[GateRow] = []
         self.guaranteed = plan.bound.guaranteed
         self.ratchet = -math.inf
+        self.test: Test | None = None  # the open one
+        self.unfinished: Test | None = None  # the last gate, if it ran out of episodes while it was promising
         self._settings, self._plan, self._notices = settings, plan, notices
-        self._trial: _Trial | None = None
-        self._warn(standing_obstacle(settings, plan))
+
+    def pass_of(self, policy_hash: str) -> GateRow | None:
+        passes = (row for row in reversed(self.decisions) if row.verdict is Verdict.PASS)
+        return next((row for row in passes if row.policy_hash == policy_hash), None)
+
+    def obstacle(self, reference: Reference) -> str | None:
+        """Judged by the best terms that a gate can still get: those of the last, with no other held before it."""
+        return self._last_gate(reference).obstacle()
+
+    def plan_ahead(self, reference: Reference, typical: Sequence[Outcome], steps: int, episodes: int) -> None:
+        """Sizes the gates to come for a candidate whose episodes are like `typical`."""
+        if self._plan.bound is BETTING and typical:
+            self.calendar.expect(self._last_gate(reference).episodes_needed(typical), steps, episodes)
+
+    def is_worth_a_gate(self, reference: Reference, typical: Sequence[Outcome], steps: int, mean_length: float) -> bool:
+        """Where trials do the learning, a gate before the last is held only if it is likely to be a quick gain."""
+        terms = self._next_terms(reference, steps, mean_length)
+        if not typical or fmean(one.episode_return for one in typical) <= max(terms.bar, terms.deployed_return):
+            return False
+        if self._plan.bound is not BETTING:
+            return True
+        needed = self._gate(terms).episodes_needed(typical)
+        return with_margin(needed) <= terms.max_episodes and needed <= self._plan.quick_gate_episodes
 
     def consider(
-        self, policy_hash: str, predicted_gains: Sequence[float], choice: PriorChoice, steps: int, mean_length: float
+        self, policy_hash: str, predicted_gains: Sequence[float], reference: Reference, steps: int, mean_length: float
     ) -> None:
-        """Open a trial, unless it would run an uncertified policy for nothing. The last gate is never screened."""
-        calendar, screen, last = self.calendar, self._settings.screen, self.calendar.is_last(steps)
-        delta = calendar.next_delta(1 if last else calendar.gates_left(steps, mean_length))
-        terms = self._terms(choice, delta, calendar.max_episodes(steps, mean_length))
-        doubted = not last and screen.kind == "critics" and critics_object(screen, predicted_gains)
-        if doubted or terms.max_episodes < self._settings.gate.episodes:
-            self.skip(steps)
-        elif (gate := self._gate(terms)).obstacle():
-            self.warn_if_hopeless(choice)
+        """Open a test, unless it would run an uncertified policy for nothing. The last gate is never screened."""
+        screen, terms = self._settings.screen, self._next_terms(reference, steps, mean_length)
+        doubted = not terms.is_last and screen.kind == "critics" and critics_object(screen, predicted_gains)
+        if doubted or terms.max_episodes < self._settings.gate.episodes or self._is_futile(terms, reference):
             self.skip(steps)
         else:
-            screening = screen.kind == "rollouts" and not last
-            self._trial = _Trial(policy_hash, gate, last, screening, calendar.room(steps))
+            screening = screen.kind == "rollouts" and not terms.is_last
+            self.test = Test(policy_hash, self._gate(terms), self.calendar.room(steps), screening)
+            self.calendar.closed = terms.is_last
 
     def skip(self, steps: int) -> None:
         self._end_turn(steps, last=self.calendar.is_last(steps))
 
     def request(self) -> Request | None:
-        if (trial := self._trial) is None:
+        if (test := self.test) is None:
             return None
-        if trial.screening:
-            episodes = self._settings.screen.episodes - len(trial.rollouts)
-            return Request(Purpose.GATE, trial.policy_hash, episodes, self._plan.screen_steps)
-        episodes = int(min(trial.gate.next_wave, trial.room / self._plan.episode_steps))
-        return Request(Purpose.GATE, trial.policy_hash, episodes, self._plan.episode_steps)
+        if test.screening:
+            episodes = self._settings.screen.episodes - len(test.rollouts)
+            return Request(Purpose.GATE, test.policy_hash, episodes, self._plan.screen_steps)
+        episodes = int(min(test.gate.next_wave, test.room / self._plan.episode_steps))
+        return Request(Purpose.GATE, test.policy_hash, episodes, self._plan.episode_steps)
 
-    def record(self, outcomes: Sequence[Outcome], choice: PriorChoice, steps: int) -> GateRow | None:
+    def record(self, outcomes: Sequence[Outcome], steps: int) -> GateRow | None:
         """The decision, if these episodes bring one."""
-        trial = self._trial
-        assert trial is not None
-        played = sum(outcome.length for outcome in outcomes)
+        test, played = self.test, sum(outcome.length for outcome in outcomes)
+        assert test is not None
         self.calendar.spend_steps(played)
-        if trial.screening:
-            self._screen(trial, outcomes, choice, steps)
+        test.gate.add(outcomes)
+        test.room -= played
+        return self.close(steps) if test.gate.verdict or test.room < self._plan.episode_steps else None
+
+    def record_rollouts(self, outcomes: Sequence[Outcome], priors: PriorChoice, steps: int) -> None:
+        test, screen = self.test, self._settings.screen
+        assert test is not None
+        self.calendar.spend_steps(sum(outcome.length for outcome in outcomes))
+        test.rollouts.extend(outcomes)
+        test.screening = len(test.rollouts) < screen.episodes
+        if rollouts_object(screen, self._settings.gate.epsilon, priors, test.rollouts):
+            self._end_turn(steps, last=False)
+
+    def close_if_out_of_room(self, room: float, steps: int) -> None:
+        """The deployed policy uses the budget up too, while a gate waits for the account."""
+        if (test := self.test) is not None:
+            test.room = min(test.room, room)
+            if test.room < self._plan.episode_steps:
+                self.close(steps)
+
+    def close(self, steps: int) -> GateRow | None:
+        """End the open test, which is inconclusive unless it has a verdict. One with no episodes spends nothing."""
+        if (test := self.test) is None:
             return None
-        trial.gate.add(outcomes)
-        trial.room -= played
-        if trial.gate.verdict is None and trial.room >= self._plan.episode_steps:
-            return None
-        verdict = trial.gate.verdict or Verdict.INCONCLUSIVE
-        decision = trial.gate.row(steps, trial.policy_hash, verdict, guaranteed=self.guaranteed)
-        self.decisions.append(decision)
-        self.calendar.spend_delta(trial.gate.terms.delta)
-        self.calendar.review(passed=verdict is Verdict.PASS, episodes=decision.episodes, steps=steps)
-        if verdict is Verdict.PASS and self._settings.gate.ratchet:
-            self.ratchet = max(self.ratchet, lowered(decision.lower, self._settings.gate.epsilon))
-        self._end_turn(steps, last=trial.last)
+        gate, decision = test.gate, None
+        if gate.outcomes:
+            verdict = gate.verdict or Verdict.INCONCLUSIVE
+            guaranteed = gate.bound.guaranteed and not self.is_void
+            decision = gate.row(steps, test.policy_hash, verdict, guaranteed=guaranteed)
+            self.decisions.append(decision)
+            self.calendar.spend_delta(gate.terms.delta)
+            if verdict is Verdict.PASS and self._settings.gate.ratchet:
+                self.ratchet = max(self.ratchet, lowered(decision.lower, self._settings.gate.epsilon))
+            if verdict is Verdict.INCONCLUSIVE and gate.terms.is_last and gate.is_promising:
+                self.unfinished = test
+        self._end_turn(steps, last=gate.terms.is_last)
         return decision
+
+    def sequel(self, reference: Reference, policy_hash: str) -> Test | None:
+        """A guaranteed test of that policy, for after the budget: the unfinished one, or one with the unused delta."""
+        if self.is_void:
+            return None
+        if self.unfinished is not None and self.unfinished.gate.bound is BETTING:
+            return self.unfinished
+        delta = self._plan.gates_delta - math.fsum(row.delta or 0 for row in self.decisions if row.guaranteed)
+        if delta < _LEAST_DELTA:
+            return None
+        terms = self._terms(reference, delta, self._settings.gate.episodes, is_last=True)
+        gate = Gate(self._settings.gate, BETTING, replace(terms, deployed_return=-math.inf))
+        return None if terms.bar == math.inf or terms.bar < terms.failure_return else Test(policy_hash, gate)
+
+    def reopen(self, sequel: Test, episodes: int) -> None:
+        """A gate that goes on keeps one row, and pays its delta once."""
+        if sequel.gate.outcomes:
+            self.decisions.pop()
+            self.calendar.refund(sequel.gate.terms.delta)
+        else:
+            self.calendar.delta_spent = math.fsum(row.delta or 0 for row in self.decisions if row.guaranteed)
+        self.calendar.closed = True
+        self.test, self.unfinished = Test(sequel.policy_hash, sequel.gate.lengthened(episodes)), None
+
+    @property
+    def is_void(self) -> bool:
+        return "void" in self._notices
 
     def check_ranges(self, outcomes: Sequence[Outcome]) -> None:
         if self.guaranteed and (notice := broken_range(self._settings.gate, outcomes)):
@@ -96,31 +176,38 @@ class Certifier:
             self.decisions = [replace(decision, guaranteed=False) for decision in self.decisions]
             self._notices["void"] = notice
 
-    def warn_if_hopeless(self, choice: PriorChoice) -> None:
-        """Judged by the best terms that a gate can still get: those of the last, with no other held before it."""
-        if not self.calendar.closed:
-            terms = self._terms(choice, self.calendar.next_delta(1), self._plan.last_gate_episodes)
-            if obstacle := self._gate(terms).obstacle():
-                self._warn(f"No candidate can pass the gate as things stand: {obstacle}.")
-
-    def _screen(self, trial: _Trial, outcomes: Sequence[Outcome], choice: PriorChoice, steps: int) -> None:
-        screen = self._settings.screen
-        trial.rollouts.extend(outcomes)
-        trial.screening = len(trial.rollouts) < screen.episodes
-        if not trial.screening and rollouts_object(screen, self._settings.gate.epsilon, choice, trial.rollouts):
-            self._end_turn(steps, last=False)
+    def _is_futile(self, terms: Terms, reference: Reference) -> bool:
+        """A last gate that is too short is still worth starting if it can be lengthened."""
+        can_go_on = terms.is_last and self._plan.bound is BETTING
+        return bool(self.obstacle(reference) if can_go_on else self._gate(terms).obstacle())
 
     def _end_turn(self, steps: int, *, last: bool) -> None:
-        self._trial = None
+        self.test = None
         self.calendar.wait_from(steps)
         self.calendar.closed = last
 
-    def _terms(self, choice: PriorChoice, delta: float, max_episodes: int) -> Terms:
-        return Terms(max(choice.bar, self.ratchet), max(choice.floor, self.ratchet), delta, max_episodes)
+    def _last_gate(self, reference: Reference) -> Gate:
+        most = max(self._plan.last_gate_episodes, self._settings.gate.episodes)
+        return self._gate(self._terms(reference, self.calendar.next_delta(1), most, is_last=True))
+
+    def _next_terms(self, reference: Reference, steps: int, mean_length: float) -> Terms:
+        calendar, is_last = self.calendar, self.calendar.is_last(steps)
+        delta = calendar.next_delta(1 if is_last else calendar.gates_left(steps, mean_length))
+        return self._terms(reference, delta, calendar.max_episodes(steps, mean_length), is_last=is_last)
+
+    def _terms(self, reference: Reference, delta: float, max_episodes: int, *, is_last: bool) -> Terms:
+        priors, deployed = reference.priors, reference.deployed_returns
+        return Terms(
+            bar=max(priors.bar, self.ratchet),
+            floor=max(priors.floor, self.ratchet),
+            delta=delta,
+            max_episodes=max_episodes,
+            failure_return=reference.failure_return,
+            prior_failure_rate=priors.records[priors.leader].failure_rate,
+            deployed_return=fmean(deployed) if deployed else -math.inf,
+            deployed_error=standard_error(deployed),
+            is_last=is_last,
+        )
 
     def _gate(self, terms: Terms) -> Gate:
         return Gate(self._settings.gate, self._plan.bound, terms)
-
-    def _warn(self, notice: str | None) -> None:
-        if notice is not None:
-            self._notices.setdefault("hopeless", notice)

@@ -6,18 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from twbr_rllib.bounds.betting import values_needed
 from twbr_rllib.bounds.interval import Bound
 from twbr_rllib.bounds.looks import harmonic_share, look_after, look_sizes
+from twbr_rllib.control.account import DEFAULT_MAX_FAILURES, default_losses
 from twbr_rllib.control.calendar import Calendar
 from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.plan import Plan, make_plan
 from twbr_rllib.control.priors import UPPER_SHARE
 from twbr_rllib.control.survey import priors_delta
+from twbr_rllib.errors import InputError
 from twbr_rllib.settings.gate import lowered
 from twbr_rllib.settings.run import RunSettings
 
 _ASSUMED_SPREAD = 0.05  # the standard deviation of returns, as a share of their range
 _GAINS = (4.0, 2.0, 1.0)  # in standard deviations
+_SHARES = (1.0, 0.5, 0.2)  # of the prior's absolute return
 _MOST_EPISODES = 5000
 
 
@@ -29,10 +33,6 @@ class Forecast:
     plan: Plan
     gates: int
     gate_delta: float  # the first gate's
-
-    @property
-    def obstacle(self) -> str | None:
-        return standing_obstacle(self.settings, self.plan)
 
     def certifiable_gain(self, episodes: int) -> float:
         """The distance from the mean down to the lower bound, in a gate that may play this many episodes."""
@@ -64,17 +64,36 @@ class Forecast:
         opening = f"The priors' first episodes take up to {plan.opening_steps:,} of {self.settings.budget:,} steps."
         if not gate.enabled:
             return f"{opening} There is no gate: every candidate is deployed."
-        if self.obstacle:
-            return f"{opening} {self.obstacle}"
-        kind = "guaranteed" if plan.bound.guaranteed else "approximate"
+        if not self.settings.learner.update_ratio:
+            return f"{opening} Nothing is learned, so the prior stays deployed."
+        kind = "guaranteed" if plan.bound.guaranteed else "approximate, so it certifies nothing"
         return (
             f"{opening} There is room for {self.gates} gate{'s' * (self.gates > 1)} of {gate.episodes} to "
             f"{plan.last_gate_episodes} episodes. The {plan.bound.name} bound is {kind}, and the first gate's delta is "
-            f"{self.gate_delta:.2g}. {self._describe_gains()}"
+            f"{self.gate_delta:.2g}. {self._describe_gains()} {self._describe_risk()}"
         )
+
+    def _describe_risk(self) -> str:
+        gate = self.settings.gate
+        waves = max(gate.wave, self.settings.collect.episodes)
+        allowance = f"{default_losses(waves)} total losses" if gate.allowance is None else f"{gate.allowance:g}"
+        failures = gate.max_failures or f"{DEFAULT_MAX_FAILURES}, unless the prior often fails too"
+        return f"Candidates may lose {allowance} beyond what the run earns, and their failures may number {failures}."
+
+    def _describe_relative_gains(self) -> str:
+        """A total loss lies a whole return below the prior, on either sign."""
+        gate = self.settings.gate
+        bar = lowered(1.0, gate.epsilon) if isinstance(gate.epsilon, str) else 1.0
+        needs = [values_needed(np.empty(0), np.array([1 + gain]), bar, self.plan.gates_delta) for gain in _SHARES]
+        listed = ", ".join(
+            f"{gain:.0%} needs {max(need, gate.episodes):g}" for gain, need in zip(_SHARES, needs, strict=True)
+        )
+        return f"In episodes of an only gate, with steady returns, a gain over the prior of {listed}."
 
     def _describe_gains(self) -> str:
         gate, most = self.settings.gate, self.plan.last_gate_episodes
+        if self.plan.is_bar_measured:
+            return self._describe_relative_gains()
         if self.plan.bound.guaranteed and gate.return_range:
             scale, unit = _ASSUMED_SPREAD * (gate.return_range[1] - gate.return_range[0]), ""
             premise = f"If returns lie mid-range with a standard deviation of {scale:g}"
@@ -100,16 +119,17 @@ def half_width(bound: Bound, episodes: int, delta: float, spread: float = _ASSUM
 def forecast(settings: RunSettings, max_episode_steps: int) -> Forecast:
     """Raises InputError for settings that cannot work at all. Episodes are assumed to run to their full length."""
     plan = make_plan(settings, max_episode_steps, settings.priors)
+    require_a_chance(settings, plan)
     calendar = Calendar(settings, plan)
     gates = 0 if calendar.closed else calendar.gates_left(plan.opening_steps, max_episode_steps)
     return Forecast(settings, plan, gates, calendar.next_delta(max(1, gates)))
 
 
-def standing_obstacle(settings: RunSettings, plan: Plan) -> str | None:
-    """Why the gate can never pass, whatever the priors turn out to be worth."""
+def require_a_chance(settings: RunSettings, plan: Plan) -> None:
+    """Refuses a gate that can never pass, whatever the priors turn out to be worth."""
     gate = settings.gate
-    if not gate.enabled:
-        return None
+    if not gate.enabled or not settings.learner.update_ratio:
+        return
     if plan.last_gate_episodes == 0:
         reason = (
             f"its {gate.episodes} episodes may take {gate.episodes * plan.episode_steps:,} steps, and there is no room "
@@ -120,6 +140,10 @@ def standing_obstacle(settings: RunSettings, plan: Plan) -> str | None:
     else:
         lowest = gate.return_range[0] if gate.return_range else 0.0
         bar = lowered(lowest if gate.baseline is None else gate.baseline, gate.epsilon)
-        terms = Terms(bar, bar, Calendar(settings, plan).next_delta(1), plan.last_gate_episodes)
+        declared = lowest if gate.return_range and gate.failure_return is None else gate.failure_return
+        worst = min(bar, lowest) if declared is None else declared
+        bar = bar if gate.baseline is not None else max(bar, worst)
+        terms = Terms(bar, bar, Calendar(settings, plan).next_delta(1), plan.last_gate_episodes, worst)
         reason = Gate(gate, plan.bound, terms).obstacle() or ""
-    return f"The gate can never pass: {reason}." if reason else None
+    if reason:
+        raise InputError(f"The gate can never pass: {reason}.")

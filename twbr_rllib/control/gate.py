@@ -1,44 +1,56 @@
-"""One frozen candidate's trial on the target (section 7.3 of the paper)."""
+"""One frozen candidate's test on the target (section 7.3 of the paper)."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from twbr_rllib.bounds.betting import BETTING, values_needed
 from twbr_rllib.bounds.binomial import BINOMIAL
-from twbr_rllib.bounds.interval import Bound, Range, mirrored
+from twbr_rllib.bounds.interval import Bound, Range
 from twbr_rllib.bounds.looks import RunningLower
-from twbr_rllib.bounds.student import STUDENT
+from twbr_rllib.bounds.student import STUDENT, standard_error
 from twbr_rllib.control.messages import Outcome
-from twbr_rllib.records.rows import GateRow, Verdict
+from twbr_rllib.control.valuation import highest_cost
+from twbr_rllib.records.rows import GateRow, Reason, Verdict
 from twbr_rllib.settings.gate import GateSettings
 
 HARM_DELTA = 0.05  # a wrong rejection costs time and never safety, so it is not paid from delta
+_PATIENCE = 1.5  # a gate before the last gives up once it needs this many times the episodes that it has left
 
 
 @dataclass(frozen=True)
 class Terms:
     """Fixed before a gate's first episode."""
 
-    bar: float  # the floor is below this, unless a prior's bound is wrong
-    floor: float  # the best estimate of the floor
+    bar: float  # the floor, leaned upward for the error in measuring the priors
+    floor: float
     delta: float
     max_episodes: int
+    failure_return: float
+    prior_failure_rate: float = 0.0
+    deployed_return: float = -math.inf  # as measured
+    deployed_error: float = 0.0  # its standard error
+    is_last: bool = True
 
 
 class Requirement(RunningLower):
     """A mean that must be certified to reach a bar."""
 
-    def __init__(self, bound: Bound, value_range: Range | None, terms: Terms, first_look: int) -> None:
+    def __init__(self, bound: Bound, value_range: Range, terms: Terms, first_look: int) -> None:
         super().__init__(bound, terms.delta, value_range, first_look, terms.max_episodes)
         self.terms = terms
-        self.best_case = _best_case(bound, terms.delta, value_range, first_look, terms.max_episodes)
+        self._lowest, self._first_look = value_range[0], first_look
+
+    @property
+    def best_case(self) -> float:
+        return _best_case(self._bound, self._delta, self._range, self._first_look, self.terms.max_episodes)
 
     @property
     def upper(self) -> float:
-        return (BINOMIAL if self._bound is BINOMIAL else STUDENT).upper(self.values, HARM_DELTA, self._range)
+        return STUDENT.upper(self.values, HARM_DELTA)
 
     @property
     def met(self) -> bool:
@@ -52,90 +64,170 @@ class Requirement(RunningLower):
     def refuted(self) -> bool:
         return self.mean < self.terms.floor and self.upper < self.terms.floor
 
+    def needs(self, typical: Sequence[float]) -> float:
+        """Further values like these, by the betting bound."""
+        so_far, typical_values = (np.asarray(each, np.float64) - self._lowest for each in (self.values, typical))
+        return 0 if self.met else values_needed(so_far, typical_values, self.terms.bar - self._lowest, self._delta)
+
+
+class Survival(Requirement):
+    """The chance of not failing. Its bound is guaranteed, whichever bound the returns have."""
+
+    def __init__(self, terms: Terms, first_look: int) -> None:
+        super().__init__(BETTING, (0, 1), terms, first_look)
+
+    @property
+    def upper(self) -> float:
+        return BINOMIAL.upper(self.values, HARM_DELTA, (0, 1))
+
 
 class Gate:
     """Each requirement may spend the whole delta: a bad candidate passes only if the one it breaks is misjudged."""
 
     def __init__(self, settings: GateSettings, bound: Bound, terms: Terms) -> None:
         def limit(value: float) -> Terms:
-            return Terms(value, value, terms.delta, terms.max_episodes)
+            return replace(terms, bar=value, floor=value)
 
+        self.outcomes: list[Outcome] = []  # as they are counted
         self.verdict: Verdict | None = None
-        self._settings, self._bound, self.terms = settings, bound, terms
-        self._returns = Requirement(bound, settings.return_range, terms, settings.episodes)
-        # Every certificate bounds the failure rate, and an anytime bound may pass after its first wave.
-        first_look = min(settings.wave, settings.episodes) if bound.anytime else settings.episodes
-        self._survivals = Requirement(BINOMIAL, (0, 1), limit(1 - (settings.max_failure_rate or 1)), first_look)
-        self._savings = None  # negated costs, so that more is better here too
-        if settings.max_cost is not None:
-            self._savings = Requirement(
-                bound, mirrored(settings.cost_range), limit(-settings.max_cost), settings.episodes
-            )
+        self.reason: Reason | None = Reason.RETURN
+        self.settings, self.bound, self.terms = settings, bound, terms
+        returns = (terms.failure_return, settings.return_range[1] if settings.return_range else math.inf)
+        self._requirements: dict[Reason, Requirement] = {
+            Reason.RETURN: Requirement(bound, returns, terms, settings.episodes),
+            Reason.FAILURES: Survival(limit(1 - (settings.max_failure_rate or 1)), settings.episodes),
+        }
+        if settings.max_cost is not None and (highest := highest_cost(settings)) is not None:
+            savings = (-highest, -settings.cost_range[0] if settings.cost_range else math.inf)
+            self._requirements[Reason.COST] = Requirement(bound, savings, limit(-settings.max_cost), settings.episodes)
 
     @property
     def next_wave(self) -> int:
-        return min(self._settings.wave, self._returns.next_look - len(self._returns.values))
+        return min(self.settings.wave, self._returns.next_look - len(self.outcomes))
+
+    @property
+    def is_promising(self) -> bool:
+        """More episodes like those so far would pass it."""
+        return self._doubt is None
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         looks = self._returns.looks
-        self._returns.extend(outcome.episode_return for outcome in outcomes)
-        self._survivals.extend(float(not outcome.failed) for outcome in outcomes)
-        if self._savings is not None:
-            self._savings.extend(-outcome.cost for outcome in outcomes if outcome.cost is not None)
-        self.verdict = self._judge(at_a_look=self._returns.looks > looks)
+        self.outcomes.extend(outcomes)
+        for subject, requirement in self._requirements.items():
+            requirement.extend(_values(subject, outcomes))
+        self.verdict, self.reason = self._judge(at_a_look=self._returns.looks > looks)
 
-    def _judge(self, *, at_a_look: bool) -> Verdict | None:
-        """None asks for more episodes."""
-        requirements = [each for each in (self._returns, self._survivals, self._savings) if each is not None]
-        if any(each.refuted for each in requirements):
-            return Verdict.HARMFUL
-        if all(each.met for each in requirements):
-            return Verdict.PASS
-        if self._returns.exhausted or (at_a_look and not all(each.promising for each in requirements)):
-            return Verdict.INCONCLUSIVE
-        return None
+    def episodes_needed(self, typical: Sequence[Outcome]) -> float:
+        """Further episodes like these, for a gate with the betting bound to pass about half the time."""
+        needs = (each.needs(_values(subject, typical)) for subject, each in self._requirements.items())
+        return max(self.settings.episodes - len(self.outcomes), *needs)
+
+    def lengthened(self, episodes: int) -> "Gate":
+        """The same test with room for that many more. Only an anytime bound stays valid."""
+        longer = Gate(self.settings, self.bound, replace(self.terms, max_episodes=len(self.outcomes) + episodes))
+        if self.outcomes:
+            longer.add(self.outcomes)
+        return longer
 
     def row(self, steps: int, policy_hash: str, verdict: Verdict, *, guaranteed: bool) -> GateRow:
-        returns = self._returns
+        returns, savings = self._returns, self._requirements.get(Reason.COST)
         return GateRow(
             steps=steps,
             policy_hash=policy_hash,
-            episodes=len(returns.values),
+            episodes=len(self.outcomes),
             mean=returns.mean,
             lower=returns.lower,
             upper=returns.upper,
             bar=self.terms.bar,
             verdict=verdict,
-            bound=self._bound.name,
+            bound=self.bound.name,
             guaranteed=guaranteed,
             floor=self.terms.floor,
             delta=self.terms.delta,
-            worst_return=min(returns.values),
-            failures=self._survivals.values.count(0.0),
-            failure_rate_upper=1 - self._survivals.lower,
-            cost_upper=None if self._savings is None else -self._savings.lower,
+            worst_return=min(one.episode_return if one.raw_return is None else one.raw_return for one in self.outcomes),
+            failures=self._failures,
+            failure_rate_upper=1 - self._requirements[Reason.FAILURES].lower,
+            cost_upper=None if savings is None else -savings.lower,
+            failure_return=self.terms.failure_return,
+            reason=self.reason,
         )
 
     def obstacle(self) -> str | None:
         """Why even a perfect candidate could not pass, and what to change."""
-        terms = self.terms
+        terms, survival, savings = self.terms, self._requirements[Reason.FAILURES], self._requirements.get(Reason.COST)
         if terms.bar == math.inf:
             return "the priors' episodes do not bound their return. Raise prior_choice.episodes"
+        if terms.bar < terms.failure_return:
+            return (
+                f"the bar, {terms.bar:.4g}, is below the failure return, {terms.failure_return:.4g}, so a pass would "
+                "say nothing. Lower gate.failure_return or gate.epsilon"
+            )
         more = "Allow more episodes (gate.max_episodes, gate.share, budget), or raise"
         perfect = f"even {terms.max_episodes} perfect episodes would certify only"
         if (best := self._returns.best_case) < terms.bar:
             return f"{perfect} a return of {best:.4g}, and the bar is {terms.bar:.4g}. {more} gate.epsilon"
-        if (best := self._survivals.best_case) < self._survivals.terms.bar:
+        if (best := survival.best_case) < survival.terms.bar:
             return f"{perfect} a failure rate of {1 - best:.3g}. {more} gate.max_failure_rate"
-        if self._savings is not None and (best := self._savings.best_case) < self._savings.terms.bar:
+        if savings is not None and (best := savings.best_case) < savings.terms.bar:
             return f"{perfect} a cost of {-best:.4g}. {more} gate.max_cost"
         return None
 
+    @property
+    def _returns(self) -> Requirement:
+        return self._requirements[Reason.RETURN]
+
+    @property
+    def _failures(self) -> int:
+        return sum(outcome.failed for outcome in self.outcomes)
+
+    @property
+    def _fails_more_than_the_prior(self) -> bool:
+        """A declared limit replaces this comparison."""
+        rate = self._failures / len(self.outcomes)
+        return self.settings.max_failure_rate is None and rate > self.terms.prior_failure_rate
+
+    @property
+    def _doubt(self) -> Reason | None:
+        if self._fails_more_than_the_prior:
+            return Reason.FAILURES
+        if short := [subject for subject, each in self._requirements.items() if not each.promising]:
+            return short[0]
+        error = math.hypot(standard_error(self._returns.values), self.terms.deployed_error)
+        return Reason.WORSE if self._returns.mean + error < self.terms.deployed_return else None
+
+    def _judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
+        """No verdict asks for more episodes."""
+        if self._fails_more_than_the_prior and self.terms.prior_failure_rate == 0:
+            return Verdict.HARMFUL, Reason.FAILURES
+        if refuted := [subject for subject, each in self._requirements.items() if each.refuted]:
+            return Verdict.HARMFUL, refuted[0]
+        doubt = self._doubt
+        reason = doubt or next((subject for subject, each in self._requirements.items() if not each.met), None)
+        if reason is None and self._returns.looks:
+            return Verdict.PASS, None
+        gives_up = self._returns.exhausted or (at_a_look and (doubt is not None or self._is_out_of_reach))
+        return Verdict.INCONCLUSIVE if gives_up else None, reason or Reason.RETURN
+
+    @property
+    def _is_out_of_reach(self) -> bool:
+        """The last gate plays on, since `twbr certify` can finish it."""
+        if self.bound is not BETTING or self.terms.is_last:
+            return False
+        return self.episodes_needed(self.outcomes) > _PATIENCE * (self.terms.max_episodes - len(self.outcomes))
+
+
+def _values(subject: Reason, outcomes: Sequence[Outcome]) -> list[float]:
+    """Costs are negated, so that more is better for each requirement."""
+    if subject is Reason.COST:
+        return [-outcome.cost for outcome in outcomes if outcome.cost is not None]
+    return [float(not each.failed) if subject is Reason.FAILURES else each.episode_return for each in outcomes]
+
 
 @lru_cache(maxsize=256)
-def _best_case(bound: Bound, delta: float, value_range: Range | None, first_look: int, last_look: int) -> float:
+def _best_case(bound: Bound, delta: float, value_range: Range, first_look: int, last_look: int) -> float:
     """The highest lower bound that any values could earn. They differ a little, since the bootstrap depends on that."""
-    low, high = value_range or (0.0, 1.0)
-    best = RunningLower(bound, delta, value_range, first_look, last_look)
+    is_open = value_range[1] == math.inf
+    low, high = (0.0, 1.0) if is_open else value_range
+    best = RunningLower(bound, delta, (low, high), first_look, last_look)
     best.extend(np.linspace(high, high - 1e-9 * (high - low), last_look).tolist())
-    return math.inf if value_range is None and math.isfinite(best.lower) else best.lower
+    return math.inf if is_open and math.isfinite(best.lower) else best.lower

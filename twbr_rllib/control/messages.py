@@ -26,6 +26,13 @@ class Outcome:
     cost: float | None = None
     failed: bool = False
     early_return: float = 0.0  # over the steps that a screening rollout would play
+    median_reward: float = 0.0
+    raw_return: float | None = None  # once `Valuation.counted` has replaced `episode_return`
+    best_return: float | None = None  # if an operator stopped it; `episode_return` is then the worst it could have had
+
+    @property
+    def is_aborted(self) -> bool:
+        return self.best_return is not None
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,20 @@ from scipy.special import softmax
 
 from twbr_rllib.bounds.interval import Bound, mirrored
 from twbr_rllib.bounds.looks import RunningLower
+from twbr_rllib.bounds.student import STUDENT, standard_error
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.gate import lowered
 
 UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper bounds, through the bar
+# A measured bar leans upward by Student's t at this level. At delta, it would lean so far that little could pass.
+_LEAN_DELTA = 0.1
+_ROUTINE_FAILURE_RATE = 0.25
 
 
 class PriorRecord:
-    """One prior's episodes, with bounds that hold at every look."""
+    """One prior's episodes, with bounds that hold at every look. An abort counts at its worst in the lower bound, and
+    at its best in the upper one."""
 
     def __init__(self, settings: ControlSettings, bound: Bound, lower_delta: float, upper_delta: float) -> None:
         value_range, first = settings.gate.return_range, settings.prior_choice.episodes
@@ -24,6 +29,7 @@ class PriorRecord:
         self._negated = RunningLower(bound, upper_delta, mirrored(value_range), first)
         self.outcomes: list[Outcome] = []
         self.mean, self.lower, self.upper = math.nan, -math.inf, math.inf
+        self.leaned_mean = math.inf
 
     @property
     def episodes_to_next_look(self) -> int:
@@ -31,12 +37,24 @@ class PriorRecord:
 
     @property
     def standard_error(self) -> float:
-        return float(np.std(self._returns.values, ddof=1)) / math.sqrt(len(self.outcomes))
+        return standard_error(self._returns.values)
+
+    @property
+    def failure_rate(self) -> float:
+        """Aborts are left out, since a prior's failures excuse a candidate's."""
+        return sum(one.failed and not one.is_aborted for one in self.outcomes) / len(self.outcomes)
+
+    @property
+    def fails_routinely(self) -> bool:
+        return self.failure_rate >= max(_ROUTINE_FAILURE_RATE, 2 / len(self.outcomes))
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self.outcomes.extend(outcomes)
         self._returns.extend(outcome.episode_return for outcome in outcomes)
-        self._negated.extend(-outcome.episode_return for outcome in outcomes)
+        self._negated.extend(
+            -max(one.episode_return, -math.inf if one.best_return is None else one.best_return) for one in outcomes
+        )
+        self.leaned_mean = -STUDENT.lower(self._negated.values, _LEAN_DELTA)
         self.mean, self.lower, self.upper = self._returns.mean, self._returns.lower, -self._negated.lower
 
 
@@ -48,6 +66,9 @@ class PriorChoice:
     """
 
     def __init__(self, settings: ControlSettings, bound: Bound, names: Collection[str], delta: float) -> None:
+        # With no highest return, nothing can bound a prior from above. The bounds then only guide the choice.
+        self._is_measured = bound.guaranteed and settings.gate.return_range is None
+        bound = STUDENT if self._is_measured else bound
         lower_delta = delta * (1 - UPPER_SHARE) / max(1, len(names) - 1)
         self.records = {name: PriorRecord(settings, bound, lower_delta, delta * UPPER_SHARE) for name in names}
         self._settings = settings
@@ -59,7 +80,7 @@ class PriorChoice:
 
     @property
     def bar(self) -> float:
-        return self._less_epsilon(max(record.upper for record in self.records.values()))
+        return self._less_epsilon(max(map(self._top, self.records)))
 
     @property
     def floor(self) -> float:
@@ -80,7 +101,7 @@ class PriorChoice:
         return self.records[name].lower > self._best_rival(name) - self.margin or len(self.records) == 1
 
     def certifies(self, name: str) -> bool:
-        """No other prior can be better by epsilon, so this one is above the floor."""
+        """Its bounds leave no other prior better by epsilon, so that it is above the floor."""
         gate = self._settings.gate
         paid_for = gate.baseline is None and gate.max_cost is None and gate.max_failure_rate is None
         return paid_for and self.records[name].lower >= lowered(self._best_rival(name), gate.epsilon)
@@ -96,14 +117,18 @@ class PriorChoice:
         noise = math.hypot(self.records[leader].standard_error, self.records[incumbent].standard_error)
         return leader if lead > self.margin / 2 + noise else incumbent
 
-    def most_wanted(self) -> str | None:
-        """The prior whose next episodes would help most: to settle the choice, and after that to lower the bar."""
+    def most_wanted(self, candidate_return: float | None = None) -> str | None:
+        """The prior whose next episodes would help most: to settle the choice, and after that to lower the bar.
+
+        A measured bar is lowered only for a candidate above the floor, and only if it takes much of that lead.
+        """
         if not self.is_settled_on(self.leader):
             return min(self.contenders(), key=lambda name: len(self.records[name].outcomes))
-        highest = max(self.records, key=lambda name: self.records[name].upper)
-        slack = self.records[highest].upper - self.records[self.leader].mean
-        gate = self._settings.gate
-        return highest if slack > self.margin and gate.enabled and gate.baseline is None else None
+        highest, gate = max(self.records, key=self._top), self._settings.gate
+        slack = self._top(highest) - self.records[self.leader].mean
+        lead = 0.0 if candidate_return is None else candidate_return - self.floor
+        is_worth_it = slack > self.margin and (not self._is_measured or 0 < lead < 3 * slack)
+        return highest if is_worth_it and gate.enabled and gate.baseline is None else None
 
     def soft_weights(self) -> dict[str, float]:
         """The logistic score of the lower bounds; for more than two priors, their softmax."""
@@ -112,6 +137,9 @@ class PriorChoice:
             return {self.leader: 1.0}
         weights = softmax(self._settings.prior_choice.sharpness * lowers / self.margin)
         return dict(zip(self.records, weights.tolist(), strict=True))
+
+    def _top(self, name: str) -> float:
+        return self.records[name].leaned_mean if self._is_measured else self.records[name].upper
 
     def _best_rival(self, name: str) -> float:
         return max((record.upper for other, record in self.records.items() if other != name), default=-math.inf)

@@ -28,6 +28,7 @@ class Schedule:
         self.prior = prior
         self.anchor: Mapping[str, float] = {prior: 1.0}
         self.overlap: Overlap | None = None
+        self.failure_reward = 0.0
         self._settings = settings
         self._regimes = Regimes(settings.regimes)
         self._clock = self._ramp_start = 0
@@ -66,6 +67,7 @@ class Schedule:
             step_scale=scale.step_size,
             exploration_scale=scale.exploration,
             trial_thresholds=tuple(threshold * trial for trial in TRIALS) if settings.replay.adaptive else (),
+            failure_reward=self.failure_reward,
         )
 
     @property

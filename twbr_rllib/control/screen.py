@@ -1,6 +1,7 @@
 """Cheap reasons to skip a gate (section 10 of the paper). Nothing here can pass a candidate."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -15,8 +16,22 @@ def critics_object(settings: ScreenSettings, predicted_gains: Sequence[float]) -
 
 
 def rollouts_object(settings: ScreenSettings, epsilon: Slack, choice: PriorChoice, rollouts: Sequence[Outcome]) -> bool:
-    """The candidate starts worse than the best prior does, by more than that part of an episode's share of epsilon."""
+    """The candidate fails where the best prior never has, or starts worse by more than that part of epsilon."""
     best = choice.records[choice.leader]
+    if best.failure_rate == 0 and any(rollout.failed for rollout in rollouts):
+        return True
     slack = (best.mean - lowered(best.mean, epsilon)) * settings.length
-    prior_start = fmean(outcome.early_return for outcome in best.outcomes)
-    return fmean(rollout.episode_return for rollout in rollouts) < prior_start - slack
+    is_worse = fmean(rollout.episode_return for rollout in rollouts) < _usual_start(choice) - slack
+    return is_worse and len(rollouts) >= settings.episodes
+
+
+def as_a_whole_episode(rollout: Outcome, choice: PriorChoice, horizon: int) -> Outcome:
+    """For the account. A truncated rollout earns nothing, and owes what it lost against the best prior's start."""
+    if rollout.failed:
+        return rollout
+    loss = max(0.0, _usual_start(choice) - rollout.episode_return)
+    return replace(rollout, episode_return=choice.floor - loss, length=horizon)
+
+
+def _usual_start(choice: PriorChoice) -> float:
+    return fmean(outcome.early_return for outcome in choice.records[choice.leader].outcomes)

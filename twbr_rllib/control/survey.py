@@ -8,6 +8,7 @@ from twbr_rllib.bounds.looks import harmonic_share
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.control.plan import Plan
 from twbr_rllib.control.priors import PriorChoice
+from twbr_rllib.control.valuation import Valuation
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.run import RunSettings
 
@@ -28,16 +29,20 @@ class Survey:
         self._openings = 0
         self._open(0)
 
-    def request(self, steps: int, limit: int) -> Request | None:
+    def lacking(self) -> dict[str, int]:
+        """The first episodes that each prior has yet to play."""
+        counts = {name: self._first_look - len(outcomes) for name, outcomes in self._first.items()}
+        return {name: count for name, count in counts.items() if count > 0 and self.valuation is None}
+
+    def request(self, steps: int, limit: int, candidate_return: float | None) -> Request | None:
         """More episodes of a prior, if they are wanted, affordable, and sure to end within `limit` steps."""
         if self.stale:
             return None
-        for name, record in self.choice.records.items():
-            if len(record.outcomes) < self._settings.prior_choice.episodes:
-                return self._request(name)
-        if (wanted := self.choice.most_wanted()) is None:
+        for name, count in self.lacking().items():
+            return self._request(name, count)
+        if (wanted := self.choice.most_wanted(candidate_return)) is None:
             return None
-        request = self._request(wanted)
+        request = self._request(wanted, self.choice.records[wanted].episodes_to_next_look)
         room = min(limit - steps - 1, self._allowance(steps) - self._steps_spent)
         mean_length = fmean(outcome.length for outcome in self.choice.records[wanted].outcomes)
         if (request.episodes - 1) * mean_length + request.max_steps > room:
@@ -47,9 +52,22 @@ class Survey:
     def record(self, request: Request, outcomes: Sequence[Outcome]) -> None:
         """A deployed prior's collected episodes are as good as its own, and cost nothing more."""
         assert request.prior is not None
-        self.choice.records[request.prior].add(outcomes)
         if request.purpose is Purpose.PRIOR:
             self._steps_spent += sum(outcome.length for outcome in outcomes)
+        if self.valuation is not None:
+            self._add(request.prior, [self.valuation.counted(outcome) for outcome in outcomes])
+            return
+        self._first[request.prior].extend(outcomes)
+        if not self.lacking():
+            self.valuation = Valuation.derive(self._settings.gate, self._plan.episode_steps, self._first.values())
+            self._first = {name: list(map(self.valuation.counted, each)) for name, each in self._first.items()}
+            for name, counted in self._first.items():
+                self._add(name, counted)
+
+    def take_first_episodes(self) -> list[Outcome]:
+        """Once, after they have set the valuation."""
+        first, self._first = self._first, {}
+        return [outcome for outcomes in first.values() for outcome in outcomes]
 
     def conclude(self, incumbent: str | None) -> tuple[str, Mapping[str, float]]:
         """The prior to deploy, and the weights of the priors to anchor to."""
@@ -58,27 +76,34 @@ class Survey:
         return prior, {prior: 1.0} if self._settings.prior_choice.blend == "none" else self.choice.soft_weights()
 
     def certifies(self, prior: str) -> bool:
-        return not (self.opening or self.stale) and self.choice.certifies(prior)
+        """An only prior sets the floor itself. Among several, that takes bounds which are more than a guide."""
+        is_bounded = len(self._hashes) == 1 or not self._plan.is_bar_measured
+        return is_bounded and not (self.opening or self.stale) and self.choice.certifies(prior)
 
     def start_over(self, steps: int) -> None:
         self.stale = steps + self._plan.opening_steps >= self._settings.budget
         if not self.stale:
             self._open(steps)
 
+    def _add(self, name: str, outcomes: Sequence[Outcome]) -> None:
+        self.choice.records[name].add(outcomes)
+
     def _open(self, steps: int) -> None:
         settings = self._settings
         self._openings += 1
         delta = priors_delta(settings, self._openings)
-        if settings.gate.baseline is None:
+        if settings.gate.baseline is None and not self._plan.is_bar_measured:
             self.delta_spent += delta
         self.choice = PriorChoice(settings, self._plan.bound, self._hashes, delta)
         self.opening = True  # nothing is deployed until it ends
+        self.valuation: Valuation | None = None  # it waits for every prior's first episodes
+        self._first: dict[str, list[Outcome]] = {name: [] for name in self._hashes}
+        self._first_look = settings.prior_choice.episodes
         self._start, self._steps_spent = steps, 0
 
     def _allowance(self, steps: int) -> float:
         span = self._settings.budget - self._start
         return self._settings.prior_choice.share * min(span, _OPENING_SHARE * span + steps - self._start)
 
-    def _request(self, name: str) -> Request:
-        episodes = self.choice.records[name].episodes_to_next_look
+    def _request(self, name: str, episodes: int) -> Request:
         return Request(Purpose.PRIOR, self._hashes[name], episodes, self._plan.episode_steps, name)

@@ -10,6 +10,8 @@ from twbr_rllib.bounds.changepoint import log_change_evidence
 from twbr_rllib.bounds.looks import harmonic_share
 
 _TYPICAL_POLICIES = 4
+_TRIALS_BETWEEN_CHECKS = 9
+_FEWEST_EPISODES = 100  # in a shorter run, a tenth of the episodes could not show a change
 
 
 @dataclass
@@ -17,6 +19,7 @@ class _Stream:
     level: float  # fixed before the first return is seen
     returns: list[float] = field(default_factory=list)
     tie_breaks: list[float] = field(default_factory=list)
+    tested: int = 0  # the returns at the last test
 
 
 class Watch:
@@ -26,10 +29,19 @@ class Watch:
     def __init__(self, false_alarm_rate: float, seed: int) -> None:
         self._false_alarm_rate = false_alarm_rate
         self._rng = np.random.default_rng(seed)
-        self._opened = 0
+        self._opened = self._missed = 0
         self._streams: dict[str, _Stream] = {}
 
+    def miss(self, episodes: int) -> None:
+        """Trials show no change of the target, since their policy changes too."""
+        self._missed += episodes
+
+    def is_due(self, run_episodes: float) -> bool:
+        """Whether the deployed policy should play in place of a trial."""
+        return self._missed >= _TRIALS_BETWEEN_CHECKS and run_episodes >= _FEWEST_EPISODES
+
     def add(self, policy_hash: str, returns: Sequence[float]) -> None:
+        self._missed = 0
         if policy_hash not in self._streams:
             self._opened += 1
             level = self._false_alarm_rate * harmonic_share(self._opened, _TYPICAL_POLICIES)
@@ -38,7 +50,10 @@ class Watch:
         self._streams[policy_hash].tie_breaks.extend(self._rng.random(len(returns)).tolist())
 
     def sees_a_change(self, policy_hash: str) -> bool:
-        stream = self._streams[policy_hash]
+        stream = self._streams.get(policy_hash)
+        if stream is None or stream.tested == len(stream.returns):
+            return False
+        stream.tested = len(stream.returns)
         return log_change_evidence(np.lexsort((stream.tie_breaks, stream.returns))) >= -math.log(stream.level)
 
     def forget(self) -> None:

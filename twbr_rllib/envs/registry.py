@@ -24,6 +24,12 @@ for _name in SHIFTED:
     gymnasium.register(_name, "twbr_rllib.envs.factory:make_registered", kwargs={"name": _name})
 
 
+def is_shipped_simulator(env: object) -> bool:
+    """Ours, or one that comes with Gymnasium. Anything else may drive a real system."""
+    spec = gymnasium.registry.get(env) if isinstance(env, str) else None
+    return spec is not None and str(spec.entry_point).startswith(("gymnasium.envs.", "twbr_rllib."))
+
+
 def spelt_out(task: Task) -> Task:
     """A shifted id is short for a task and a `shift`, whose keys are among its arguments. Its level is 1 by default."""
     if task.env not in SHIFTED:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from twbr_rllib.control.forecast import Forecast
+from twbr_rllib.loop.audit import audit_episodes
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.run import RunSettings
 
@@ -52,13 +53,13 @@ def estimate(forecast: Forecast, system: System) -> Estimate:
 
 def _audit_episodes(forecast: Forecast, iterations: int) -> int:
     settings, audit = forecast.settings, forecast.settings.audit
-    if not audit.episodes:
+    if not (episodes := audit_episodes(settings)):
         return 0
     learner = settings.learner
     actor_updates = int(max(0, settings.budget * learner.update_ratio - learner.critic_warmup)) // learner.actor_every
     candidates = min(actor_updates, forecast.gates if settings.gate.enabled else iterations)
-    at_the_ends = (len(settings.priors) + (candidates > 0)) * (audit.end_episodes or audit.episodes)
-    return at_the_ends + max(0, candidates - 1) * audit.episodes + 2 * audit.worst_episodes
+    at_the_ends = (len(settings.priors) + (candidates > 0)) * (audit.end_episodes or episodes)
+    return at_the_ends + max(0, candidates - 1) * episodes + 2 * audit.worst_episodes
 
 
 def _weights(settings: RunSettings, system: System) -> tuple[int, int]:

@@ -81,6 +81,5 @@ def check_sweep(
     folder.require_writable()
     plan = plan_runs(sweep.name, cells, cache_dir, show)
     resumption = compare(folder, plan.runs, sweep.keys.methods)
-    obstacles = dict.fromkeys(filter(None, (forecast.obstacle for forecast in plan.forecasts.values())))
-    notes = [*plan.warnings, *obstacles, *overridden_presets(sweep, cells), *resumption.notes(folder)]
+    notes = [*plan.warnings, *overridden_presets(sweep, cells), *resumption.notes(folder)]
     return CheckedSweep(sweep, plan, folder, cache_dir, resumption, notes, selection or Selection())

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from twbr_rllib.bounds.student import student_interval
+from twbr_rllib.envs.registry import is_shipped_simulator
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.rows import RunSummary
 from twbr_rllib.settings.gate import lowered
@@ -13,6 +14,7 @@ from twbr_rllib.settings.run import RunSettings
 
 Measure = Callable[[Policy, int], list[float]]  # the returns of that many fresh episodes
 
+_DEFAULT_EPISODES = 5
 _CONFIRMATION_DELTA = 0.05
 _GLIMPSE_EPISODES, _GLIMPSE_DELTA = 8, 0.05
 
@@ -22,6 +24,14 @@ class _Finding:
     mean: float
     gain: float  # over the best prior
     violation: float  # how far below the floor, if fresh episodes confirm that it is; otherwise 0
+
+
+def audit_episodes(settings: RunSettings) -> int:
+    """Audits lie outside the budget, so a system that may be real gets them only if they are asked for."""
+    audit = settings.audit
+    if audit.episodes is not None:
+        return audit.episodes
+    return _DEFAULT_EPISODES if is_shipped_simulator(settings.env) or audit.end_episodes or audit.worst_episodes else 0
 
 
 def recheck(worst: Policy, priors: Collection[Policy], measure: Measure, settings: RunSettings) -> dict[str, Any]:
@@ -47,13 +57,22 @@ class Auditor:
         self._recheck: dict[str, Any] = {}
         self._timeline: list[tuple[int, _Finding]] = []  # what was deployed from which step on
 
-    def audit(
-        self, deployed: Policy, priors: Collection[Policy], measure: Measure, steps: int, era: int
-    ) -> float | None:
+    @property
+    def plays_episodes(self) -> bool:
+        return audit_episodes(self._settings) > 0
+
+    def estimate(self, deployed: float, best_prior: float, steps: int, era: int) -> float:
+        """In place of an audit, from the means of the budget's own episodes."""
+        if era == self._era:
+            self._best_priors.pop()
+        self._era = era
+        self._best_priors.append(best_prior)
+        self._timeline.append((steps, _Finding(deployed, deployed - best_prior, 0.0)))
+        return deployed
+
+    def audit(self, deployed: Policy, priors: Collection[Policy], measure: Measure, steps: int, era: int) -> float:
         """The deployed policy's return. Each policy is measured once in an era, which lasts until a drift alarm."""
         audit, is_end = self._settings.audit, steps >= self._settings.budget
-        if audit.episodes == 0:
-            return None
         if era != self._era:
             self._era, self._means, self._findings, self._worst = era, {}, {}, None
             self._best_priors.append(max(self._mean(prior, measure, audit.end_episodes) for prior in priors))
@@ -83,11 +102,12 @@ class Auditor:
             floor=lowered(self._best_priors[0], self._settings.gate.epsilon),
             mean_return=area / steps,
             final_return=findings[-1].mean,
-            stability_gap=gap,
-            floor_violated=gap > 0,
+            stability_gap=gap if self.plays_episodes else None,
+            floor_violated=gap > 0 if self.plays_episodes else None,
             worst_drop=min(finding.gain for finding in findings),
             final_gain=findings[-1].gain,
             best_gain=max(finding.gain for finding in findings),
+            returns_from="audits" if self.plays_episodes else "budget",
             **self._recheck,
         )
 
@@ -97,7 +117,7 @@ class Auditor:
 
     def _mean(self, policy: Policy, measure: Measure, episodes: int | None) -> float:
         if policy.hash not in self._means:
-            self._means[policy.hash] = fmean(measure(policy, episodes or self._settings.audit.episodes))
+            self._means[policy.hash] = fmean(measure(policy, episodes or audit_episodes(self._settings)))
         return self._means[policy.hash]
 
     def _examine(self, policy: Policy, best: Policy, measure: Measure, episodes: int | None) -> _Finding:

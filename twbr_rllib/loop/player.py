@@ -2,10 +2,12 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from twbr_rllib.control.account import Entry
 from twbr_rllib.loop.protocols import EpisodeSource
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.episodes import Episode, EpisodeError, Place, Purpose, episode_seed
@@ -35,6 +37,13 @@ class Player:
             self.steps[purpose] += len(episode)
             self.rows.append(self._row(episode, purpose, max_steps))
         return episodes
+
+    def enter(self, entries: Sequence[Entry], *, is_gated: bool) -> None:
+        """How the last episodes were booked."""
+        for place, entry in enumerate(entries, len(self.rows) - len(entries)):
+            row = self.rows[place]
+            counted, balance = None if row.cut_short else entry.counted_return, entry.balance if is_gated else None
+            self.rows[place] = replace(row, counted_return=counted, failed=entry.failed, balance=balance)
 
     @property
     def _budget_spent(self) -> int:

@@ -1,16 +1,17 @@
 """Turning the controller's state into rows of the result tables."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from statistics import fmean
 
 from twbr_rllib.control.controller import Controller
+from twbr_rllib.control.valuation import Valuation
 from twbr_rllib.loop.player import Player
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.learning import Losses
-from twbr_rllib.records.rows import ProgressRow, RunSummary
+from twbr_rllib.records.rows import EpisodeRow, ProgressRow, RunSummary
 
 
 @dataclass
@@ -31,8 +32,18 @@ class Iteration:
         return fmean(*zip(*known, strict=True)) if known else None
 
 
-def progress_row(controller: Controller, iteration: Iteration, deployed_return: float | None) -> ProgressRow:
-    schedule = controller.schedule
+def mean_return(episodes: Iterable[EpisodeRow], valuation: Valuation | None) -> float | None:
+    """Of those that are whole and within the budget."""
+    whole = [row for row in episodes if row.purpose is not Purpose.AUDIT and not row.cut_short]
+    if valuation is None or not whole:
+        return None
+    return fmean(valuation.reported(row.episode_return, row.length, failed=row.failed) for row in whole)
+
+
+def progress_row(
+    controller: Controller, iteration: Iteration, episodes: Sequence[EpisodeRow], deployed_return: float | None
+) -> ProgressRow:
+    schedule, account = controller.schedule, controller.account
     prescription, overlap, regime = schedule.prescription, schedule.overlap, schedule.regime
     return ProgressRow(
         steps=controller.steps,
@@ -52,6 +63,8 @@ def progress_row(controller: Controller, iteration: Iteration, deployed_return: 
         seconds_episodes=iteration.seconds.get("episodes", 0.0),
         seconds_mismatch=iteration.seconds.get("mismatch", 0.0),
         seconds_learning=iteration.seconds.get("learning", 0.0),
+        balance=account.balance if controller.certified is not None and account.valuation else None,
+        failures=sum(row.failed for row in episodes if row.purpose is not Purpose.AUDIT),
         **{loss.name: iteration.mean_loss(loss.name) for loss in fields(Losses)},
     )
 
@@ -59,30 +72,39 @@ def progress_row(controller: Controller, iteration: Iteration, deployed_return: 
 def complete_summary(
     audited: RunSummary, controller: Controller, player: Player, progress: Sequence[ProgressRow]
 ) -> RunSummary:
-    overlap, certifier = controller.schedule.overlap, controller.certifier
+    overlap, certifier, account = controller.schedule.overlap, controller.certifier, controller.account
+    by_candidates = [row for row in player.rows if row.purpose.is_a_candidates]
     summary = replace(
         audited,
         admit_rate=None if overlap is None else overlap.admit_rate,
         steps_collect=player.steps[Purpose.COLLECT],
         steps_prior=player.steps[Purpose.PRIOR],
         steps_gate=player.steps[Purpose.GATE],
+        steps_trial=player.steps[Purpose.TRIAL],
         steps_audit=player.steps[Purpose.AUDIT],
         prior=progress[-1].prior if progress else None,
         drift_alarms=controller.drift_alarms,
         last_alarm=controller.last_alarm or None,
         notices="\n".join(controller.notices.values()) or None,
+        played_return=mean_return(player.rows, account.valuation),
+        failures=sum(row.failed for row in player.rows if row.purpose is not Purpose.AUDIT),
+        candidate_failures=sum(row.failed for row in by_candidates),
+        failure_return=account.valuation and account.valuation.failure_return,
     )
+    if controller.is_over:
+        summary = replace(summary, **vars(controller.conclude()))
     if controller.certified is None:
         return summary
+    passed = None if controller.deployed.prior else certifier.pass_of(controller.deployed.policy_hash)
     return replace(
         summary,
         certified_from=_certified_from(progress, controller.last_alarm),
-        bound=controller.plan.bound.name,
-        guaranteed=certifier.guaranteed,
+        bound=passed.bound if passed else controller.plan.bound.name,
+        guaranteed=passed.guaranteed if passed else certifier.guaranteed,
         delta_spent=controller.survey.delta_spent + certifier.calendar.delta_spent,
-        worst_gate_return=min(
-            (row.worst_return for row in certifier.decisions if row.worst_return is not None), default=None
-        ),
+        worst_gate_return=min((row.episode_return for row in by_candidates if not row.cut_short), default=None),
+        allowance=account.allowance if account.valuation else None,
+        lowest_balance=min((row.balance for row in by_candidates if row.balance is not None), default=None),
     )
 
 

@@ -5,24 +5,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from twbr_rllib.control.controller import Controller
+from twbr_rllib.control.forecast import require_a_chance
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.audit import Auditor
 from twbr_rllib.loop.player import Player
 from twbr_rllib.loop.protocols import EpisodeSource, Learner
-from twbr_rllib.loop.report import Iteration, complete_summary, progress_row
+from twbr_rllib.loop.report import Iteration, complete_summary, mean_return, progress_row
 from twbr_rllib.loop.start import Start
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.modes import with_noise_scaled, without_noise
 from twbr_rllib.records.episodes import Episode, Purpose
 from twbr_rllib.records.progress import ShowProgress, silent
-from twbr_rllib.records.rows import ProgressRow, RunSummary
+from twbr_rllib.records.rows import Answer, ProgressRow, RunSummary
 from twbr_rllib.records.tables import History
 from twbr_rllib.settings.run import RunSettings
 
 STATE_VERSION = 1
+_UNMARKED_ENDING = (
+    "An episode was terminated with no word on why, so it counts as a failure, and so will others like it. If such an "
+    'ending is a success, set info["is_success"] = True in its last step, or a column `success` in its log. '
+    'info["failure"] = True confirms a failure.'
+)
 
 
 @dataclass
@@ -30,7 +38,7 @@ class _State:
     controller: Controller
     player: Player
     auditor: Auditor
-    policies: dict[str, Policy]  # by hash: the priors, the deployed policy, and a candidate during its gate
+    policies: dict[str, Policy]  # by hash: the priors, the deployed policy, and the candidates that may still play
     progress: list[ProgressRow] = field(default_factory=list)
     start: Start | None = None
     failure: str | None = None  # what cut an iteration short
@@ -96,10 +104,37 @@ class BaseRun:
         self._measure_start(request, episodes[0])
         for episode in episodes:
             self._observe(episode)
-        self._controller.record(request, [self._outcome(episode) for episode in episodes])
+        controller, alarms = self._controller, self._controller.drift_alarms
+        entries = controller.record(request, [self._outcome(episode) for episode in episodes])
+        self._state.player.enter(entries, is_gated=self._settings.gate.enabled)
+        if controller.drift_alarms > alarms:
+            self._learner.forget_target()
 
     def _observe(self, episode: Episode) -> None:
-        self._learner.observe(episode.transitions)
+        if episode.is_unmarked:
+            self._controller.notices.setdefault("unmarked", _UNMARKED_ENDING)
+        self._learner.observe(episode.transitions, failed=episode.failed)
+
+    def _write_progress(self, deployed_return: float | None) -> None:
+        state, controller = self._state, self._controller
+        state.progress.append(progress_row(controller, self._iteration, state.player.rows, deployed_return))
+        if controller.certifier.is_void:
+            state.progress = [replace(row, certified=False) for row in state.progress]
+
+    def _estimate(self) -> float | None:
+        """The deployed policy's return without audits. One that has not played is taken for the last that has."""
+        controller, valuation = self._controller, self._controller.account.valuation
+        rows = [row for row in self._state.player.rows if row.steps > controller.last_alarm and not row.cut_short]
+
+        def mean_of(policy_hash: str) -> float | None:
+            return mean_return((row for row in rows if row.policy_hash == policy_hash), valuation)
+
+        priors = [mean for prior in self._priors.values() if (mean := mean_of(prior.hash)) is not None]
+        if (deployed := mean_of(self.deployed.hash)) is None and rows:
+            deployed = mean_of(rows[-1].policy_hash)
+        if deployed is None or not priors:
+            return None
+        return self._state.auditor.estimate(deployed, max(priors), self.steps, controller.drift_alarms)
 
     def _measure_start(self, request: Request, episode: Episode) -> None:
         """On the first collected episode, which comes before any learning."""
@@ -127,20 +162,27 @@ class BaseRun:
         if policy_hash := self._controller.take_restart():
             self._learner.restart_from(self._state.policies[policy_hash])
 
-    def _forget_candidate(self) -> None:
-        self._state.policies = {policy.hash: policy for policy in (*self._priors.values(), self.deployed)}
+    def _forget_candidates(self) -> None:
+        kept = self._controller.policies_in_use | {prior.hash for prior in self._priors.values()}
+        self._state.policies = {key: policy for key, policy in self._state.policies.items() if key in kept}
 
     def _outcome(self, episode: Episode) -> Outcome:
         discount, screen_steps = self._settings.gate.discount, self._controller.plan.screen_steps
         start = replace(episode, transitions=episode.transitions[:screen_steps])
         return Outcome(
-            episode.total_reward(discount), len(episode), episode.cost, episode.failed, start.total_reward(discount)
+            episode.total_reward(discount),
+            len(episode),
+            episode.cost,
+            episode.failed,
+            early_return=start.total_reward(discount),
+            median_reward=float(np.median(episode.transitions.rewards)) if episode.failed else 0.0,
         )
 
 
 class Run(BaseRun):
     def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner, source: EpisodeSource) -> None:
         controller = Controller(settings, max_episode_steps, prior_hashes(learner))
+        require_a_chance(settings, controller.plan)
         super().__init__(
             settings, learner, controller, Player(settings.seed, settings.gate.discount, max_episode_steps)
         )
@@ -157,6 +199,12 @@ class Run(BaseRun):
             self._state.failure = str(error) or type(error).__name__
             raise
 
+    def extend(self) -> int:
+        """After an answer of `better_so_far`: `step` goes on, with only that policy's gate. Gives its most episodes."""
+        if not self.done or self._controller.conclude().answer is not Answer.BETTER_SO_FAR:
+            raise InputError("Only a run that has ended with a policy that is better so far has one to certify.")
+        return self._controller.extend()
+
     def require_whole(self) -> None:
         """Going on from half an iteration could drop episodes from a gate, or submit a learner that has diverged."""
         if self._state.failure is not None:
@@ -171,12 +219,15 @@ class Run(BaseRun):
         self._play(controller.collect_request)
         self._play(controller.prior_request)
         if self._state.progress:
+            self._restart_if_told()
             self._learn()
             self._gate()
         self._restart_if_told()
+        self._offer_trial()
         if self.steps == start:  # the last gate was skipped, which frees the steps that it had kept
             self._play(controller.collect_request)
-        self._state.progress.append(progress_row(controller, self._iteration, self._audit()))
+        self._forget_candidates()
+        self._write_progress(self._audit() if self._state.auditor.plays_episodes else self._estimate())
 
     def _play(self, next_request: Callable[[], Request | None]) -> None:
         while request := next_request():
@@ -184,21 +235,31 @@ class Run(BaseRun):
             self._take(request, self._episodes(policy, request.purpose, request.episodes, request.max_steps))
 
     def _gate(self) -> None:
-        if not self._controller.wants_candidate:
-            return
-        candidate = self._learner.candidate()
-        if self._settings.gate.deterministic and self._controller.is_last_candidate:
-            candidate = without_noise(candidate)
-        asks_critics = self._settings.gate.enabled and self._settings.screen.kind == "critics"
-        self._state.policies.setdefault(candidate.hash, candidate)
-        self._controller.submit(candidate.hash, self._learner.predicted_gains(self.deployed) if asks_critics else ())
-        self._play(self._controller.gate_request)
-        self._forget_candidate()
+        controller = self._controller
+        if controller.wants_candidate:
+            candidate = self._freeze(noise=0.0 if controller.wants_no_noise else 1.0)
+            asks_critics = self._settings.gate.enabled and self._settings.screen.kind == "critics"
+            controller.submit(candidate, self._learner.predicted_gains(self.deployed) if asks_critics else ())
+        self._play(controller.gate_request)
 
-    def _audit(self) -> float | None:
+    def _offer_trial(self) -> None:
+        if self._controller.wants_trial:
+            self._controller.offer(self._freeze(self._controller.trials.next_noise))
+
+    def _freeze(self, noise: float) -> str:
+        """The hash of a copy of the candidate, with that share of its noise."""
+        candidate = self._learner.candidate()
+        policy = with_noise_scaled(candidate, noise) if noise else without_noise(candidate)
+        self._state.policies.setdefault(policy.hash, policy)
+        return policy.hash
+
+    def _audit(self) -> float:
+        valuation, discount = self._controller.account.valuation, self._settings.gate.discount
+        assert valuation is not None
+
         def measure(policy: Policy, count: int) -> list[float]:
             episodes = self._episodes(policy, Purpose.AUDIT, count, self._controller.plan.episode_steps)
-            return [episode.total_reward(self._settings.gate.discount) for episode in episodes]
+            return [valuation.reported(one.total_reward(discount), len(one), failed=one.failed) for one in episodes]
 
         era = self._controller.drift_alarms
         return self._state.auditor.audit(self.deployed, self._priors.values(), measure, self.steps, era)

@@ -4,7 +4,15 @@ import math
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+)
 
 from twbr_rllib.settings.base import Section
 
@@ -44,7 +52,7 @@ class GateSettings(Section):
     delta: float = Field(0.05, gt=0, le=0.5)
     """The chance that a run ever certifies a policy below the floor."""
     bound: str | None = None
-    """`betting` (unset), `hoeffding`, `bernstein`, `module:object`, or `student` or `bootstrap`, which certify nothing."""
+    """`betting` (unset), `hoeffding`, `bernstein` or `module:object`. `student` and `bootstrap` certify nothing."""
     failure_return: float | None = None
     """What a total loss is worth. A worse episode is a failure. Unset: nothing earned, or twice the prior's cost."""
     return_range: Range | None = None
@@ -66,7 +74,7 @@ class GateSettings(Section):
     wave: PositiveInt = 1
     """Gate episodes played side by side. Failures and harm are checked after each wave."""
     count: PositiveInt | None = None
-    """The most gates in a run. Unset: 4, or 20 without trials. There are fewer where the share does not pay for them."""
+    """The most gates in a run. Unset: 4, or 20 without trials. There are fewer if the share cannot pay for them."""
     share: float = Field(0.65, gt=0, le=1)
     """The largest share of the budget that gates may play."""
     spending: Literal["even", "harmonic"] = "even"
