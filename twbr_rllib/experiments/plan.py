@@ -14,7 +14,7 @@ from twbr_rllib.data.loading import load_offline
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts
 from twbr_rllib.linear.assembly import check_linear
-from twbr_rllib.policies.priors import load_prior, prior_warning
+from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.rows import RunIdentity
 from twbr_rllib.settings.cache import content_key
@@ -74,7 +74,7 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
         system, physics, parts = describe(env), physics_hash(env), observation_parts(env)
     outside = [prior for prior in settings.priors.values() if not prior.is_trained]
     linear = settings.linear.enabled
-    priors = check_linear(settings, cache_dir, show) if linear else [load_prior(prior, system) for prior in outside]
+    priors = check_linear(settings, cache_dir, show) if linear else run_priors(settings, system, {}).values()
     prior_hashes = tuple(sorted(prior.hash for prior in priors))
     data = load_offline(settings, cache_dir, show)
     warnings = (*data.warnings, *filter(None, map(prior_warning, outside)))

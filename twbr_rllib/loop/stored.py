@@ -8,6 +8,7 @@ Fields = dict[str, Any]
 # Loading builds these classes and no others. A class may move or be renamed; its tag never changes.
 CLASSES = {
     "abort": "twbr_rllib.control.round_survey:Abort",
+    "account": "twbr_rllib.control.account:Account",
     "algorithm": "twbr_rllib.algorithm.saving:SavedAlgorithm",
     "auditor": "twbr_rllib.loop.audit:Auditor",
     "calendar": "twbr_rllib.control.calendar:Calendar",
@@ -33,6 +34,7 @@ CLASSES = {
     "prior_record": "twbr_rllib.control.priors:PriorRecord",
     "progress_row": "twbr_rllib.records.rows:ProgressRow",
     "purpose": "twbr_rllib.records.episodes:Purpose",
+    "reason": "twbr_rllib.records.rows:Reason",
     "regimes": "twbr_rllib.control.regimes:Regimes",
     "requirement": "twbr_rllib.control.gate:Requirement",
     "reward_shift": "twbr_rllib.mismatch.protocol:RewardShift",
@@ -50,9 +52,12 @@ CLASSES = {
     "start": "twbr_rllib.loop.start:Start",
     "stream": "twbr_rllib.control.watch:_Stream",
     "survey": "twbr_rllib.control.survey:Survey",
+    "survival": "twbr_rllib.control.gate:Survival",
     "terms": "twbr_rllib.control.gate:Terms",
+    "test": "twbr_rllib.control.certifier:Test",
     "transitions": "twbr_rllib.records.transitions:Transitions",
-    "trial": "twbr_rllib.control.certifier:_Trial",
+    "trials": "twbr_rllib.control.trials:Trials",
+    "valuation": "twbr_rllib.control.valuation:Valuation",
     "verdict": "twbr_rllib.records.rows:Verdict",
     "watch": "twbr_rllib.control.watch:Watch",
 }
