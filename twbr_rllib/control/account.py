@@ -35,7 +35,7 @@ class Account:
         self.valuation: Valuation | None = None  # None until the priors have played their first episodes
         self.floor = math.nan
         self.allowance = self.balance = 0.0
-        self.failures = 0  # of candidates
+        self._failed: list[Outcome] = []  # candidates' episodes, as they were played
         self.max_failures: float = settings.max_failures or DEFAULT_MAX_FAILURES
         self._settings, self._side_by_side = settings, side_by_side
 
@@ -52,16 +52,23 @@ class Account:
         return self.balance // self.total_loss if self.total_loss else math.inf
 
     @property
+    def failures(self) -> int:
+        """Of candidates."""
+        return len(self._failed)
+
+    @property
     def failures_left(self) -> float:
         return max(self.max_failures - self.failures, 0)
 
     def revalue(self, valuation: Valuation, floor: float) -> None:
-        """While no episode is under way. After a drift the balance carries over, so an alarm refills nothing."""
+        """While no episode is under way. A drift clears only what came of a stale floor and failure return: the
+        deployed policy's debt, and the failures that are none by the new valuation."""
         is_new, self.valuation, self.floor = valuation != self.valuation, valuation, floor
         if is_new:
             derived = default_losses(self._side_by_side) * self.total_loss
             allowance = max(self.allowance, derived if self._settings.allowance is None else self._settings.allowance)
-            self.balance, self.allowance = self.balance + allowance - self.allowance, allowance
+            self.balance, self.allowance = max(self.balance, 0.0) + allowance - self.allowance, allowance
+            self._failed = [outcome for outcome in self._failed if valuation.counted(outcome).failed]
 
     def credit(self, first_episodes: Sequence[Outcome]) -> None:
         """The priors' first episodes came before there was a floor. What they earned counts, and they owe nothing."""
@@ -75,5 +82,6 @@ class Account:
         assert self.valuation is not None
         counted = self.valuation.counted(outcome)
         self.balance += counted.episode_return - self.floor
-        self.failures += is_a_candidates and counted.failed
+        if is_a_candidates and counted.failed:
+            self._failed.append(outcome)
         return Entry(counted.episode_return, counted.failed, self.balance)

@@ -241,6 +241,8 @@ class Controller:
         if self._settings.gate.enabled and (cause := self.why_no_candidates):
             self.notices.setdefault("stopped", f"From step {self.steps:,}, no new policy was tried, because {cause}.")
             certifier.close(self.steps)
+        else:
+            self.notices.pop("stopped", None)
         certifier.close_if_out_of_room(self._limit - self.steps, self.steps)
         if self.budget > self._settings.budget and certifier.test is None:
             self.budget = self.steps  # an extension ends with its gate
