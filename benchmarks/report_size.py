@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from twbr_rllib.records.tables import History
 
 MAX_SECONDS, MAX_BYTES, MAX_ARCHIVE_BYTES = 60, 2e9, 5e6
-BUDGET, ITERATIONS, GATE_EVERY = 30_000, 60, 4
+BUDGET, ITERATIONS, GATE_EVERY, ALLOWANCE = 30_000, 60, 15, 6000.0
 USUAL = ("twbr", "online_only", "naive")
 ABLATION = (*USUAL, "naive_pooled", "naive_kl", "rlpd", "wsrl", "bc_sac", "darc", "oracle")
 ABLATION += ("twbr_no_monitor", "twbr_fixed_prior", "twbr_soft", "twbr_clipped")
@@ -76,33 +76,60 @@ def write_study(root: Path) -> int:
 def made_up(number: int, is_gated: bool, keys: dict[str, Any]) -> tuple["RunSummary", "History"]:
     import numpy as np
 
-    from twbr_rllib.records.rows import GateRow, ProgressRow, RunSummary, Verdict
+    from twbr_rllib.records.episodes import Purpose
+    from twbr_rllib.records.rows import EpisodeRow, GateRow, ProgressRow, RunSummary, Verdict
     from twbr_rllib.records.tables import History
 
     random, level, history = np.random.default_rng(number), keys["shift.level"], History()
     prior, peak = 2000 - 1000 * level, random.normal(4000 - 1500 * level * keys["method"].startswith("naive"), 150)
-    returns, admitted = [prior], 1 - level * 0.9
+    returns, admitted, balance, failures = [prior], 1 - level * 0.9, ALLOWANCE, 0
     for index in range(1, ITERATIONS + 1):
-        steps = index * BUDGET // ITERATIONS
+        steps, has_gate = index * BUDGET // ITERATIONS, is_gated and index % GATE_EVERY == 0
         candidate = prior + (peak - prior) * (1 - np.exp(-index / 15)) + random.normal(0, 100 + 1000 / index)
-        if is_gated and index % GATE_EVERY == 0:
-            lower, bar = candidate - random.uniform(200, 1500), prior - 100
+        if has_gate:
+            lower, bar = candidate - random.uniform(200, 2500), prior - 100
             verdict = Verdict.PASS if lower > bar else Verdict.HARMFUL if candidate < bar else Verdict.INCONCLUSIVE
             bounds = {"mean": candidate, "lower": lower, "upper": 2 * candidate - lower, "bar": bar}
-            gate = {"policy_hash": random.bytes(8).hex(), "episodes": 3, "bound": "student", "guaranteed": False}
+            gate = {"policy_hash": random.bytes(8).hex(), "episodes": 3, "bound": "betting", "guaranteed": True}
             history.gates.append(GateRow(steps=steps, verdict=verdict, worst_return=lower, **bounds | gate))
-        deploys = not is_gated or (index % GATE_EVERY == 0 and history.gates[-1].verdict == Verdict.PASS)
+        deploys = not is_gated or (has_gate and history.gates[-1].verdict == Verdict.PASS)
         returns.append(candidate if deploys else returns[-1])
+        failed = bool(random.random() < 0.1 / index)
+        played = 0.0 if failed else max(0.0, candidate)
+        balance, failures = balance + played - 0.9 * prior, failures + failed
+        purpose = Purpose.GATE if has_gate else Purpose.TRIAL if is_gated else Purpose.COLLECT
+        account = {"steps": steps, "balance": balance if is_gated else None}
+        episode = {"policy_hash": "", "seed": index, "episode_return": played, "length": BUDGET // ITERATIONS}
+        history.episodes.append(EpisodeRow(purpose=purpose, failed=failed, **episode | account))
         state = {"regime": ("I" if admitted > 0.5 or index < 9 else "II") if is_gated else None, "kl_weight": 0.02}
         drifts = dict(zip(("td_drift", "td_drift_admitted"), random.gamma(9, [0.01 + level / 20, 0.01]), strict=True))
-        state |= drifts | {"admit_rate": admitted * random.uniform(0.9, 1), "threshold": 0.08}
-        history.progress.append(ProgressRow(steps=steps, deployed_hash="", deployed_return=returns[-1], **state))
+        state |= drifts | account | {"admit_rate": admitted * random.uniform(0.9, 1), "threshold": 0.08}
+        history.progress.append(ProgressRow(deployed_hash="", deployed_return=returns[-1], failures=failures, **state))
     gains, gap = np.array(returns) - prior, max(0.0, 0.9 * prior - min(returns))
     spent = {"steps_collect": 20_000, "steps_gate": int(random.integers(5000, 9000)) * is_gated, "admit_rate": admitted}
     levels = {"prior_return": prior, "floor": 0.9 * prior, "mean_return": np.mean(returns), "final_return": returns[-1]}
-    floor = {"stability_gap": gap, "floor_violated": bool(gap), "worst_violated": bool(gap > 50)}
-    summary = RunSummary(worst_drop=gains.min(), final_gain=gains[-1], best_gain=gains.max(), **spent | levels | floor)
+    levels |= {"played_return": np.mean([row.episode_return for row in history.episodes]), "returns_from": "audits"}
+    harm = {"stability_gap": gap, "floor_violated": bool(gap), "worst_violated": bool(gap > 50), "failures": failures}
+    harm |= ending(history, returns[-1], failures) if is_gated else {}
+    summary = RunSummary(worst_drop=gains.min(), final_gain=gains[-1], best_gain=gains.max(), **spent | levels | harm)
     return summary, history
+
+
+def ending(history: "History", final_return: float, failures: int) -> dict[str, Any]:
+    """The columns that only a gated run has."""
+    from twbr_rllib.records.rows import Answer, Verdict
+
+    has_passed = history.gates[-1].verdict == Verdict.PASS
+    return {
+        "steps_trial": 10_000,
+        "candidate_failures": failures,
+        "failure_return": 0.0,
+        "allowance": ALLOWANCE,
+        "lowest_balance": min(row.balance for row in history.episodes),
+        "answer": Answer.CERTIFIED if has_passed else Answer.BETTER_SO_FAR,
+        "episodes_needed": None if has_passed else 12,
+        "statement": f"The policy returned {final_return:.0f}. " * 12,  # about as long as a real one
+    }
 
 
 def measure(*command: object) -> tuple[float, float, int]:

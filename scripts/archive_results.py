@@ -8,10 +8,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from twbr_analysis.curves import thin
+from twbr_analysis.keys import number_of, settings_of
 from twbr_analysis.results import find_sweeps, has_not_begun
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.manifest import FILE_NAME
@@ -51,7 +53,7 @@ def _archived(source: Location) -> dict[str, bytes]:
 
 def _tables(source: Location) -> dict[str, bytes]:
     runs = read_arrow(source, "runs")
-    budgets = runs.select(["run_id", "budget"]).to_pandas().set_index("run_id")["budget"]
+    budgets = pd.Series({run["run_id"]: number_of(settings_of(run)["budget"]) for run in runs.to_pylist()})
     progress = read_table(source, "progress")
     thinned = thin(progress[progress["run_id"].isin(budgets.index)], budgets)
     schema = pa.schema([SCHEMAS["progress"].field(name) for name in thinned], SCHEMAS["progress"].metadata)

@@ -1,6 +1,6 @@
 """Cells: the runs that differ in their seed alone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,6 +12,8 @@ from twbr_analysis.keys import Settings, number_of
 from twbr_analysis.labels import Labels, name_of
 from twbr_analysis.metrics import Metric
 from twbr_rllib.records.rows import Status
+
+BUDGET = "budget"  # as a value of `returns_from`
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,25 @@ class Cell:
     def is_variant(self) -> bool:
         return len(self.labels.arm) > 1
 
+    @property
+    def is_gated(self) -> bool:
+        return self.labels.settings.get("gate.enabled") != "false"
+
+    @property
+    def budget(self) -> int:
+        """As planned."""
+        return int(number_of(self.labels.settings["budget"]) or 0)
+
+    @cached_property
+    def longest_budget(self) -> int:
+        """A run can go on past the planned one, to certify its policy."""
+        return int(self.runs["budget"].max())
+
+    @cached_property
+    def from_budget(self) -> int:
+        """How many of its runs took their returns from the budget's own episodes, for want of audits."""
+        return int(self.runs["returns_from"].eq(BUDGET).sum())
+
     @cached_property
     def finished(self) -> pd.DataFrame:
         return self.runs[self.runs["status"] == Status.FINISHED]
@@ -65,6 +86,10 @@ def find_cells(runs: pd.DataFrame, labels: Mapping[str, Labels]) -> list[Cell]:
     names = [repr((labels[run_id].condition, labels[run_id].arm)) for run_id in runs["run_id"]]
     cells = [Cell(labels[own["run_id"].iloc[0]], own.set_index("seed")) for _, own in runs.groupby(np.array(names))]
     return sorted(cells, key=lambda cell: (_rank(cell.labels.task), cell.level, _rank(cell.labels.arm)))
+
+
+def runs_of(cells: Iterable[Cell]) -> pd.DataFrame:
+    return pd.concat(cell.runs for cell in cells)
 
 
 def _rank(label: Settings) -> list[tuple[float, str]]:

@@ -9,7 +9,7 @@ import pandas as pd
 from twbr_analysis.cells import Cell
 from twbr_analysis.estimates import Estimate, estimate_mean
 from twbr_analysis.keys import group
-from twbr_analysis.metrics import Metric
+from twbr_analysis.metrics import MEAN_RETURN, PLAYED_RETURN, Metric
 
 MARGIN = 0.05  # of the absolute value of the rival's mean
 
@@ -51,6 +51,12 @@ def compare(cell: Cell, rival: Cell | None, metric: Metric) -> Comparison:
         return Comparison(cell, None, metric, None)
     ours, theirs = paired(cell, rival, metric)
     return Comparison(cell, rival, metric, estimate_mean(ours - theirs))
+
+
+def compare_over_budget(cell: Cell, rival: Cell) -> Comparison:
+    """On the played return, since the deployed policy's leaves out the trials. Older tables have only the latter."""
+    played = compare(cell, rival, PLAYED_RETURN)
+    return played if played.difference else compare(cell, rival, MEAN_RETURN)
 
 
 def against_baseline(cells: Sequence[Cell], methods: Collection[str], metric: Metric) -> Iterator[Comparison]:

@@ -11,9 +11,10 @@ from twbr_analysis.estimates import TAIL
 from twbr_analysis.metrics import DIAGNOSTICS
 from twbr_analysis.robust import Array
 
-RETURN = "deployed_return"
-_STATES = (RETURN, "regime")  # drawn exactly, at every change
-_POINTS = {RETURN: 200} | {metric.column: 20 for metric in DIAGNOSTICS}  # at which a mean curve is drawn
+RETURN, BALANCE, FAILURES_SO_FAR = "deployed_return", "balance", "failures"
+_STATES = (RETURN, BALANCE, FAILURES_SO_FAR, "regime")  # drawn exactly, at every change
+_POINTS = 200  # at which a mean curve is drawn
+STRETCHES = 20  # of the budget, for a curve that is too noisy for more
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,18 +64,20 @@ def regime_spans(progress: pd.DataFrame) -> pd.DataFrame:
 
 
 def thin(progress: pd.DataFrame, budgets: pd.Series) -> pd.DataFrame:
-    """Only the rows and columns that a report draws. `budgets` is indexed by run id."""
-    keep = _changes(progress, _STATES) | ~progress["run_id"].duplicated(keep="last")
+    """Only the rows and columns that a report draws. `budgets` are the planned ones, indexed by run id."""
+    is_end = ~progress["run_id"].duplicated() | ~progress["run_id"].duplicated(keep="last")
+    keep = _changes(progress, _STATES) | is_end
     for metric in DIAGNOSTICS:
         for run_id, steps in progress.loc[np.isfinite(progress[metric.column])].groupby("run_id")["steps"]:
             sampled = np.append(_grid(metric.column, budgets[run_id]), np.inf)
             in_force = np.searchsorted(steps, sampled, side="right") - 1
             keep.loc[steps.index[in_force[in_force >= 0]]] = True
-    return progress.loc[keep, ["run_id", "steps", *_STATES, *(metric.column for metric in DIAGNOSTICS)]]
+    drawn = progress.loc[keep, ["run_id", "steps", *_STATES, *(metric.column for metric in DIAGNOSTICS)]]
+    return drawn.assign(deployed_hash=progress["deployed_hash"].where(is_end))
 
 
 def _grid(column: str, budget: int) -> Array:
-    return np.linspace(0, budget, _POINTS[column] + 1)
+    return np.linspace(0, budget, (_POINTS if column == RETURN else STRETCHES) + 1)
 
 
 def _changes(progress: pd.DataFrame, columns: Iterable[str]) -> pd.Series:

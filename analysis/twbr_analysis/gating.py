@@ -17,6 +17,7 @@ class GateRecord:
 
     runs: int
     budget_share: Estimate | None  # of the steps that a run spent
+    trial_share: Estimate | None  # None where no run had a trial
     verdicts: dict[Verdict, int]
     episodes: int  # each was played by a candidate that had no certificate
     harmful_episodes: int  # by candidates that were then judged harmful
@@ -31,11 +32,14 @@ def gate_record(runs: pd.DataFrame, gates: pd.DataFrame) -> GateRecord | None:
     if own.empty:
         return None
     gated = runs[runs["run_id"].isin(own["run_id"])]
-    share = estimate_mean(gated["steps_gate"] / (gated["steps_collect"] + gated["steps_prior"] + gated["steps_gate"]))
+    spent = gated[["steps_collect", "steps_prior", "steps_gate", "steps_trial"]].sum(axis="columns")
+    share = estimate_mean(gated["steps_gate"] / spent)
+    trials = estimate_mean(gated["steps_trial"] / spent) if gated["steps_trial"].sum() else None
     verdicts = own["verdict"].value_counts()
     return GateRecord(
         runs=len(gated),
         budget_share=share and share.within(0, 1),
+        trial_share=trials and trials.within(0, 1),
         verdicts={verdict: int(verdicts.get(verdict, 0)) for verdict in Verdict},
         episodes=int(own["episodes"].sum()),
         harmful_episodes=int(own.loc[own["verdict"] == Verdict.HARMFUL, "episodes"].sum()),

@@ -29,24 +29,28 @@ class Metric:
 
 FINAL_RETURN = Metric("final_return", "final return", 1)
 MEAN_RETURN = Metric("mean_return", "mean return", 1)
+PLAYED_RETURN = Metric("played_return", "played return", 1)  # of all the budget's episodes, whoever played them
 FINAL_GAIN = Metric("final_gain", "final gain", 1)
 BEST_GAIN = Metric("best_gain", "best gain", 1)
 WORST_DROP = Metric("worst_drop", "worst drop", 1)  # a return less the best prior's, so a drop is negative
 STABILITY_GAP = Metric("stability_gap", "stability gap", -1, (0, math.inf))
 VIOLATION = Metric("floor_violated", "violation probability", -1, (0, 1), is_event=True)
 WORST_VIOLATION = Metric("worst_violated", "worst policy's violation probability", -1, (0, 1), is_event=True)
+FAILURES = Metric("failures", "number of failures", -1, (0, math.inf))
+CANDIDATE_FAILURES = Metric("candidate_failures", "number of candidates' failures", -1, (0, math.inf))
 ADMIT_RATE = Metric("admit_rate", "admit rate", 0, (0, 1))
 TD_DRIFT = Metric("td_drift", "TD drift", 0, (0, math.inf))
 TD_DRIFT_ADMITTED = Metric("td_drift_admitted", "TD drift, admitted rows", 0, (0, math.inf))
 
-RETURNS = (FINAL_RETURN, MEAN_RETURN, FINAL_GAIN, BEST_GAIN)
+RETURNS = (FINAL_RETURN, MEAN_RETURN, PLAYED_RETURN, FINAL_GAIN, BEST_GAIN)
+COUNTS = (FAILURES, CANDIDATE_FAILURES)
 STABILITY = (STABILITY_GAP, WORST_DROP, VIOLATION, WORST_VIOLATION)
 DIAGNOSTICS = (ADMIT_RATE, TD_DRIFT, TD_DRIFT_ADMITTED)
 
+_WORST_RETURN = Metric("worst_return", "worst return", 1)
 _NUMBERS = [field.name for field in fields(RunSummary) if field.type in (int, float, int | None, float | None)]
 _METRICS = {column: Metric(column, column.replace("_", " ")) for column in _NUMBERS} | {
-    metric.column: metric
-    for metric in (*RETURNS, STABILITY_GAP, WORST_DROP, *DIAGNOSTICS, Metric("worst_return", "worst return", 1))
+    metric.column: metric for metric in (*RETURNS, *COUNTS, STABILITY_GAP, WORST_DROP, *DIAGNOSTICS, _WORST_RETURN)
 }
 
 

@@ -25,13 +25,15 @@ _OVERVIEW = {
     "Incomplete results": ([], ["unfinished"]),
 }
 _TASK = {
-    "Learning curves": (["curves", "episodes"], ["observed"]),
+    "The answer": ([], ["answers", "statements"]),
+    "Learning curves": (["curves", "played", "episodes"], ["observed"]),
+    "Failures and the account": (["balance"], ["failures", "account"]),
     "Metrics": (["trends", "metrics", "threshold"], ["returns", "stability", "scores"]),
     "Comparisons": (["iqm", "profile"], ["differences", "head_to_head", "settings"]),
     "The offline data": (["diagnostics"], ["diagnostics"]),
     "The gate": ([], ["gate_cost", "gate_risk", "gate_effect"]),
 }
-_BOOKKEEPING = {"task", "shift_level", "arm", "seeds", "left_out"}  # a table of these alone says nothing
+_BOOKKEEPING = {"task", "shift_level", "arm", "seeds", "left_out", "unaudited_runs"}  # alone, these say nothing
 _MOST_OPEN_ROWS = 30
 
 

@@ -15,7 +15,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import replacing
 from twbr_rllib.records.storage import Location, Place
 
-_TOO_LONG_TO_PRINT = ("runs", "verdicts", "regimes")
+_TOO_LONG_TO_PRINT = ("runs", "statements", "verdicts", "regimes")
 
 
 def load_tables(

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from twbr_analysis.approximate import relabel_progress, relabel_runs
 from twbr_analysis.keys import as_json
 from twbr_analysis.labels import Labels, label_runs, name_of, without_level
 from twbr_analysis.metrics import TD_DRIFT, TD_DRIFT_ADMITTED
@@ -51,8 +52,8 @@ def load_labelled(folders: Sequence[Place]) -> tuple[Results, dict[str, Labels]]
         copies[name] = [name_of(getattr(labels[run_id], name)) for run_id in copies["run_id"]]
     finished_first = copies.sort_values("status", key=lambda status: status != Status.FINISHED, kind="stable")
     order = ["task", "shift_level", "arm", "seed"]
-    runs = finished_first.drop_duplicates("run_id").sort_values(order, ignore_index=True)
-    progress = _read_rows("progress", runs)
+    runs = relabel_runs(finished_first.drop_duplicates("run_id").sort_values(order, ignore_index=True))
+    progress = relabel_progress(_read_rows("progress", runs), runs)
     drifts = progress.groupby("run_id")[[TD_DRIFT.column, TD_DRIFT_ADMITTED.column]].last()
     missing = pd.DataFrame(_missing(sources, copies), columns=[*LABELS, *NAMES]).drop_duplicates("run_id")
     return Results(runs.join(drifts, on="run_id"), progress, _read_rows("gates", runs), missing), labels
@@ -75,8 +76,12 @@ def outcomes(runs: pd.DataFrame) -> pd.Series:
     return runs["status"].mask(runs["stopped_early"].eq(True), STOPPED_EARLY)
 
 
+def is_archive(folder: str) -> bool:
+    return not (Location.of(folder) / "episodes.parquet").exists()
+
+
 def read_episodes(folder: str, run_id: str | None = None) -> pd.DataFrame:
-    if not (Location.of(folder) / "episodes.parquet").exists():
+    if is_archive(folder):
         return SCHEMAS["episodes"].empty_table().to_pandas()
     return read_table(folder, "episodes", run_id)
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from twbr_analysis.cells import Cell, find_cells
+from twbr_analysis.answers import Ending, find_endings
+from twbr_analysis.cells import BUDGET, Cell, find_cells
 from twbr_analysis.comparisons import Comparison, Match, against_baseline, head_to_head, match_rivals
-from twbr_analysis.curves import RETURN, Curve, run_curves
+from twbr_analysis.curves import BALANCE, FAILURES_SO_FAR, RETURN, Curve, run_curves
 from twbr_analysis.keys import group, is_within
-from twbr_analysis.metrics import DIAGNOSTICS, FINAL_RETURN, MEAN_RETURN, Metric, find_metric
-from twbr_analysis.results import Results, load_labelled, read_episodes
+from twbr_analysis.metrics import COUNTS, DIAGNOSTICS, FINAL_RETURN, MEAN_RETURN, PLAYED_RETURN, Metric, find_metric
+from twbr_analysis.results import Results, is_archive, load_labelled
 from twbr_analysis.scores import Lead, Pool, Scale, find_leads, find_pools, find_scales
 from twbr_analysis.unaudited import Observation
 from twbr_rllib.errors import InputError
@@ -35,11 +36,11 @@ class Study:
     @property
     def returns(self) -> Metric:
         """What margins and scores are of. They make sense of returns alone."""
-        return MEAN_RETURN if self.metric == MEAN_RETURN else FINAL_RETURN
+        return self.metric if self.metric in (MEAN_RETURN, PLAYED_RETURN) else FINAL_RETURN
 
     def unit(self, task: str, metric: Metric) -> float:
         """What makes a difference in this task comparable with one in another, whose returns may be far larger."""
-        return self.scales[task].span if metric.better and task in self.scales else 1.0
+        return self.scales[task].span if metric.better and metric not in COUNTS and task in self.scales else 1.0
 
     def is_on_trial(self, cell: Cell) -> bool:
         return cell.method in self.methods and not cell.is_variant
@@ -54,8 +55,8 @@ class Study:
 
     @cached_property
     def head_to_head(self) -> list[Comparison]:
-        """On the chosen metric, and always on both returns: one says where a run ends, and one what the way cost."""
-        metrics = [each for each in dict.fromkeys([self.metric, FINAL_RETURN, MEAN_RETURN]) if self._records(each)]
+        """On the chosen metric, and always on the returns: one says where a run ends, and two what the way cost."""
+        metrics = filter(self._records, dict.fromkeys([self.metric, FINAL_RETURN, MEAN_RETURN, PLAYED_RETURN]))
         return [each for metric in metrics for each in head_to_head(self._measured, self.methods, metric)]
 
     @cached_property
@@ -78,23 +79,36 @@ class Study:
     @cached_property
     def curves(self) -> dict[str, dict[str, Curve]]:
         """By column, and then by run id."""
-        columns = [RETURN, *(metric.column for metric in DIAGNOSTICS)]
+        columns = [RETURN, BALANCE, FAILURES_SO_FAR, *(metric.column for metric in DIAGNOSTICS)]
         return {column: run_curves(self.results.progress, column) for column in columns}
 
     @cached_property
     def observations(self) -> list[Observation]:
         """One for each run that has begun and has no audits."""
-        progress, gates = self.results.progress, self.results.gates
-        unaudited = progress[~progress["run_id"].isin(list(self.curves[RETURN]))]
-        policies = dict(iter(unaudited.groupby("run_id")["deployed_hash"]))
-        observations = []
-        for cell in self.cells:
-            for seed, run_id, folder in zip(cell.runs.index, cell.runs["run_id"], cell.runs["folder"], strict=True):
-                if run_id in policies:
-                    episodes, (first, last) = read_episodes(folder, run_id), policies[run_id].iloc[[0, -1]]
-                    whole = episodes[~episodes["cut_short"].astype(bool)]
-                    observations.append(Observation(cell, seed, whole, gates[gates["run_id"] == run_id], first, last))
-        return observations
+        runs, progress, gates = self.results.runs, self.results.progress, self.results.gates
+        # Earlier releases left `returns_from` out, and recorded a return only from an audit.
+        never_measured = runs["returns_from"].isna() & ~runs["run_id"].isin(list(self.curves[RETURN]))
+        unaudited = runs.loc[runs["returns_from"].eq(BUDGET) | never_measured, "run_id"]
+        policies = dict(iter(progress[progress["run_id"].isin(unaudited)].groupby("run_id")["deployed_hash"]))
+        verdicts = dict(iter(gates[gates["run_id"].isin(unaudited)].groupby("run_id")))
+        return [
+            Observation(cell, seed, verdicts.get(run_id, gates.iloc[:0]), *policies[run_id].iloc[[0, -1]])
+            for cell in self.cells
+            for seed, run_id in zip(cell.runs.index, cell.runs["run_id"], strict=True)
+            if run_id in policies
+        ]
+
+    @cached_property
+    def endings(self) -> list[Ending]:
+        return list(find_endings(self.cells))
+
+    def has_episodes(self, cell: Cell) -> bool:
+        """Without reading them."""
+        return bool(len(cell.values(PLAYED_RETURN.column))) and self._archives.isdisjoint(cell.runs["folder"])
+
+    @cached_property
+    def _archives(self) -> set[str]:
+        return set(filter(is_archive, set(self.results.runs["folder"])))
 
     @cached_property
     def _measured(self) -> list[Cell]:

@@ -7,6 +7,13 @@ import pandas as pd
 
 from twbr_analysis.cells import Cell
 from twbr_analysis.wording import number
+from twbr_rllib.records.rows import Reason
+
+_REASONS = {
+    Reason.FAILURES: "; held back by its failures",
+    Reason.COST: "; held back by its cost",
+    Reason.WORSE: "; the deployed policy is better",
+}
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,11 @@ def find_timelines(cells: list[Cell], regimes: pd.DataFrame, verdicts: pd.DataFr
     spans, marks = defaultdict(list), defaultdict(list)
     for run, regime, start, end in regimes[["run_id", "regime", "start", "end"]].to_numpy():
         spans[run].append(Span(regime, start * scales[run], (end - start) * scales[run]))
-    for run, verdict, steps, *numbers in verdicts[["run_id", "verdict", "steps", "mean", "lower", "bar"]].to_numpy():
+    columns = ["run_id", "verdict", "guaranteed", "reason", "steps", "mean", "lower", "bar"]
+    for run, verdict, is_guaranteed, reason, steps, *numbers in verdicts[columns].to_numpy():
         mean, lower, bar = map(number, numbers)
-        detail = f"{verdict} at step {steps:,}: mean {mean}, lower bound {lower}, bar {bar}"
+        bound = "lower bound" if is_guaranteed else "approximate lower bound"
+        detail = f"{verdict} at step {steps:,}: mean {mean}, {bound} {lower}, bar {bar}{_REASONS.get(reason, '')}"
         marks[run].append(Mark(verdict, steps * scales[run], detail))
     return [
         Timeline(cell, seed, status, spans[run], marks[run])

@@ -1,11 +1,13 @@
 """What can be said of a run with no audits, as on a real system: only what its own episodes and gates showed."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 
 from twbr_analysis.cells import Cell
 from twbr_analysis.estimates import Estimate, estimate_mean
+from twbr_analysis.played import played_episodes
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import Verdict
 
@@ -16,10 +18,13 @@ class Observation:
 
     cell: Cell
     seed: int
-    episodes: pd.DataFrame  # those that ran to their end
     gates: pd.DataFrame
     first_policy: str
     last_policy: str
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        return played_episodes(self.cell, self.seed)
 
     @property
     def first_return(self) -> Estimate | None:

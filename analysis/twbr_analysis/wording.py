@@ -5,6 +5,10 @@ from collections.abc import Callable, Sequence
 from twbr_analysis.estimates import CONFIDENCE, Estimate
 
 INTERVAL = f"{CONFIDENCE:.0%} interval"
+FROM_THE_BUDGET = (
+    "Where a run had no audits, its returns and floor come from the budget's own episodes, and selection flatters "
+    "those from a gate a little."
+)
 
 
 def number(value: float) -> str:
@@ -31,6 +35,11 @@ def counted(count: int, noun: str) -> str:
 
 def listed(items: Sequence[str]) -> str:
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def few(names: Sequence[str], most: int, noun: str) -> str:
+    """Such as `a, b and 3 other arms`."""
+    return listed([*names[:most], counted(len(names) - most, f"other {noun}")] if len(names) > most + 1 else names)
 
 
 def shortened(sentences: Sequence[str], most: int) -> list[str]:

@@ -6,7 +6,8 @@ import json
 from twbr_analysis import load_tables
 from twbr_analysis.conclusion import conclude
 from twbr_analysis.study import build_study
-from twbr_rllib.records.rows import GateRow, ProgressRow, RunIdentity, RunSummary, Status, Verdict
+from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.records.rows import EpisodeRow, GateRow, ProgressRow, RunIdentity, RunSummary, Status, Verdict
 from twbr_rllib.records.tables import History, write_run
 
 
@@ -36,6 +37,11 @@ def progress_row(steps, deployed_return, **columns):
 def gate_row(steps, verdict, bound="student", guaranteed=False, **columns):
     columns = {"policy_hash": "a", "episodes": 5, "mean": 1.0, "lower": 0.0, "upper": 2.0, "bar": 0.5} | columns
     return GateRow(steps=steps, verdict=Verdict(verdict), bound=bound, guaranteed=guaranteed, **columns)
+
+
+def episode_row(steps, purpose, episode_return, **columns):
+    columns = {"policy_hash": "a", "seed": 0, "length": 100} | columns
+    return EpisodeRow(steps=steps, purpose=Purpose(purpose), episode_return=episode_return, **columns)
 
 
 def study_of(*folders, **question):

@@ -42,6 +42,19 @@ def test_an_archive_gives_the_same_tables_and_curves_from_a_tenth_of_the_rows(re
     assert len(read_table(tmp_path / "archive" / "a", "progress")) < 80
 
 
+def test_an_archive_keeps_the_account_and_which_policy_an_unaudited_run_ended_with(tmp_path):
+    states = [(100, "a", 9.0, 0), (200, "a", -1.0, 0), (300, "b", -1.0, 1), (400, "b", 4.0, 1)]
+    rows = [progress_row(steps, 0, deployed_hash=name, balance=b, failures=f) for steps, name, b, f in states]
+    summary = {"returns_from": "budget", "allowance": 9.0, "answer": "better_so_far", "episodes_needed": 4}
+    history = History(rows, [gate_row(300, "pass", policy_hash="b", mean=7.0)])
+    add_cell(tmp_path / "plant", "twbr", [1], history=history, summary=summary, run_id="r1")
+    archive([tmp_path / "plant"], tmp_path / "archive")
+    curves, tables = study_of(tmp_path / "archive").curves, load_tables(tmp_path / "archive")
+    assert [list(curves[name]["r1"].values) for name in ("balance", "failures")] == [[9, -1, -1, 4], [0, 0, 1, 1]]
+    assert list(tables["observed"]["gate_mean"]) == [7]
+    assert list(tables["statements"]["command"]) == ["twbr certify ORIGINAL_FOLDER r1"]
+
+
 def test_an_archive_replaces_an_archive_and_never_results(results, tmp_path):
     assert archive([results], tmp_path / "archive") == archive([results], tmp_path / "archive")
     for source in (results, tmp_path / "archive"):

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 
-from tests.analysis.sweeps import add_cell, gate_row, progress_row, study_of
+from tests.analysis.sweeps import add_cell, episode_row, gate_row, progress_row, study_of
 from twbr_analysis.figures import gallery
+from twbr_analysis.figures.balance import balance_charts
 from twbr_analysis.figures.chart import Chart, build_figure, draw
-from twbr_analysis.figures.curves import learning_charts
+from twbr_analysis.figures.curves import learning_charts, played_charts
 from twbr_analysis.figures.episodes import episode_charts
 from twbr_analysis.figures.fonts import quick_fonts
 from twbr_analysis.figures.headline import headline_charts
@@ -63,6 +64,72 @@ def test_an_unaudited_run_shows_its_episodes_and_a_gate_with_no_lower_bound(tmp_
     [chart] = episode_charts(study_of(tmp_path))
     marks = {line.get_marker(): line.get_xydata().tolist() for line in build_figure(chart).axes[0].lines}
     assert (marks["."], marks["o"], marks["_"]) == ([[200, -5]], [[400, 1]], [[400, 0.5]])
+
+
+def test_trials_are_drawn_and_a_failure_is_charged_for_the_costs_that_it_escaped(tmp_path):
+    episodes = [
+        episode_row(100, "trial", -40.0, counted_return=-40.0),
+        episode_row(110, "trial", -5.0, counted_return=-95.0, failed=True),
+        episode_row(210, "gate", -130.0, counted_return=-100.0, failed=True),
+        episode_row(250, "trial", -1.0, cut_short=True),
+    ]
+    summary = {"returns_from": "budget"}
+    add_cell(tmp_path, "twbr", [-50], history=history({250: -50.0}, episodes=episodes), summary=summary)
+    [chart] = episode_charts(study_of(tmp_path))
+    marks = {line.get_marker(): line.get_xydata().tolist() for line in build_figure(chart).axes[0].lines}
+    assert (marks["d"], marks["x"]) == ([[100, -40], [110, -95]], [[110, -95], [210, -130]])
+
+
+def test_the_played_curve_averages_whoever_played_and_leaves_out_audits(tmp_path):
+    played = [
+        (200, "prior", 1.0),
+        (400, "trial", 3.0),
+        (400, "audit", 99.0),
+        (401, "gate", 10.0),
+        (8000, "collect", 6.0),
+    ]
+    rows = History(episodes=[episode_row(*each) for each in played])
+    add_cell(tmp_path, "twbr", [0], history=rows, summary={"played_return": 5.0})
+    [chart] = played_charts(study_of(tmp_path))
+    drawn = dict(build_figure(chart).axes[0].lines[0].get_xydata())
+    assert [drawn[steps] for steps in (400, 800, 7600, 8000)] == [2, 10, 10, 6]
+
+
+def test_the_balance_is_drawn_with_its_allowance_zero_and_each_failure(tmp_path):
+    states = [(100, None, 1), (200, 30.0, 1), (300, 20.0, 2), (400, 25.0, 2)]
+    rows = [progress_row(steps, 0.0, balance=balance, failures=failures) for steps, balance, failures in states]
+    add_cell(tmp_path, "twbr", [0], history=History(rows), summary={"allowance": 30.0})
+    add_cell(tmp_path, "naive", [0], history=history({100: 0.0}))
+    [chart] = balance_charts(study_of(tmp_path))
+    [axes] = build_figure(chart).axes
+    [balance], [allowance] = (collection.get_segments() for collection in axes.collections)
+    _, failures, zero = axes.lines
+    assert balance.tolist() == [[200, 30], [300, 20], [400, 25]]
+    assert failures.get_xydata().tolist() == [[200, 30], [300, 20]]
+    assert (allowance[:, 1].tolist(), list(zero.get_ydata())) == ([30, 30], [0, 0])
+    assert axes.get_ylim()[0] < 0
+
+
+def test_a_study_of_the_demos_size_shows_the_account_and_the_played_episodes(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
+    for level, method in itertools.product((0.0, 1.0), ("twbr", "online_only", "naive")):
+        row = progress_row(100, 1.0, balance=3.0 if method == "twbr" else None)
+        rows = History([row], episodes=[episode_row(100, "collect", 1.0)])
+        add_cell(tmp_path, method, [1, 2, 3], level=level, history=rows, summary={"played_return": 1.0})
+    kinds = [chart.kind for chart in gallery.draw_gallery(study_of(tmp_path)).drawings]
+    assert [kinds.count(kind) for kind in ("balance", "played", "episodes")] == [1, 1, 2]
+
+
+def test_a_figure_of_returns_says_where_no_audit_measured_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
+    for env, source in [("Plant", "budget"), ("Simulator", "audits")]:
+        add_cell(tmp_path, "twbr", [1], env=env, history=history({100: 1.0}), summary={"returns_from": source})
+    charts = gallery.draw_gallery(study_of(tmp_path)).drawings
+    assert {(chart.kind, chart.task) for chart in charts if "budget's own episodes" in chart.note} == {
+        ("headline", None),
+        ("curves", "Plant, actuator shift"),
+        ("metrics", "Plant, actuator shift"),
+    }
 
 
 def test_a_trend_joins_only_cells_that_differ_in_the_chosen_setting(tmp_path):

@@ -42,7 +42,7 @@ def test_the_command_writes_a_page_that_holds_its_figures_and_opens_with_its_con
     embedded = {f"data:image/png;base64,{base64.b64encode(png.read_bytes()).decode()}" for png in pngs}
     assert set(re.findall(r'(?:src|href)="([^"]*)"', page)) == embedded | {"data:,"}
     assert "the loss is NaN" in page
-    assert 'title="pass at step 200: mean 1, lower bound 0, bar 0.5"' in page
+    assert 'title="pass at step 200: mean 1, approximate lower bound 0, bar 0.5"' in page
 
     # The half-width is 4.303 * 100 / sqrt(3).
     assert "-200<small>-448 to 48.4</small>" in page
@@ -75,6 +75,17 @@ def test_users_text_stays_text_in_the_page_the_tables_and_the_file_names(tmp_pat
     assert [failed[column] for column in ("sweep", "task", "arm", "error")] == [in_csv] * 4
     assert f"\n{in_latex} & 0 & {in_latex} & 1 & failed" in (out / "tables" / "unfinished.tex").read_text()
     assert [path.parent for path in tmp_path.rglob("*.png")] == [out / "figures"]
+
+
+def test_a_statement_stays_text_in_the_conclusion_and_the_tables(tmp_path):
+    statement = "=Keep <script>pid</script>."
+    add_cell(tmp_path, "twbr", [1], summary={"answer": "keep_controller", "statement": statement})
+    page = write_report(tmp_path, tmp_path).read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert page.count("=Keep &lt;script&gt;pid&lt;/script&gt;.") == 2
+    for table in ("runs", "statements"):
+        [row] = read_csv(tmp_path / "tables" / f"{table}.csv")
+        assert (row["answer"], row["statement"]) == ("keep_controller", f"'{statement}")
 
 
 def test_tasks_whose_names_make_one_file_name_keep_a_figure_each(tmp_path):

@@ -31,8 +31,9 @@ def gap_sentences(study: Study) -> Iterator[str]:
 def unaudited_sentences(study: Study) -> Iterator[str]:
     if observations := study.observations:
         yield (
-            f"{counted(len(observations), 'run')} had no audit episodes, so nothing measured the deployed policy or "
-            "the floor independently. The returns shown are those of gate episodes and of collected episodes."
+            f"{counted(len(observations), 'run')} had no audit episodes, so nothing checked independently that the "
+            "floor held. The returns, gains and floor of such a run, here and below, come from the budget's own "
+            "episodes. Selection flatters those from a gate a little."
         )
     if len(observations) <= _MOST_DESCRIBED:
         yield from map(_describe, observations)
@@ -51,10 +52,11 @@ def _describe(observation: Observation) -> str:
     if last and observation.last_policy != observation.first_policy:
         sentences.append(f"The policy deployed last returned {with_interval(last, sample='episode')} while collecting.")
     if passed is not None:
+        bound = "a lower bound" if passed["guaranteed"] else "an approximate lower bound"
         sentences.append(
-            f"The policy deployed last averaged {number(passed['mean'])} in its gate, with a lower bound of "
+            f"The policy deployed last averaged {number(passed['mean'])} in its gate, with {bound} of "
             f"{number(passed['lower'])} against a bar of {number(passed['bar'])}."
         )
-    elif cell.labels.settings.get("gate.enabled") != "false":
+    elif cell.is_gated:
         sentences.append("No candidate that passed the gate is deployed.")
     return " ".join(sentences)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from twbr_analysis.cells import Cell
-from twbr_analysis.comparisons import compare
+from twbr_analysis.cells import Cell, runs_of
+from twbr_analysis.comparisons import Comparison, compare, compare_over_budget
 from twbr_analysis.gating import GateRecord, gate_record, ungated_twins
 from twbr_analysis.keys import group
-from twbr_analysis.metrics import MEAN_RETURN, VIOLATION, WORST_VIOLATION
+from twbr_analysis.metrics import PLAYED_RETURN, VIOLATION, WORST_VIOLATION
 from twbr_analysis.study import Study
-from twbr_analysis.wording import INTERVAL, counted, listed, percent, shortened, with_interval
+from twbr_analysis.wording import INTERVAL, counted, few, listed, percent, shortened, with_interval
 
 _MOST = 3
 
@@ -46,11 +46,10 @@ def _broken(cells: Sequence[Cell]) -> str:
 def _held(arms: Sequence[Sequence[Cell]]) -> Iterator[str]:
     chances = {cell: chance for cells in arms for cell in cells if (chance := cell.estimate(VIOLATION))}
     if chances:
-        names = list(dict.fromkeys(cell.arm for cell in chances))
-        names[_MOST:] = [f"{len(names) - _MOST} other arms"] if len(names) > _MOST + 1 else names[_MOST:]
+        names = few(list(dict.fromkeys(cell.arm for cell in chances)), _MOST, "arm")
         fewest = min(chances.values(), key=lambda chance: len(chance.values))
         yield (
-            f"{listed(names)} held the floor in every finished, audited run: no audit confirmed a fall. With "
+            f"{names} held the floor in every finished, audited run: no audit confirmed a fall. With "
             f"{counted(len(fewest.values), 'seed')} in a cell, the {INTERVAL} for the chance of a violation still "
             f"reaches {fewest.upper:.0%}."
         )
@@ -77,8 +76,8 @@ def gate_sentences(study: Study) -> list[str]:
     arms = sorted(group(study.cells, lambda cell: cell.arm), key=lambda cells: not study.is_on_trial(cells[0]))
     sentences: list[str] = []
     for cells in arms:
-        runs = pd.concat(cell.runs for cell in cells)
-        if (record := gate_record(runs, study.results.gates)) and (not sentences or study.is_on_trial(cells[0])):
+        is_wanted = not sentences or study.is_on_trial(cells[0])
+        if is_wanted and (record := gate_record(runs_of(cells), study.results.gates)):
             sentences += [f"{_cost(cells[0].arm, record)} {_assurance(record)}", *_effect(cells, study)]
     return sentences
 
@@ -86,10 +85,11 @@ def gate_sentences(study: Study) -> list[str]:
 def _cost(arm: str, record: GateRecord) -> str:
     verdicts = ", ".join(f"{count:,} {verdict}" for verdict, count in record.verdicts.items())
     share = f"{record.budget_share.mean:.0%}" if record.budget_share else "an unrecorded share"
+    trials = f" Trials took another {record.trial_share.mean:.0%} of the steps." if record.trial_share else ""
     return (
         f"The gate of {arm} took {share} of the steps, for {counted(sum(record.verdicts.values()), 'verdict')} "
         f"({verdicts}). It ran uncertified candidates for {counted(record.episodes, 'episode')}, "
-        f"{record.harmful_episodes:,} of them by one that it then judged harmful."
+        f"{record.harmful_episodes:,} of them by one that it then judged harmful.{trials}"
     )
 
 
@@ -98,15 +98,32 @@ def _assurance(record: GateRecord) -> str:
     if not approximate:
         return f"Its bound ({guaranteed}) is guaranteed."
     if not guaranteed:
-        return f"Its bound ({approximate}) is approximate, not guaranteed: it can miss a rare fall."
-    return f"Only some verdicts had a guaranteed bound ({guaranteed}); the rest are approximate ({approximate})."
+        return (
+            f"Its bound ({approximate}) is approximate, not guaranteed: it can miss a rare fall, and certifies nothing."
+        )
+    return (
+        f"Only some verdicts had a guaranteed bound ({guaranteed}); the rest are approximate ({approximate}), and "
+        "certify nothing."
+    )
 
 
 def _effect(cells: Sequence[Cell], study: Study) -> Iterator[str]:
-    twins = [compare(cell, twin, MEAN_RETURN) for cell, twin in ungated_twins(study.cells) if cell in cells]
-    if effects := [(each.cell, each.difference) for each in twins if each.difference]:
-        cell, difference = min(effects, key=lambda each: each[1].mean / study.unit(each[0].task, MEAN_RETURN))
-        yield (
-            f"Against the same arm with no gate, its mean return differs by {with_interval(difference)} on "
-            f"{cell.condition}{', which is where the gate does worst' if effects[1:] else ''}."
-        )
+    """Against its twin, or for want of one against a baseline that has no gate."""
+    twins = [compare_over_budget(cell, twin) for cell, twin in ungated_twins(study.cells) if cell in cells]
+    if twin := _worst(twins, study):
+        yield f"Against the same arm with no gate, {twin[1]}"
+        return
+    rivals = [(each.cell, each.rival) for each in study.differences if each.rival and not each.rival.is_gated]
+    if baseline := _worst([compare(cell, rival, PLAYED_RETURN) for cell, rival in rivals if cell in cells], study):
+        yield f"Against {baseline[0].arm}, which has no gate and differs in other ways too, {baseline[1]}"
+
+
+def _worst(comparisons: Sequence[Comparison], study: Study) -> tuple[Cell, str] | None:
+    """The rival where the gated arm does worst, and the difference there in words."""
+    known = [(each.metric, each.rival, each.difference) for each in comparisons if each.rival and each.difference]
+    if not known:
+        return None
+    metric, rival, difference = min(known, key=lambda each: each[2].mean / study.unit(each[1].task, each[0]))
+    what = "the mean return of all the episodes that it played" if metric == PLAYED_RETURN else "its mean return"
+    where = f"{rival.condition}{', which is where it does worst' if known[1:] else ''}"
+    return rival, f"{what} differs by {with_interval(difference)} on {where}."

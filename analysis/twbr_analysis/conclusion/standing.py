@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from twbr_analysis.comparisons import MARGIN, Match, Reading
+from twbr_analysis.comparisons import MARGIN, Match, Reading, compare_over_budget
 from twbr_analysis.keys import group
-from twbr_analysis.metrics import MEAN_RETURN
+from twbr_analysis.metrics import PLAYED_RETURN
 from twbr_analysis.scores import Lead
 from twbr_analysis.study import Study
 from twbr_analysis.wording import INTERVAL, counted, listed, percent, shortened, with_interval
@@ -38,16 +38,19 @@ def _unresolved(matches: Sequence[Match]) -> str:
 
 def budget_sentences(study: Study) -> list[str]:
     """A method can end well, and still have paid for that on the way."""
+    pairs = dict.fromkeys((each.cell, each.rival) for each in study.head_to_head)
+    comparisons = [compare_over_budget(cell, rival) for cell, rival in pairs if rival and rival.method in study.rivals]
     compared = [
-        (each.cell.arm, each.rival.arm, each.difference.sign)
-        for each in study.head_to_head
-        if each.metric == MEAN_RETURN and each.rival and each.difference and each.rival.method in study.rivals
+        (each.cell.arm, each.rival.arm, each.metric, each.difference.sign)
+        for each in comparisons
+        if each.rival and each.difference
     ]
     sentences = []
-    for alike in group(compared, lambda each: each[:2]):
-        (arm, rival, _), signs = alike[0], [sign for *_, sign in alike]
+    for alike in group(compared, lambda each: each[:3]):
+        (arm, rival, metric, _), signs = alike[0], [sign for *_, sign in alike]
+        whose = f"all the episodes that {arm} played" if metric == PLAYED_RETURN else f"{arm} over the budget"
         sentences.append(
-            f"Against {rival}, the mean return of {arm} over the budget is higher in {signs.count(1)} of "
+            f"Against {rival}, the mean return of {whose} is higher in {signs.count(1)} of "
             f"{counted(len(signs), 'condition')}, lower in {signs.count(-1)}, and not separated in {signs.count(0)}."
         )
     return shortened(sentences, _MOST)

@@ -1,19 +1,27 @@
 """Estimates as marks in a panel."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from twbr_analysis.estimates import Estimate
-from twbr_analysis.figures.looks import BLUE, Look
+from twbr_analysis.figures.looks import BLUE, VERMILION, Look
 from twbr_analysis.metrics import Metric
 
 Side = Literal["x", "y"]
 
 PLAIN = Look(BLUE, "o", "-")
+FAILURE: dict[str, Any] = {
+    "marker": "x",
+    "color": VERMILION,
+    "markeredgewidth": 1.5,
+    "linestyle": "none",
+    "zorder": 2.5,
+}
+STEPS = "Steps on the target"
 
 
 def draw_rows(axes: Axes, estimates: Sequence[Estimate | None], looks: Sequence[Look] | None = None) -> None:

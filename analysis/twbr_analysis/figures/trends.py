@@ -16,8 +16,10 @@ from twbr_analysis.labels import name_of
 from twbr_analysis.metrics import (
     ADMIT_RATE,
     BEST_GAIN,
+    FAILURES,
     FINAL_GAIN,
     MEAN_RETURN,
+    PLAYED_RETURN,
     STABILITY_GAP,
     TD_DRIFT,
     VIOLATION,
@@ -30,7 +32,18 @@ from twbr_analysis.wording import INTERVAL
 Ticks = Mapping[Cell, tuple[float, str]]  # each cell's place and text on the axis
 
 LEVEL, THRESHOLD = "shift.level", "replay.threshold"
-_SHOWN = (MEAN_RETURN, FINAL_GAIN, BEST_GAIN, STABILITY_GAP, WORST_DROP, VIOLATION, ADMIT_RATE, TD_DRIFT)
+_SHOWN = (
+    PLAYED_RETURN,
+    MEAN_RETURN,
+    FINAL_GAIN,
+    BEST_GAIN,
+    FAILURES,
+    STABILITY_GAP,
+    WORST_DROP,
+    VIOLATION,
+    ADMIT_RATE,
+    TD_DRIFT,
+)
 _CAPTION = (
     f"Means of the finished runs, with {INTERVAL}s. A bar that reaches the edge goes on beyond it, and a mean with no "
     "bar has one seed, or seeds that are all equal."
@@ -57,7 +70,9 @@ def threshold_charts(study: Study) -> Iterator[Chart]:
     for alike in group(study.cells, lambda cell: cell.condition):
         methods = {cell.method for cell in alike if THRESHOLD in cell.labels.arm}
         cells = [cell for cell in alike if cell.method in methods]
-        if study.by != THRESHOLD and (metrics := _measured(cells, [study.metric, MEAN_RETURN, ADMIT_RATE, WORST_DROP])):
+        if study.by != THRESHOLD and (
+            metrics := _measured(cells, [study.metric, PLAYED_RETURN, MEAN_RETURN, ADMIT_RATE, WORST_DROP])
+        ):
             title = f"The threshold's trade-off on {cells[0].condition}"
             yield from _lines("threshold", title, caption, cells, metrics, THRESHOLD, study.methods)
 

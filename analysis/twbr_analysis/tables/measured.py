@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from twbr_analysis.cells import Cell
@@ -12,6 +13,7 @@ from twbr_analysis.metrics import (
     DIAGNOSTICS,
     FINAL_RETURN,
     MEAN_RETURN,
+    PLAYED_RETURN,
     RETURNS,
     STABILITY,
     VIOLATION,
@@ -23,12 +25,15 @@ from twbr_analysis.study import Study
 from twbr_analysis.tables.table import Row, Table, frame_of, place, spread
 from twbr_rllib.records.rows import Status
 
-_SHARES = (VIOLATION.column, WORST_VIOLATION.column, "admit_rate", "budget_share", "delta")
+_SHARES = (VIOLATION.column, WORST_VIOLATION.column, "admit_rate", "budget_share", "trial_share", "delta")
 
 
 def measured_tables(study: Study) -> Iterator[Table]:
     extra = [] if study.metric in (*RETURNS, *STABILITY, *DIAGNOSTICS) else [study.metric]
-    note = "Means over each cell's finished runs. Gains are over the best prior; the mean return is over the budget."
+    note = (
+        "Means over each cell's finished runs. The mean return is the deployed policy's over the budget, and the "
+        "played return that of all the budget's episodes, whoever played them. Gains are over the best prior."
+    )
     yield Table("returns", "Returns", note, _cells(study, [*extra, *RETURNS]))
     note = (
         "The stability gap is how far a deployed policy fell below the floor, where fresh episodes confirmed it. "
@@ -55,6 +60,7 @@ def _cells(study: Study, metrics: Sequence[Metric]) -> pd.DataFrame:
         lost = [*counts.items(), ("missing", missing.get((cell.condition, cell.arm), 0))]
         left_out = ", ".join(f"{count} {status}" for status, count in lost if count) or None
         row = {**place(cell), "seeds": len(cell.finished), "left_out": left_out}
+        row["unaudited_runs"] = cell.from_budget or np.nan
         for metric in metrics:
             row |= spread(metric.column, cell.estimate(metric))
         rows.append(row)
@@ -84,14 +90,17 @@ def _floor(cells: Sequence[Cell]) -> Row | None:
 
 def _gate_tables(study: Study) -> Iterator[Table]:
     records = {cell: record for cell in study.cells if (record := gate_record(cell.finished, study.results.gates))}
-    note = "The share of a run's steps that went to the gate, and the verdicts of the cell's finished runs together."
+    note = "The shares of a run's steps that went to gates and to trials, and the verdicts of the finished runs."
     yield Table("gate_cost", "What the gate cost", note, frame_of(map(_cost, records, records.values())), _SHARES)
     note = (
         "A gate episode runs an uncertified candidate on the target. Harmful episodes are those of candidates that "
         "were then judged harmful. Counts are totals over the finished runs; the floor is their mean."
     )
     yield Table("gate_risk", "What the gate risked", note, frame_of(map(_risk, records, records.values())))
-    note = "A gated arm less its twin, which has the same settings with the gate off, seed by seed."
+    note = (
+        "A gated arm less its twin, which has the same settings with the gate off, seed by seed. The played return "
+        "shows the gate's cost. The mean return is the deployed policy's, and leaves out what the trials earned."
+    )
     yield Table(
         "gate_effect", "What the gate changed", note, frame_of(_effect(*pair) for pair in ungated_twins(study.cells))
     )
@@ -101,7 +110,7 @@ def _cost(cell: Cell, record: GateRecord) -> Row:
     bounds = [f"{bound} (guaranteed)" for bound in record.guaranteed_bounds]
     bounds += [f"{bound} (approximate)" for bound in record.approximate_bounds]
     verdicts = {verdict.value: count for verdict, count in record.verdicts.items()}
-    share = spread("budget_share", record.budget_share)
+    share = {**spread("budget_share", record.budget_share), **spread("trial_share", record.trial_share)}
     return {**place(cell), "seeds": record.runs, **share, **verdicts, "bound": ", ".join(bounds)}
 
 
@@ -118,6 +127,6 @@ def _risk(cell: Cell, record: GateRecord) -> Row:
 
 def _effect(cell: Cell, twin: Cell) -> Row:
     row = {**place(cell), "twin": twin.arm}
-    for metric in (MEAN_RETURN, FINAL_RETURN, WORST_DROP):
+    for metric in (PLAYED_RETURN, MEAN_RETURN, FINAL_RETURN, WORST_DROP):
         row |= spread(metric.column, compare(cell, twin, metric).difference)
     return row
