@@ -54,7 +54,7 @@ class Calendar:
         """The last gate, and as many before it as there is room for."""
         surplus = self._spare_steps(steps) - self._gate_steps(self._plan.episode_steps)
         affordable = 0 if surplus < 0 else 1 + int(surplus // self._gate_steps(mean_length))
-        return min(affordable + 1, self._settings.gate.most_gates - self._held)
+        return min(affordable + 1, max(self._settings.gate.most_gates - self._held, 1))
 
     def room(self, steps: int) -> float:
         """The steps that a gate may play if it opens now."""

@@ -62,7 +62,7 @@ class Certifier:
 
     def plan_ahead(self, reference: Reference, typical: Sequence[Outcome], steps: int, episodes: int) -> None:
         """Sizes the gates to come for a candidate whose episodes are like `typical`."""
-        if self._plan.bound is BETTING and typical:
+        if self._plan.bound == BETTING and typical:
             self.calendar.expect(self._last_gate(reference).episodes_needed(typical), steps, episodes)
 
     def is_worth_a_gate(self, reference: Reference, typical: Sequence[Outcome], steps: int, mean_length: float) -> bool:
@@ -70,7 +70,7 @@ class Certifier:
         terms = self._next_terms(reference, steps, mean_length)
         if not typical or fmean(one.episode_return for one in typical) <= max(terms.bar, terms.deployed_return):
             return False
-        if self._plan.bound is not BETTING:
+        if self._plan.bound != BETTING:
             return True
         needed = self._gate(terms).episodes_needed(typical)
         return with_margin(needed) <= terms.max_episodes and needed <= self._plan.quick_gate_episodes
@@ -147,7 +147,7 @@ class Certifier:
         """A guaranteed test of that policy, for after the budget: the unfinished one, or one with the unused delta."""
         if self.is_void:
             return None
-        if self.unfinished is not None and self.unfinished.gate.bound is BETTING:
+        if self.unfinished is not None and self.unfinished.gate.bound == BETTING:
             return self.unfinished
         delta = self._plan.gates_delta - math.fsum(row.delta or 0 for row in self.decisions if row.guaranteed)
         if delta < _LEAST_DELTA:
@@ -178,7 +178,7 @@ class Certifier:
 
     def _is_futile(self, terms: Terms, reference: Reference) -> bool:
         """A last gate that is too short is still worth starting if it can be lengthened."""
-        can_go_on = terms.is_last and self._plan.bound is BETTING
+        can_go_on = terms.is_last and self._plan.bound == BETTING
         return bool(self.obstacle(reference) if can_go_on else self._gate(terms).obstacle())
 
     def _end_turn(self, steps: int, *, last: bool) -> None:

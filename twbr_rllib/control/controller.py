@@ -61,7 +61,12 @@ class Controller:
         self._restart: str | None = None
         self._obstacle: str | None = None
         watching = settings.watch.enabled and settings.gate.enabled
-        self._watch = Watch(settings.watch.false_alarm_rate, settings.seed) if watching else None
+        self.watch = Watch(settings.watch.false_alarm_rate, settings.seed) if watching else None
+
+    def take_over(self, steps: int, episodes: int, deployed_outcomes: Sequence[Outcome], restart: str | None) -> None:
+        """From the controller of an earlier release, once the survey has the priors' episodes."""
+        self.steps, self._episodes, self._restart = steps, episodes, restart
+        self._deployed_outcomes = self._counted(deployed_outcomes) if deployed_outcomes else []
 
     @property
     def done(self) -> bool:
@@ -106,7 +111,7 @@ class Controller:
             return None
         room = self._limit - self.steps
         episodes = max(1, min(self._settings.collect.episodes, room // full_length))
-        is_watchs_turn = self._watch is not None and self._watch.is_due(self.budget / self._mean_length)
+        is_watchs_turn = self.watch is not None and self.watch.is_due(self.budget / self._mean_length)
         if self.trials.policy_hash and self._holds_trials and self._uncertified_room and not is_watchs_turn:
             return Request(Purpose.TRIAL, self.trials.policy_hash, min(episodes, self._uncertified_room), full_length)
         return Request(
@@ -390,14 +395,14 @@ class Controller:
 
     def _drifted(self, request: Request, outcomes: Sequence[Outcome]) -> bool:
         """Tested once an iteration. A gate's returns never get here, since passing has selected them."""
-        if self._watch is None or self.survey.stale:
+        if self.watch is None or self.survey.stale:
             return False
         if request.purpose is Purpose.TRIAL:
-            self._watch.miss(len(outcomes))
+            self.watch.miss(len(outcomes))
         else:
-            self._watch.add(request.policy_hash, [outcome.episode_return for outcome in outcomes])
+            self.watch.add(request.policy_hash, [outcome.episode_return for outcome in outcomes])
         due = request.purpose is not Purpose.PRIOR and self.steps >= self._collect_until
-        return due and self._watch.sees_a_change(self.deployed.policy_hash)
+        return due and self.watch.sees_a_change(self.deployed.policy_hash)
 
     def _start_over(self) -> None:
         """The old episodes describe another system, so every certificate lapses."""
@@ -410,8 +415,8 @@ class Controller:
         self.schedule.set_back()
         self.trials.forget()
         self._deploy_prior()
-        if self._watch is not None:
-            self._watch.forget()
+        if self.watch is not None:
+            self.watch.forget()
         sequel = "The priors are evaluated again, and candidates must pass again."
         if self.survey.stale:
             sequel = "Too little budget is left to certify again, so the prior is deployed without a certificate."

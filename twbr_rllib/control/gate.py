@@ -211,7 +211,7 @@ class Gate:
     @property
     def _is_out_of_reach(self) -> bool:
         """The last gate plays on, since `twbr certify` can finish it."""
-        if self.bound is not BETTING or self.terms.is_last:
+        if self.bound != BETTING or self.terms.is_last:
             return False
         return self.episodes_needed(self.outcomes) > _PATIENCE * (self.terms.max_episodes - len(self.outcomes))
 

@@ -43,7 +43,7 @@ class Survey:
         if (wanted := self.choice.most_wanted(candidate_return)) is None:
             return None
         request = self._request(wanted, self.choice.records[wanted].episodes_to_next_look)
-        room = min(limit - steps - 1, self._allowance(steps) - self._steps_spent)
+        room = min(limit - steps - 1, self._allowance(steps) - self.steps_spent)
         mean_length = fmean(outcome.length for outcome in self.choice.records[wanted].outcomes)
         if (request.episodes - 1) * mean_length + request.max_steps > room:
             return None
@@ -53,7 +53,7 @@ class Survey:
         """A deployed prior's collected episodes are as good as its own, and cost nothing more."""
         assert request.prior is not None
         if request.purpose is Purpose.PRIOR:
-            self._steps_spent += sum(outcome.length for outcome in outcomes)
+            self.steps_spent += sum(outcome.length for outcome in outcomes)
         if self.valuation is not None:
             self._add(request.prior, [self.valuation.counted(outcome) for outcome in outcomes])
             return
@@ -99,7 +99,7 @@ class Survey:
         self.valuation: Valuation | None = None  # it waits for every prior's first episodes
         self._first: dict[str, list[Outcome]] = {name: [] for name in self._hashes}
         self._first_look = settings.prior_choice.episodes
-        self._start, self._steps_spent = steps, 0
+        self._start, self.steps_spent = steps, 0
 
     def _allowance(self, steps: int) -> float:
         span = self._settings.budget - self._start
