@@ -31,6 +31,11 @@ class Calendar:
         self._waiting_since: int | None = None  # None: the next gate is due at once
 
     @property
+    def held(self) -> int:
+        """The gates that have spent delta."""
+        return self._held
+
+    @property
     def limit(self) -> int:
         """The steps up to which anything but the last gate may play."""
         return self._settings.budget - (0 if self.closed else self._reserve)
@@ -93,7 +98,8 @@ class Calendar:
         is_improving = any(need - needed > _TREND_EPISODES for _, need in self._needs)
         self._needs.append((episodes, needed))
         affordable = min(plan.gate_allowance - self._steps_spent, self._settings.budget - steps) // plan.episode_steps
-        if needed > min(affordable, plan.last_gate_episodes):
+        # The candidate still has updates to come, so a gate that is a little short may well do.
+        if needed > _MARGIN * min(affordable, plan.last_gate_episodes):
             # Trials will tell when that changes. Without them, the next candidate may be far better than the last.
             wanted: float = gate.episodes if gate.trials else plan.gate_episodes
             self._gate_episodes = plan.gate_episodes

@@ -19,7 +19,7 @@ from twbr_rllib.records.rows import GateRow, Verdict
 from twbr_rllib.settings.gate import lowered
 from twbr_rllib.settings.run import RunSettings
 
-_LEAST_DELTA = 1e-9  # less is what rounding left over
+LEAST_DELTA = 1e-9  # less is what rounding left over
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Certifier:
         if self.unfinished is not None and self.unfinished.gate.bound == BETTING:
             return self.unfinished
         delta = self._plan.gates_delta - math.fsum(row.delta or 0 for row in self.decisions if row.guaranteed)
-        if delta < _LEAST_DELTA:
+        if delta < LEAST_DELTA:
             return None
         terms = self._terms(reference, delta, self._settings.gate.episodes, is_last=True)
         gate = Gate(self._settings.gate, BETTING, replace(terms, deployed_return=-math.inf))

@@ -150,7 +150,7 @@ class Controller:
         if self.survey.opening or self.certifier.test is not None:
             return False
         if not gate.enabled:
-            return self._is_warm
+            return self._can_explore
         if calendar.is_last(self.steps):
             return True
         if not (self._is_warm and self._uncertified_room):
@@ -184,7 +184,7 @@ class Controller:
 
     @property
     def wants_trial(self) -> bool:
-        return self._holds_trials and self._is_warm and self._uncertified_room > 0
+        return self._holds_trials and self._can_explore and self._uncertified_room > 0
 
     def offer(self, candidate_hash: str) -> None:
         """The newest candidate, with `trials.next_noise` of its noise."""
@@ -288,13 +288,14 @@ class Controller:
 
     def _sequel(self) -> tuple[Test, Sequence[Outcome], int] | None:
         """The test that could still certify a better policy, that policy's episodes, and how many more it needs."""
+        if unfinished := self.certifier.unfinished:
+            return self._sequel_of(unfinished.policy_hash, unfinished.gate.outcomes)
+        if self.deployed.prior is None:
+            return self._sequel_of(self.deployed.policy_hash, self._deployed_outcomes or list(self.trials.typical))
+        return None
+
+    def _sequel_of(self, policy_hash: str, outcomes: Sequence[Outcome]) -> tuple[Test, Sequence[Outcome], int] | None:
         certifier, best = self.certifier, self.survey.choice.records[self.survey.choice.leader]
-        if unfinished := certifier.unfinished:
-            policy_hash, outcomes = unfinished.policy_hash, unfinished.gate.outcomes
-        elif self.deployed.prior is None:
-            policy_hash, outcomes = self.deployed.policy_hash, self._deployed_outcomes or list(self.trials.typical)
-        else:
-            return None
         if not outcomes or self.why_no_candidates or fmean(one.episode_return for one in outcomes) <= best.mean:
             return None
         if self._settings.gate.max_failure_rate is None and fmean(one.failed for one in outcomes) > best.failure_rate:
@@ -315,6 +316,12 @@ class Controller:
     @property
     def _is_warm(self) -> bool:
         return self.schedule.updates > self._settings.learner.critic_warmup
+
+    @property
+    def _can_explore(self) -> bool:
+        """Until its first update the candidate is the prior with noise, which shows the critics other actions."""
+        learner = self._settings.learner
+        return self._is_warm or (learner.update_ratio > 0 and not learner.from_scratch)
 
     @property
     def _holds_trials(self) -> bool:

@@ -124,7 +124,8 @@ class Gate:
 
     def lengthened(self, episodes: int) -> "Gate":
         """The same test with room for that many more. Only an anytime bound stays valid."""
-        longer = Gate(self.settings, self.bound, replace(self.terms, max_episodes=len(self.outcomes) + episodes))
+        terms = replace(self.terms, max_episodes=len(self.outcomes) + episodes)
+        longer = type(self)(self.settings, self.bound, terms)
         if self.outcomes:
             longer.add(self.outcomes)
         return longer

@@ -1,19 +1,23 @@
 """How many episodes and rounds a gain will take to certify, known before the first round."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from twbr_rllib.bounds.looks import harmonic_share, look_sizes
-from twbr_rllib.control.forecast import half_width
-from twbr_rllib.control.plan import make_plan
-from twbr_rllib.control.priors import UPPER_SHARE
-from twbr_rllib.control.round_gates import RoundCalendar, gate_size
-from twbr_rllib.control.round_survey import opening_delta
+import numpy as np
+from scipy.special import ndtri
+
+from twbr_rllib.bounds.betting import BETTING
+from twbr_rllib.bounds.looks import look_sizes
+from twbr_rllib.control.forecast import half_width, require_a_chance
+from twbr_rllib.control.messages import Outcome, Request
+from twbr_rllib.control.round_gates import gate_size
+from twbr_rllib.control.rounds import RoundController
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.gate import lowered
+from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.run import RunSettings
 
 _MOST_ROUNDS = 100  # of one gate, that are looked into
+_TYPICAL_EPISODES = 50
 
 
 @dataclass(frozen=True)
@@ -26,44 +30,70 @@ class Need:
 
 
 class RoundForecast:
-    """For returns that are normal with this mean and spread, and for episodes that run to their full length."""
+    """For returns that are normal with this mean and spread, and for episodes that run to their full length.
+
+    It raises InputError for settings that cannot work at all.
+    """
 
     def __init__(self, settings: RunSettings, episode_steps: int, episodes: int, mean: float, spread: float) -> None:
-        self.plan = make_plan(settings, episode_steps, settings.priors)
+        controller = RoundController(settings, episode_steps, {name: name for name in settings.priors}, episodes)
+        self.plan = controller.plan
         self.mean, self.spread = mean if settings.gate.baseline is None else settings.gate.baseline, spread
         self.rounds = settings.budget // (episodes * episode_steps)
         self.tested = int(settings.gate.share * episodes)  # a candidate's episodes in a round
-        self._settings, self._prior_episodes = settings, episodes // len(settings.priors)
+        self._settings = settings
         self._require_room(episodes, episode_steps)
-        self.gate = gate_size(settings, self.plan, self.tested, [self.tested] * (self.rounds - 2), held=0)
-        self.gate_delta = RoundCalendar(settings, self.plan).next_delta(self.gate.gates_left)
-
-    @property
-    def bar(self) -> float:
-        settings = self._settings
-        delta = opening_delta(settings, 1) * UPPER_SHARE * (1 if self.plan.bound.anytime else harmonic_share(1))
-        excess = self._half_width(self._prior_episodes, delta) if settings.gate.baseline is None else 0.0
-        return lowered(self.mean + excess, settings.gate.epsilon)
+        self.size = gate_size(settings, self.plan, self.tested, [self.tested] * (self.rounds - 2), held=0)
+        self._most = self.tested * min(self.rounds - 1, _MOST_ROUNDS)
+        # A betting gate is given the episodes that it turns out to need.
+        is_flexible = self.plan.bound == BETTING and settings.gate.max_episodes is None
+        self.max_episodes = self._most if is_flexible else self.size.max_episodes
+        require_a_chance(settings, replace(self.plan, last_gate_episodes=self.max_episodes))
+        self._measure_priors(controller, episodes // len(settings.priors))
+        self._gate = controller.certifier.sized_gate(controller.reference, self.size)
+        self.bar, self.account = self._gate.terms.bar, controller.account
 
     def need(self, gain: float) -> Need:
-        """Past `gate.max_episodes`, it is what that would have to be raised to."""
-        tested, margin, fewest = self.tested, self.mean + gain - self.bar, self._settings.gate.episodes
-        most = tested * min(self.rounds - 1, _MOST_ROUNDS)
-        for episodes in (*range(fewest, tested), *range(tested, most + 1, tested)):
-            if self._certifies(episodes, margin):
-                return Need(gain, episodes, 1 + math.ceil(episodes / tested))
-        return Need(gain, None, None)
+        """Past `max_episodes`, it is what `gate.max_episodes` would have to be raised to."""
+        episodes = self._bets_needed(gain) if self.plan.bound == BETTING else self._sample_needed(gain)
+        if episodes > self._most:
+            return Need(gain, None, None)
+        return Need(gain, int(episodes), 1 + math.ceil(episodes / self.tested))
+
+    def _measure_priors(self, controller: RoundController, episodes: int) -> None:
+        requests = [
+            Request(Purpose.PRIOR, name, episodes, self.plan.episode_steps, name) for name in self._settings.priors
+        ]
+        controller.begin_round(requests)
+        for request in requests:
+            controller.weigh(request, self._typical(self.mean, episodes))
+        controller.settle()
+
+    def _typical(self, mean: float, episodes: int) -> list[Outcome]:
+        gate, draws = self._settings.gate, ndtri((np.arange(episodes) + 0.5) / episodes)
+        returns = mean + self.spread * np.random.default_rng(0).permutation(draws / draws.std(ddof=1))
+        cost = None if gate.max_cost is None else gate.cost_range[0] if gate.cost_range else 0.0
+        ends = gate.return_range or (-math.inf, math.inf)
+        return [Outcome(each, self.plan.episode_steps, cost) for each in returns.clip(*ends).tolist()]
+
+    def _bets_needed(self, gain: float) -> float:
+        valuation = self.account.valuation
+        assert valuation is not None
+        return self._gate.episodes_needed([*map(valuation.counted, self._typical(self.mean + gain, _TYPICAL_EPISODES))])
+
+    def _sample_needed(self, gain: float) -> float:
+        sizes = (*range(self._settings.gate.episodes, self.tested), *range(self.tested, self._most + 1, self.tested))
+        return next(
+            (episodes for episodes in sizes if self._certifies(episodes, self.mean + gain - self.bar)), math.inf
+        )
 
     def _certifies(self, episodes: int, margin: float) -> bool:
-        delta, failure_rate = self.gate_delta, self._settings.gate.max_failure_rate
-        look_delta = delta / len(look_sizes(min(episodes, self.tested), episodes))
-        if failure_rate and (1 - failure_rate) ** episodes > look_delta:
+        delta, gate, bound = self._gate.terms.delta, self._settings.gate, self.plan.bound
+        if gate.max_failure_rate and (1 - gate.max_failure_rate) ** episodes > delta:
             return False
-        return self._half_width(episodes, delta if self.plan.bound.anytime else look_delta) <= margin
-
-    def _half_width(self, episodes: int, delta: float) -> float:
-        low, high = self._settings.gate.return_range or (0.0, 10 * self.spread)
-        return self.spread * half_width(self.plan.bound, episodes, delta, self.spread / (high - low))
+        looks = 1 if bound.anytime else len(look_sizes(min(episodes, self.tested), episodes))
+        low, high = gate.return_range or (0.0, 10 * self.spread)
+        return self.spread * half_width(bound, episodes, delta / looks, self.spread / (high - low)) <= margin
 
     def _require_room(self, episodes: int, episode_steps: int) -> None:
         settings = self._settings

@@ -2,105 +2,183 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from twbr_rllib.control.calendar import Calendar
-from twbr_rllib.control.certifier import Certifier
+from twbr_rllib.bounds.betting import BETTING
+from twbr_rllib.bounds.catalog import find_bound
+from twbr_rllib.bounds.interval import Bound
+from twbr_rllib.control.certifier import LEAST_DELTA, Certifier, Reference, Test
 from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.control.plan import Plan
-from twbr_rllib.control.priors import PriorChoice
-from twbr_rllib.records.rows import Verdict
+from twbr_rllib.records.rows import GateRow, Reason, Verdict
 from twbr_rllib.settings.run import RunSettings
 
 
 @dataclass(frozen=True)
 class GateSize:
-    """Known before the gate's first episode."""
+    """Known before the round's first episode."""
 
-    first_look: int  # the candidate's episodes in its first round
+    first_look: int  # the candidate's episodes in this round
     max_episodes: int
     gates_left: int  # this one included
+    bound: str | None = None  # if the round was planned for another than the run's
 
 
-def gate_size(settings: RunSettings, plan: Plan, now: int, later: Sequence[int], held: int) -> GateSize:
-    """From the episodes that a candidate can have in this round, and in each later one."""
-    most = min(settings.gate.max_episodes or max(now, plan.gate_episodes), now + sum(later))
-    rounds_each = math.ceil(most / now)
-    return GateSize(min(now, most), most, min((1 + len(later)) // rounds_each or 1, settings.gate.count - held))
+def usual_gate_limit(plan: Plan, share: int) -> int:
+    """The episodes that a betting gate may take before it keeps newer candidates waiting too long."""
+    return max(2 * share, plan.quick_gate_episodes, plan.max_gate_episodes)
 
 
-class RoundCalendar(Calendar):
-    """Each round says what its gate may have. Delta is divided as in any run."""
-
-    def __init__(self, settings: RunSettings, plan: Plan) -> None:
-        super().__init__(settings, plan)
-        self.closed = False
-        self.size = GateSize(settings.gate.episodes, settings.gate.episodes, 1)
-
-    def is_last(self, steps: int) -> bool:
-        return self.size.gates_left == 1
-
-    def gates_left(self, steps: int, mean_length: float) -> int:
-        return self.size.gates_left
-
-    def room(self, steps: int) -> float:
-        return math.inf
-
-    def max_episodes(self, steps: int, mean_length: float) -> int:
-        return self.size.max_episodes
+def gate_size(
+    settings: RunSettings, plan: Plan, room: int, later: Sequence[int], held: int, needed: float = math.inf
+) -> GateSize:
+    """From the episodes that a candidate can have in this round and in each later one, and those it seems to need."""
+    gate, rounds, capacity = settings.gate, 1 + len(later), room + sum(later)
+    if plan.bound == BETTING:
+        expected = int(needed) if later and math.isfinite(needed) else room
+        most = min(gate.max_episodes or max(usual_gate_limit(plan, room), 2 * expected), capacity)
+        now, gates = min(room, expected, most), math.ceil(rounds / math.ceil(min(expected, most) / room))
+        gates = max(gates, min(rounds, 2))  # it may end early, and then the rounds that are left need delta
+    else:
+        most = min(gate.max_episodes or max(room, plan.gate_episodes), capacity)
+        now, gates = min(room, most), rounds // math.ceil(most / room) or 1
+    return GateSize(now, most, min(gates, gate.most_gates - held))
 
 
 class RoundGate(Gate):
-    """Once it is spoiled, its episodes may still show harm, but they can pass nothing."""
+    is_spoiled = False  # its episodes may still show harm, but they can pass nothing
+    is_stopped = False  # the operator left the rest out after a failure, as the plan said
 
-    is_spoiled = False
+    @property
+    def is_promising(self) -> bool:
+        return not self.is_spoiled and super().is_promising
 
-    def add(self, outcomes: Sequence[Outcome]) -> None:
-        super().add(outcomes)
-        if self.is_spoiled and self.verdict is not Verdict.HARMFUL:
-            self.verdict = Verdict.INCONCLUSIVE
+    def _judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
+        if self.is_stopped:
+            return Verdict.HARMFUL, Reason.FAILURES
+        verdict, reason = super()._judge(at_a_look=at_a_look or self.bound == BETTING)
+        if self.is_spoiled and verdict is not Verdict.HARMFUL:
+            return Verdict.INCONCLUSIVE, reason or Reason.RETURN
+        return verdict, reason
 
 
 class RoundCertifier(Certifier):
-    calendar: RoundCalendar
+    """Each round's plan sizes its gate, so the calendar only divides delta."""
 
     def __init__(self, settings: RunSettings, plan: Plan, notices: dict[str, str]) -> None:
         super().__init__(settings, plan, notices)
-        self.calendar = RoundCalendar(settings, plan)
-        self.held = 0
-        self.played = 0  # the episodes of the open gate
+        self.calendar.closed = False
+        self._reused = 0.0  # delta that approximate gates had spent
 
     @property
     def gate(self) -> RoundGate | None:
         """The open one. It stays open from round to round while its candidate is promising and has episodes left."""
-        gate = self._trial and self._trial.gate
+        gate = self.test and self.test.gate
         return gate if isinstance(gate, RoundGate) else None
 
-    def obstacle(self, choice: PriorChoice, size: GateSize) -> str | None:
-        terms = self._terms(choice, self.calendar.next_delta(size.gates_left), size.max_episodes)
-        return self._sized_gate(terms, size).obstacle()
+    @property
+    def resumable(self) -> Test | None:
+        return self.test or self.unfinished
 
-    def warn_if_hopeless(self, choice: PriorChoice) -> None:
-        """Each round's plan says so instead, since the next round may be larger."""
+    def sized_gate(self, reference: Reference, size: GateSize) -> RoundGate:
+        delta, bound = self.calendar.next_delta(size.gates_left), find_bound(size.bound) if size.bound else None
+        terms = self._terms(reference, delta, size.max_episodes, is_last=size.gates_left == 1)
+        return self._round_gate(terms, bound or self._plan.bound, size.first_look)
+
+    def foretell(self, reference: Reference, size: GateSize, typical: Sequence[Outcome]) -> tuple[bool, float]:
+        """Whether a candidate whose episodes are like these could pass, and how many the betting bound would need."""
+        gate = self.sized_gate(reference, size)
+        needed = gate.episodes_needed(typical) if gate.bound == BETTING else math.inf
+        gate.add(typical)
+        return gate.is_promising, needed
+
+    def open(self, policy_hash: str, reference: Reference, size: GateSize) -> None:
+        if (gate := self.sized_gate(reference, size)).obstacle() and not self.can_be_lengthened(gate):
+            self.forfeit(size)
+        else:
+            self.test, self.unfinished = Test(policy_hash, gate), None
+
+    def can_be_lengthened(self, gate: Gate) -> bool:
+        """A last gate that is too short is still worth starting then."""
+        terms = gate.terms
+        return terms.is_last and gate.bound == BETTING and terms.failure_return <= terms.bar < math.inf
+
+    def forfeit(self, size: GateSize) -> None:
+        """A candidate that was handed out has had its turn, or a failure could be undone by voiding its round."""
+        self.calendar.spend_delta(self.calendar.next_delta(size.gates_left))
+        self.calendar.closed |= size.gates_left == 1
+        self.unfinished = None
+
+    def go_on(self, max_episodes: int) -> None:
+        """With the open or the unfinished gate, which keeps one row and pays its delta once."""
+        if (test := self.resumable) is None:
+            return
+        if self.test is None:
+            self.decisions.pop()
+            self.calendar.refund(test.gate.terms.delta)
+        gate = test.gate
+        if self.test is None or max_episodes > gate.terms.max_episodes:
+            gate = gate.lengthened(max_episodes - len(gate.outcomes))
+        self.test, self.unfinished = Test(test.policy_hash, gate), None
+
+    def sequel(self, reference: Reference, policy_hash: str) -> Test | None:
+        """A new one takes half of the delta that is left or, as the last, all that no guaranteed gate has spent."""
+        calendar, resumable = self.calendar, self.resumable
+        if self.is_void:
+            return None
+        if resumable is not None:
+            is_own = resumable.policy_hash == policy_hash and resumable.gate.bound == BETTING
+            if is_own or resumable is self.test:
+                return resumable if is_own else None
+        is_last = calendar.closed or calendar.held + 1 >= self._settings.gate.most_gates
+        delta = self._plan.gates_delta - calendar.delta_spent + self._reusable if is_last else calendar.next_delta(2)
+        terms = self._terms(reference, delta, self._settings.gate.episodes, is_last=is_last)
+        if delta < LEAST_DELTA or not terms.failure_return <= terms.bar < math.inf:
+            return None
+        return Test(policy_hash, RoundGate(self._settings.gate, BETTING, replace(terms, deployed_return=-math.inf)))
+
+    def reopen(self, sequel: Test, episodes: int) -> None:
+        """Starts a new sequel. One that has episodes takes `go_on`."""
+        if sequel.gate.terms.is_last:
+            self.calendar.delta_spent -= self._reusable
+            self._reused += self._reusable
+        self.test, self.unfinished = Test(sequel.policy_hash, sequel.gate.lengthened(episodes)), None
 
     def break_off(self, steps: int) -> None:
         """End the open gate with no verdict. Its delta is spent all the same."""
-        if self._trial is not None:
-            self.calendar.spend_delta(self._trial.gate.terms.delta)
-            self._end_turn(steps, last=self._trial.last)
+        if self.test is not None:
+            self.calendar.spend_delta(self.test.gate.terms.delta)
+            self._end_turn(steps, last=self.test.gate.terms.is_last)
+        self.unfinished = None
 
-    def skip(self, steps: int) -> None:
-        """A candidate that was handed out has had its turn, or a failure could be undone by voiding its round."""
-        self.calendar.spend_delta(self.calendar.next_delta(self.calendar.size.gates_left))
-        super().skip(steps)
+    def close(self, steps: int) -> GateRow | None:
+        """Any betting gate that ends while it is promising can be taken up again, until the next one opens."""
+        test, decision = self.test, super().close(steps)
+        if test is not None and decision is not None:
+            is_unfinished = decision.verdict is Verdict.INCONCLUSIVE and test.gate.is_promising
+            self.unfinished = test if is_unfinished and test.gate.bound == BETTING else None
+        return decision
 
-    def _end_turn(self, steps: int, *, last: bool) -> None:
-        super()._end_turn(steps, last=last)
-        self.held, self.played = self.held + 1, 0
+    def close_if_out_of_room(self, room: float, steps: int) -> None:
+        if room < self._plan.episode_steps:
+            self.close(steps)
 
-    def _gate(self, terms: Terms) -> Gate:
-        return self._sized_gate(terms, self.calendar.size)
+    def plan_ahead(self, reference: Reference, typical: Sequence[Outcome], steps: int, episodes: int) -> None:
+        """No steps are kept back for a last gate."""
 
-    def _sized_gate(self, terms: Terms, size: GateSize) -> RoundGate:
-        return RoundGate(self._settings.gate.model_copy(update={"episodes": size.first_look}), self._plan.bound, terms)
+    @property
+    def _reusable(self) -> float:
+        approximate = (row.delta or 0 for row in self.decisions if not row.guaranteed)
+        return math.fsum(approximate) - self._reused
+
+    def _last_gate(self, reference: Reference) -> Gate:
+        """The largest that any rounds could give it, since the next may be larger than usual."""
+        gate, plan = self._settings.gate, self._plan
+        most = gate.max_episodes or max(plan.gate_allowance // plan.episode_steps, gate.episodes)
+        return self.sized_gate(reference, GateSize(most, most, gates_left=1))
+
+    def _round_gate(self, terms: Terms, bound: Bound, first_look: int) -> RoundGate:
+        """A fixed-sample bound would only spend delta on looks within a round."""
+        gate = self._settings.gate
+        return RoundGate(gate if bound == BETTING else gate.model_copy(update={"episodes": first_look}), bound, terms)

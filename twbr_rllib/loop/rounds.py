@@ -1,22 +1,23 @@
 """A run that waits for its episodes: it plans a round, and goes on when the round's logs come back."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.control.round_plan import Planner, RoundPlan
-from twbr_rllib.control.round_survey import Abort
 from twbr_rllib.control.rounds import RoundController
+from twbr_rllib.control.valuation import highest_cost
+from twbr_rllib.loop.audit import Auditor
 from twbr_rllib.loop.player import Player
 from twbr_rllib.loop.protocols import Learner
-from twbr_rllib.loop.report import Iteration, progress_row
+from twbr_rllib.loop.report import Iteration
 from twbr_rllib.loop.run import BaseRun, prior_hashes
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.episodes import Episode, Purpose
 from twbr_rllib.records.progress import ShowProgress
-from twbr_rllib.records.rows import GateRow
+from twbr_rllib.records.rows import GateRow, RunSummary
 from twbr_rllib.settings.run import RunSettings
 
 
@@ -32,23 +33,35 @@ class Logs:
 
     episodes: Sequence[LoggedEpisode]
     is_whole: bool  # none is missing, and none was replaced by another attempt
+    withdrawn: Sequence[LoggedEpisode] = ()  # while the round was open, and never uploaded again
 
 
+@dataclass(frozen=True)
+class RoundResult:
+    decision: GateRow | None
+    failures: int
+    candidate_failures: int  # among those
+    is_stopped: bool  # they are as many as the plan said to stop at
+
+
+@dataclass
 class Scribe(Player):
     """Keeps the rows of episodes that were played elsewhere."""
 
-    def enter(self, episode: Episode, purpose: Purpose, outcome: Outcome, *, counts: bool) -> None:
+    gains: dict[int, float] = field(default_factory=dict)  # what each added to the balance, by seed
+
+    def note(self, episode: Episode, purpose: Purpose, *, counts: bool) -> None:
         self.steps[purpose] += len(episode)
-        row = self._row(episode, purpose, self.max_episode_steps)
-        self.rows.append(replace(row, episode_return=outcome.episode_return, cut_short=not counts))
+        self.rows.append(replace(self._row(episode, purpose, self.max_episode_steps), cut_short=not counts))
 
 
 class RoundRun(BaseRun):
-    def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner) -> None:
-        controller = RoundController(settings, max_episode_steps, prior_hashes(learner))
+    def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner, usual_episodes: int) -> None:
+        controller = RoundController(settings, max_episode_steps, prior_hashes(learner), usual_episodes)
         super().__init__(
             settings, learner, controller, Scribe(settings.seed, settings.gate.discount, max_episode_steps)
         )
+        self._usual_episodes = usual_episodes
         self._step_rewards = (0.0, 0.0)  # the lowest and highest in the logs at hand
 
     @property
@@ -56,104 +69,190 @@ class RoundRun(BaseRun):
         assert isinstance(self._controller, RoundController)
         return self._controller
 
-    def planner(self, usual_episodes: int) -> Planner:
-        return Planner(self._settings, self.controller, prior_hashes(self._learner), usual_episodes)
+    @property
+    def planner(self) -> Planner:
+        return Planner(self._settings, self.controller, prior_hashes(self._learner), self._usual_episodes)
+
+    def summary(self) -> RunSummary:
+        """A candidate's failure stays on the record when its upload is withdrawn."""
+        summary = super().summary()
+        failures, of_candidates = summary.failures or 0, summary.candidate_failures or 0
+        withdrawn = max(self.controller.account.failures - of_candidates, 0)
+        return replace(summary, failures=failures + withdrawn, candidate_failures=of_candidates + withdrawn)
 
     def finish_round(
         self, plan: RoundPlan, logs: Sequence[Logs], policies: Mapping[str, Policy], show: ShowProgress
-    ) -> GateRow | None:
-        """One iteration, from the logs of each of the plan's requests. Gives the decision, if it brings one."""
+    ) -> RoundResult:
+        """One iteration, from the logs of each of the plan's requests."""
         controller, self._iteration = self.controller, Iteration()
-        decided = len(controller.certifier.decisions)
         self._state.policies |= policies
-        self._see_rewards([episode for each in logs for episode in each.episodes])
-        parts, stands = list(zip(plan.requests, logs, strict=True)), not plan.has_lost_its_bar(controller)
-        gaps = {request.prior for request, played in parts if request.prior is not None and not played.is_whole}
+        episodes = [one for each in logs for one in each.episodes]
+        parts = list(zip(plan.requests, logs, strict=True))
+        self._see_rewards(episodes)
         controller.begin_round(plan.requests)
+        gaps = {request.prior for request, played in parts if request.prior is not None and not played.is_whole}
+        result = self._book_round(plan, parts, gaps)
         for request, played in parts:
-            if request.purpose is Purpose.GATE:
-                self._judge(plan, played.episodes, is_whole=all(each.is_whole for each in logs))
-            else:
-                self._enter(request, played.episodes, counts=stands and played.is_whole and request.prior not in gaps)
+            if not request.purpose.is_a_candidates and self._is_evidence(plan, request, played, gaps):
+                controller.weigh(request, self._outcomes(played.episodes))
+        earlier = list(controller.certifier.decisions)
+        self._weigh_candidates(plan, parts, is_stopped=result.is_stopped)
         if gaps and not plan.has_lost_its_bar(controller):
             controller.survey.bridge_gap()
-        self._go_on(show)
-        return next(iter(controller.certifier.decisions[decided:]), None)
+        controller.settle()
+        if plan.predates_a_change(controller):
+            controller.last_alarm = self.steps
+            self._learner.forget_target()
+            episodes = []
+        self._go_on(episodes, show)
+        decisions = (row for row in controller.certifier.decisions[-1:] if not any(row is old for old in earlier))
+        return replace(result, decision=next(decisions, None))
 
     def declare_change(self, show: ShowProgress) -> None:
         """Between rounds. An open round takes `controller.declare_change` before it is finished."""
         self._iteration = Iteration()
         self.controller.declare_change()
-        self._go_on(show)
+        self._learner.forget_target()
+        self._go_on([], show)
 
-    def take_late(self, purpose: Purpose, episodes: Sequence[LoggedEpisode]) -> None:
-        """Of a round that is over. The next round learns from them."""
-        self._see_rewards(episodes)
-        self._enter(Request(purpose, "", len(episodes), 0), episodes, counts=False)
+    def take_late(self, plan: RoundPlan, request: Request, episode: LoggedEpisode, *, was_booked: bool) -> None:
+        """Of a round that is over. The next round learns from it."""
+        self._see_rewards([episode])
+        if was_booked:
+            self._scribe.note(episode, request.purpose, counts=False)
+            self.controller.spend(self._outcomes([episode]))
+        else:
+            self._book(request, [episode], counts=False)
+        if not plan.predates_a_change(self.controller):
+            self._observe(episode)
 
     def withdraw(
         self, episodes: Sequence[Episode], rounds: set[int], prior_rounds: set[int], earlier: Mapping[str, Policy]
     ) -> list[str]:
         """Gives the policies whose certificates lapse. One of the `earlier` may be deployed again."""
-        seeds, player = {episode.seed for episode in episodes}, self._state.player
-        player.rows = [row for row in player.rows if row.seed not in seeds]
+        seeds, scribe = {episode.seed for episode in episodes}, self._scribe
+        gains = [(row.purpose, scribe.gains.pop(row.seed, 0.0)) for row in scribe.rows if row.seed in seeds]
+        self.controller.account.take_back(
+            of_candidates=[gain for purpose, gain in gains if purpose.is_a_candidates],
+            of_others=[gain for purpose, gain in gains if not purpose.is_a_candidates],
+        )
+        scribe.rows = [row for row in scribe.rows if row.seed not in seeds]
         self._state.policies |= earlier
+        if not any(row.policy_hash in prior_hashes(self._learner).values() for row in scribe.rows):
+            self._state.auditor = Auditor(self._settings)  # its estimates rested on those rows
         return self.controller.withdraw(sum(map(len, episodes)), rounds, prior_rounds)
 
-    def learn_again(self, learner: Learner, episodes: Sequence[LoggedEpisode], show: ShowProgress) -> None:
-        """After a withdrawal: a new learner meets only the episodes that remain."""
+    def learn_again(
+        self, learner: Learner, kept: Sequence[tuple[RoundPlan, LoggedEpisode]], show: ShowProgress
+    ) -> None:
+        """After a withdrawal: a new learner meets only the episodes that remain, of the system as it is now."""
         self._learner, self._iteration = learner, Iteration()
+        self._go_on([episode for plan, episode in kept if not plan.predates_a_change(self.controller)], show)
+
+    @property
+    def _scribe(self) -> Scribe:
+        assert isinstance(self._state.player, Scribe)
+        return self._state.player
+
+    def _is_evidence(self, plan: RoundPlan, request: Request, played: Logs, gaps: set[str]) -> bool:
+        """Episodes that may have been picked by their returns are booked and learned from, and enter no bound."""
+        if plan.has_lost_its_bar(self.controller):
+            return False
+        if request.purpose is Purpose.GATE:
+            return not plan.is_void(self.controller)
+        return request.purpose is Purpose.TRIAL or (played.is_whole and request.prior not in gaps)
+
+    def _book_round(self, plan: RoundPlan, parts: Sequence[tuple[Request, Logs]], gaps: set[str]) -> RoundResult:
+        """What the account had covered comes first, so that no other policy's loss can leave it overdrawn."""
+        account, chosen = self.controller.account, self.controller.schedule.prior
+        failures, first = account.failures, len(self._scribe.rows)
+
+        def turn(part: tuple[Request, Logs]) -> tuple[bool, bool]:
+            request = part[0]
+            return not request.purpose.is_a_candidates, request.prior in (None, chosen)
+
+        for request, played in sorted(parts, key=turn):
+            self._book(request, played.episodes, counts=self._is_evidence(plan, request, played, gaps))
+        for request, played in parts:
+            if request.purpose.is_a_candidates and account.valuation is not None:
+                for outcome in self._outcomes(played.withdrawn):
+                    account.charge(outcome)
+        failures = account.failures - failures
+        others = sum(row.failed for row in self._scribe.rows[first:] if not row.purpose.is_a_candidates)
+        stop_after = plan.stakes.stop_after if plan.stakes else None
+        return RoundResult(None, failures + others, failures, stop_after is not None and failures >= stop_after)
+
+    def _book(self, request: Request, episodes: Sequence[LoggedEpisode], *, counts: bool) -> None:
+        controller, scribe = self.controller, self._scribe
+        for episode in episodes:
+            scribe.note(episode, request.purpose, counts=counts)
+        entries = controller.book_logged(request, self._outcomes(episodes), is_evidence=counts)
+        scribe.enter(entries, is_gated=True)
+        for episode, entry in zip(episodes, entries, strict=False):
+            scribe.gains[episode.seed] = entry.counted_return - controller.account.floor
+
+    def _weigh_candidates(self, plan: RoundPlan, parts: Sequence[tuple[Request, Logs]], *, is_stopped: bool) -> None:
+        controller = self.controller
+        if any(request.purpose.is_a_candidates and played.episodes for request, played in parts):
+            controller.trials.forget()
+        if plan.gate is not None:
+            excused = (Purpose.TRIAL,) if is_stopped else ()
+            is_whole = all(played.is_whole or request.purpose in excused for request, played in parts)
+            self._judge(plan, parts[-1][1], is_whole=is_whole, is_stopped=is_stopped)
+        trials = [(request.policy_hash, played) for request, played in parts if request.purpose is Purpose.TRIAL]
+        if trials and not (controller.survey.opening or plan.has_lost_its_bar(controller)):
+            probes = trials.pop()[1].episodes if plan.probe else ()
+            noisy = trials[0][1].episodes if trials else ()
+            controller.weigh_trials(self._outcomes(noisy), plan.probe, self._outcomes(probes))
+
+    def _judge(self, plan: RoundPlan, played: Logs, *, is_whole: bool, is_stopped: bool) -> None:
+        controller, certifier, request = self.controller, self.controller.certifier, plan.requests[-1]
+        assert plan.gate is not None
+        if plan.goes_on:
+            certifier.go_on(plan.gate.max_episodes)
+        else:
+            controller.open_gate(request.policy_hash, plan.gate, certifies=plan.certifies)
+        if (gate := certifier.gate) is None:
+            return
+        gate.is_spoiled, gate.is_stopped = not is_whole, is_stopped and not played.is_whole
+        if played.episodes:
+            controller.weigh(request, self._outcomes(played.episodes))
+        else:
+            certifier.break_off(self.steps)
+
+    def _go_on(self, episodes: Sequence[LoggedEpisode], show: ShowProgress) -> None:
+        """Updates that are owed wait for new rows, since the learner may have none."""
         for episode in episodes:
             self._observe(episode)
-        self._go_on(show)
-
-    def _judge(self, plan: RoundPlan, episodes: Sequence[LoggedEpisode], *, is_whole: bool) -> None:
-        controller, request = self.controller, plan.requests[-1]
-        assert plan.gate is not None
-        if not plan.goes_on:
-            controller.open_gate(request.policy_hash, plan.gate)
-        if not is_whole:
-            controller.spoil_gate()
-        if not episodes:
-            controller.certifier.break_off(self.steps)
-        self._enter(request, episodes, counts=controller.certifier.gate is not None)
-
-    def _enter(self, request: Request, episodes: Sequence[LoggedEpisode], *, counts: bool) -> None:
-        outcomes, scribe = [self._outcome(episode) for episode in episodes], self._state.player
-        assert isinstance(scribe, Scribe)
-        for episode, outcome in zip(episodes, outcomes, strict=True):
-            scribe.enter(episode, request.purpose, outcome, counts=counts)
-        if counts:
-            self._take(request, episodes)
-        else:
-            for episode in episodes:
-                self._observe(episode)
-            self.controller.set_aside(outcomes)
-
-    def _go_on(self, show: ShowProgress) -> None:
         self._restart_if_told()
-        self._forget_candidate()
-        self._learn(show)
+        self._forget_candidates()
+        if episodes:
+            self._learn(show)
         if self.steps:
-            self._state.progress.append(progress_row(self.controller, self._iteration, None))
+            self._write_progress(self._estimate())
 
     def _observe(self, episode: Episode) -> None:
         rows = episode.transitions
         if isinstance(episode, LoggedEpisode) and episode.lacks_last and not rows.terminations[-1]:
             rows = replace(rows[:-1], truncations=rows.truncations[1:])
         if len(rows):
-            self._learner.observe(rows)
+            super()._observe(replace(episode, transitions=rows))
 
     def _see_rewards(self, episodes: Sequence[Episode]) -> None:
         """0 is among them, since an episode might have ended."""
         rewards = np.concatenate([[0.0], *(episode.transitions.rewards for episode in episodes)])
         self._step_rewards = float(rewards.min()), float(rewards.max())
 
-    def _outcome(self, episode: Episode) -> Outcome:
-        outcome, gate = super()._outcome(episode), self._settings.gate
-        if not (isinstance(episode, LoggedEpisode) and episode.aborted):
-            return outcome
+    def _outcomes(self, episodes: Sequence[LoggedEpisode]) -> list[Outcome]:
+        return [self._abort(episode) if episode.aborted else self._outcome(episode) for episode in episodes]
+
+    def _abort(self, episode: LoggedEpisode) -> Outcome:
+        """A total loss. Only a prior's is valued by its rewards, since the failure return is derived from those."""
+        outcome, gate, valuation = self._outcome(episode), self._settings.gate, self.controller.valuation
         unplayed = float(np.sum(gate.discount ** np.arange(len(episode), self.controller.plan.episode_steps)))
-        worst, best = gate.return_range or (outcome.episode_return + unplayed * each for each in self._step_rewards)
-        cost = gate.cost_range[1] if gate.cost_range and outcome.cost is not None else outcome.cost
-        return Abort(worst, outcome.length, cost, failed=True, best_return=best)
+        worst, best = (outcome.episode_return + unplayed * each for each in self._step_rewards)
+        if valuation is not None and episode.policy_hash not in prior_hashes(self._learner).values():
+            worst = valuation.failure_return
+        worst, best = gate.return_range or (worst, best)
+        cost = outcome.cost if (highest := highest_cost(gate)) is None else highest
+        return Outcome(worst, outcome.length, cost, failed=True, best_return=best)
