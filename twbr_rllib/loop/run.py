@@ -137,9 +137,9 @@ class BaseRun:
         return self._state.auditor.estimate(deployed, max(priors), self.steps, controller.drift_alarms)
 
     def _measure_start(self, request: Request, episode: Episode) -> None:
-        """On the first collected episode, which comes before any learning."""
-        state, name = self._state, request.prior
-        if name is None or request.purpose is not Purpose.COLLECT or len(state.progress) != 1 or state.start:
+        """On the first episode after the opening, which comes before any learning."""
+        state, name = self._state, self._controller.schedule.prior
+        if request.purpose not in (Purpose.COLLECT, Purpose.TRIAL) or len(state.progress) != 1 or state.start:
             return
         is_outside = name in self._settings.priors and not self._settings.priors[name].is_trained
         if is_outside and isinstance(candidate := self._learner.candidate(), GaussianPolicy):
@@ -194,13 +194,26 @@ class Run(BaseRun):
             return
         self.require_whole()
         try:
-            self._iterate()
+            self._certify() if self.is_certifying else self._iterate()
         except BaseException as error:
             self._state.failure = str(error) or type(error).__name__
             raise
 
+    @property
+    def is_certifying(self) -> bool:
+        """From `extend` until its gate ends."""
+        return not self._controller.done and self._controller.budget > self._settings.budget
+
+    @property
+    def episodes_left(self) -> int:
+        """In the budget, at full length."""
+        return (self._controller.budget - self.steps) // self._controller.plan.episode_steps
+
+    def note(self, subject: str, notice: str) -> None:
+        self._controller.notices[subject] = notice
+
     def extend(self) -> int:
-        """After an answer of `better_so_far`: `step` goes on, with only that policy's gate. Gives its most episodes."""
+        """After an answer of `better_so_far`: each `step` plays a wave of its gate. Gives the most episodes."""
         if not self.done or self._controller.conclude().answer is not Answer.BETTER_SO_FAR:
             raise InputError("Only a run that has ended with a policy that is better so far has one to certify.")
         return self._controller.extend()
@@ -226,13 +239,29 @@ class Run(BaseRun):
         self._offer_trial()
         if self.steps == start:  # the last gate was skipped, which frees the steps that it had kept
             self._play(controller.collect_request)
+        self._end_iteration()
+
+    def _certify(self) -> None:
+        """One wave, so that the run can be saved after each. The deployed policy plays if the account is short."""
+        controller, self._iteration = self._controller, Iteration()
+        controller.begin_iteration()
+        request = controller.gate_request() or controller.collect_request()
+        assert request is not None
+        self._play_wave(request)
+        if controller.done:
+            self._end_iteration()
+
+    def _end_iteration(self) -> None:
         self._forget_candidates()
         self._write_progress(self._audit() if self._state.auditor.plays_episodes else self._estimate())
 
     def _play(self, next_request: Callable[[], Request | None]) -> None:
         while request := next_request():
-            policy = self._state.policies[request.policy_hash]
-            self._take(request, self._episodes(policy, request.purpose, request.episodes, request.max_steps))
+            self._play_wave(request)
+
+    def _play_wave(self, request: Request) -> None:
+        policy = self._state.policies[request.policy_hash]
+        self._take(request, self._episodes(policy, request.purpose, request.episodes, request.max_steps))
 
     def _gate(self) -> None:
         controller = self._controller
