@@ -69,6 +69,10 @@ class BaseRun:
         return self._state.policies[self._controller.deployed.policy_hash]
 
     @property
+    def priors(self) -> dict[str, Policy]:
+        return dict(self._priors)
+
+    @property
     def notices(self) -> list[str]:
         """Sentences that the user should read, oldest first."""
         return list(self._controller.notices.values())
