@@ -16,6 +16,7 @@ from twbr_rllib.settings.gate import lowered
 UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper bounds, through the bar
 # A measured bar leans upward by Student's t at this level. At delta, it would lean so far that little could pass.
 _LEAN_DELTA = 0.1
+_GUIDING_DELTA = 0.2  # of bounds that certify nothing; a stricter level would replay a clearly bad prior
 _ROUTINE_FAILURE_RATE = 0.25
 
 
@@ -68,7 +69,7 @@ class PriorChoice:
     def __init__(self, settings: ControlSettings, bound: Bound, names: Collection[str], delta: float) -> None:
         # With no highest return, nothing can bound a prior from above. The bounds then only guide the choice.
         self._is_measured = bound.guaranteed and settings.gate.return_range is None
-        bound = STUDENT if self._is_measured else bound
+        bound, delta = (STUDENT, _GUIDING_DELTA) if self._is_measured else (bound, delta)
         lower_delta = delta * (1 - UPPER_SHARE) / max(1, len(names) - 1)
         self.records = {name: PriorRecord(settings, bound, lower_delta, delta * UPPER_SHARE) for name in names}
         self._settings = settings

@@ -1,5 +1,7 @@
 """Behaviour cloning: of the offline data, and of priors that the actor cannot hold exactly."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -34,8 +36,14 @@ def clone(
         optimiser.step(step_size)
 
 
-def actions_of(policy: Policy, observations: Tensor, scaling: Scaling, rng: np.random.Generator) -> Tensor:
-    """What any policy does in each state, taken as the first of an episode. Shapes, both scaled: [N, O] -> [N, A]."""
+def actions_of(
+    policy: Policy, observations: Tensor, scaling: Scaling, rng: np.random.Generator, starts: Sequence[int] = ()
+) -> Tensor:
+    """What any policy does in each state. Shapes, both scaled: [N, O] -> [N, A].
+
+    Episodes begin at the rows `starts`. With none, each state is taken as the first of one.
+    """
     states = (observations * scaling.observation_std + scaling.observation_mean).cpu().numpy()
-    actions = np.array([policy.start_episode(rng)(state) for state in states], dtype=np.float32)
-    return scaling.to_unit(torch.from_numpy(actions).to(observations.device))
+    episodes = np.split(states, starts[1:]) if starts else states[:, None]
+    actions = [action for episode in episodes for action in map(policy.start_episode(rng), episode)]
+    return scaling.to_unit(torch.from_numpy(np.array(actions, dtype=np.float32)).to(observations.device))

@@ -79,11 +79,22 @@ class PriorActors:
         if isinstance(policy, NetworkPolicy) and _has_our_shape(policy, networks):
             load_policy_into(networks, _as_gaussian(policy, std))
             return networks.actor
-        actions = actions_of(without_noise(policy), states, networks.scaling, rng)
+        states, actions = self._examples(without_noise(policy), states, rng)
         networks.actor.initialise(generator)
         updates = self._settings.pretrain.cloning_updates
         clone(networks.actor, states, actions, noise=std, updates=updates, generator=generator)
         return networks.actor
+
+    def _examples(self, policy: Policy, states: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """A controller with memory, such as a PID's integral, shows what it does only along its own episodes."""
+        online, scaling = self._replay.online, self._networks.scaling
+        if isinstance(policy, ScriptedPolicy) and len(online):
+            is_reset = (online.observations[1:] != online.next_observations[:-1]).any(dim=1)
+            starts = [0, *(1 + is_reset.nonzero().flatten()).tolist()]
+            along, afresh = (actions_of(policy, online.observations, scaling, rng, each) for each in (starts, ()))
+            if not torch.equal(along, afresh):
+                return online.observations, along
+        return states, actions_of(policy, states, scaling, rng)
 
     def _states(self, rng: np.random.Generator, jitter: float) -> Tensor:
         """Offline states, then online ones. Those are jittered, so that the actor learns the way back to them."""

@@ -19,7 +19,7 @@ class Start:
 
     @classmethod
     def measure(cls, candidate: GaussianPolicy, name: str, prior: Policy, unseen: Episode) -> Self:
-        """`unseen` is an episode of the prior that the candidate was not fitted on."""
+        """`unseen` is an episode that the candidate was not fitted on."""
         error = action_gap(candidate, prior, unseen.transitions.observations)
         if error < _ROUNDING:
             return cls(error, None)
