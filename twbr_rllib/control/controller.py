@@ -234,6 +234,8 @@ class Controller:
     def settle(self) -> None:
         """While no episode is under way: brings the account and the gates' sizes up to date."""
         survey, certifier = self.survey, self.certifier
+        if survey.stale and self.budget > self._settings.budget:
+            self.budget = self.steps  # an alarm has closed the extension's gate
         if survey.valuation is None or survey.stale:
             return
         self.account.revalue(survey.valuation, survey.choice.floor)
