@@ -23,9 +23,9 @@ from twbr_rllib.data.formats import parquet
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning import cache
-from twbr_rllib.loop import stored
+from twbr_rllib.loop import stored, version1
 from twbr_rllib.loop.checkpoint import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
-from twbr_rllib.policies.priors import load_prior
+from twbr_rllib.policies.priors import load_prior, run_priors
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.presets import shipped_presets
 from twbr_rllib.settings.task import PriorSettings, TaskSettings
@@ -94,6 +94,13 @@ def test_a_run_resumed_at_every_iteration_ends_as_an_undisturbed_one(case, cases
         resumed[0].step()
     assert len(resumed[0].history.progress) > 3
     assert outcome_of(*resumed) == finished(*start(cases[case], cache_dir))
+
+
+def test_imported_priors_are_found_as_version_1_loaded_them(imported_priors):
+    settings, system = settings_of(DEEP | {"priors": imported_priors}), describe(shelf.make())
+    for name, prior in run_priors(settings, system, {}).items():
+        then = load_prior(settings.priors[name], system, default_noise=0.1)
+        assert prior.hash != version1.as_it_played(prior).hash == then.hash
 
 
 def assert_resumes_exactly(values, cache_dir):

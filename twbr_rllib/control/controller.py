@@ -64,9 +64,9 @@ class Controller:
         self.watch = Watch(settings.watch.false_alarm_rate, settings.seed) if watching else None
 
     def take_over(self, steps: int, episodes: int, deployed_outcomes: Sequence[Outcome], restart: str | None) -> None:
-        """From the controller of an earlier release, once the survey has the priors' episodes."""
+        """From the controller of an earlier release. The outcomes are as they are counted."""
         self.steps, self._episodes, self._restart = steps, episodes, restart
-        self._deployed_outcomes = self._counted(deployed_outcomes) if deployed_outcomes else []
+        self._deployed_outcomes = list(deployed_outcomes)
 
     @property
     def done(self) -> bool:

@@ -43,7 +43,7 @@ def gate_size(
     else:
         most = min(gate.max_episodes or max(room, plan.gate_episodes), capacity)
         now, gates = min(room, most), rounds // math.ceil(most / room) or 1
-    return GateSize(now, most, min(gates, gate.most_gates - held))
+    return GateSize(now, most, min(gates, max(gate.most_gates - held, 1)))
 
 
 class RoundGate(Gate):

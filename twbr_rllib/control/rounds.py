@@ -61,6 +61,10 @@ class RoundController(Controller):
         self._bar_rounds: tuple[int, ...] = ()
         self._credits: dict[tuple[int, ...], float] = {}  # for the priors' first episodes, by their rounds
 
+    def take_over_rounds(self, withdrawn_steps: int, survey_rounds: tuple[int, ...], *, is_learning: bool) -> None:
+        """From the controller of an earlier release, beside `take_over`."""
+        self._withdrawn_steps, self._survey_rounds, self._is_learning = withdrawn_steps, survey_rounds, is_learning
+
     @property
     def kept_steps(self) -> int:
         """Those that were not withdrawn."""

@@ -9,7 +9,14 @@ from pathlib import Path
 from twbr_rllib.experiments.folder import ResultsFolder, Row
 from twbr_rllib.experiments.locks import Driver, driving
 from twbr_rllib.experiments.plan import Plan, PlannedRun, plan_runs
-from twbr_rllib.experiments.resume import Resumption, compare, rearrange, refuse_other_settings, settings_note
+from twbr_rllib.experiments.resume import (
+    Resumption,
+    compare,
+    keeping_earlier_ids,
+    rearrange,
+    refuse_other_settings,
+    settings_note,
+)
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.storage import Location, Place
@@ -79,7 +86,7 @@ def check_sweep(
 ) -> CheckedSweep:
     folder, cache_dir = ResultsFolder(Location.of(out or Path("results", sweep.name)).absolute()), default_cache_dir()
     folder.require_writable()
-    plan = plan_runs(sweep.name, cells, cache_dir, show)
+    plan = keeping_earlier_ids(folder, plan_runs(sweep.name, cells, cache_dir, show))
     resumption = compare(folder, plan.runs, sweep.keys.methods)
     notes = [*plan.warnings, *overridden_presets(sweep, cells), *resumption.notes(folder)]
     return CheckedSweep(sweep, plan, folder, cache_dir, resumption, notes, selection or Selection())

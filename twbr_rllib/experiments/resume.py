@@ -3,27 +3,35 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.checkpoints import Checkpoints
 from twbr_rllib.experiments.folder import ResultsFolder, Row
 from twbr_rllib.experiments.locks import SECONDS_UNTIL_DEAD
-from twbr_rllib.experiments.plan import PlannedRun
+from twbr_rllib.experiments.plan import Plan, PlannedRun
+from twbr_rllib.loop import version1
+from twbr_rllib.loop.changes import changed_settings
 from twbr_rllib.records.rows import RunIdentity, Status
+from twbr_rllib.records.tables import add_columns, lacks_columns
 from twbr_rllib.settings.grid import COLUMN_KEYS
 from twbr_rllib.settings.keys import flatten, merge, overlap
 from twbr_rllib.settings.presets import Methods, preset, shipped_presets
 from twbr_rllib.settings.schema import Key
 
 _LABELS = ("env", "method", "variant", "shift_kind", "shift_level", "seed")
+_SAME_RUN = ("env", "method", "shift_kind", "shift_level", "seed", "data_hash", "physics_hash")
+_PLANNED_ID = "planned_id"  # in the `versions` of a run that keeps the id which an earlier release gave it
 
 
 @dataclass(frozen=True)
 class Resumption:
     states: dict[str, Row]  # the `status` and `stopped_early` of each planned run that has started before
     stale: dict[str, str]  # earlier runs that would be mistaken for part of this sweep, each with what has changed
+    retired: list[str]  # an earlier release's runs that have ended, or have no checkpoint, so that no sweep plans them
+    narrow: list[tuple[ResultsFolder, str]]  # runs whose parts lack this release's columns
     returning: list[str]  # planned runs that were set aside before
     relabelled: list[RunIdentity]
 
@@ -37,7 +45,7 @@ class Resumption:
 
     @property
     def is_arranged(self) -> bool:
-        return not (self.stale or self.returning or self.relabelled)
+        return not (self.stale or self.retired or self.narrow or self.returning or self.relabelled)
 
     def notes(self, folder: ResultsFolder) -> Iterator[str]:
         if self.stale:
@@ -46,6 +54,31 @@ class Resumption:
                 f"Changed since the earlier results: {changes}. {len(self.stale)} of those runs move to "
                 f"{folder.superseded.path}, and come back if you change it back."
             )
+        if self.retired:
+            yield (
+                f"An earlier release made {len(self.retired)} of the runs here, under other defaults. They move to "
+                f"{folder.superseded.path}, where they stay readable, and their cells count as not yet run."
+            )
+
+
+def keeping_earlier_ids(folder: ResultsFolder, plan: Plan) -> Plan:
+    """New defaults give the same file's runs new ids. One that version 1 began keeps its own, and so goes on."""
+    rows = [(place, row) for place in (folder, folder.superseded) for row in place.runs().values()]
+    started = {row["run_id"] for _, row in rows}
+    alike: dict[tuple, list[PlannedRun]] = {}
+    for run in plan.runs:
+        if run.identity.run_id not in started:
+            alike.setdefault(tuple(getattr(run.identity, name) for name in _SAME_RUN), []).append(run)
+    earlier: dict[str, str] = {}  # by planned id
+    for place, row in rows:
+        runs = alike.get(tuple(row[name] for name in _SAME_RUN), [])
+        if runs and (planned_id := _planned_id(place, row, runs)):
+            earlier.setdefault(planned_id, row["run_id"])
+    return replace(
+        plan,
+        runs=[_under_id(run, earlier.get(run.identity.run_id)) for run in plan.runs],
+        forecasts={earlier.get(run_id, run_id): forecast for run_id, forecast in plan.forecasts.items()},
+    )
 
 
 def compare(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods) -> Resumption:
@@ -53,9 +86,18 @@ def compare(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods)
     planned = {run.identity.run_id: run.identity for run in runs}
     present, set_aside = folder.runs(), folder.superseded.runs()
     rows = {run_id: row for run_id, row in (set_aside | present).items() if run_id in planned}
+    retired = _retired(folder, present.values(), runs)
+    everywhere = ((folder, present), (folder.superseded, set_aside))
     return Resumption(
         states={run_id: {name: row[name] for name in ("status", "stopped_early")} for run_id, row in rows.items()},
-        stale=_changes(present.values(), runs, methods),
+        stale=_changes([row for run_id, row in present.items() if run_id not in retired], runs, methods),
+        retired=list(retired),
+        narrow=[
+            (place, run_id)
+            for place, found in everywhere
+            for run_id, row in found.items()
+            if _is_version_1(row) and lacks_columns(place.path, run_id)
+        ],
         returning=[run_id for run_id in rows if run_id not in present],
         relabelled=[
             planned[run_id]
@@ -68,7 +110,9 @@ def compare(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods)
 def rearrange(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods) -> None:
     """Looks again, since another driver may have done it meanwhile."""
     resumption = compare(folder, runs, methods)
-    folder.move_runs(resumption.stale, to=folder.superseded)
+    for place, run_id in resumption.narrow:
+        add_columns(place.path, run_id)
+    folder.move_runs([*resumption.stale, *resumption.retired], to=folder.superseded)
     folder.superseded.move_runs(resumption.returning, to=folder)
     for identity in resumption.relabelled:
         folder.relabel(identity)
@@ -90,6 +134,39 @@ def refuse_other_settings(
             f"Another command is writing to {folder.path}, and differs in {', '.join(sorted(set(changes.values())))}. "
             f"Stop it, or give another --out. If it has died, its lock lapses within {SECONDS_UNTIL_DEAD:g} s."
         )
+
+
+def _is_version_1(row: Row) -> bool:
+    return version1.is_version_1(json.loads(row["settings"]))
+
+
+def _can_go_on(folder: ResultsFolder, row: Row) -> bool:
+    return row["status"] != Status.FINISHED and bool(Checkpoints(folder, row["run_id"]).files())
+
+
+def _planned_id(folder: ResultsFolder, row: Row, runs: Sequence[PlannedRun]) -> str | None:
+    """Of the run that this row stands for under another id. A grid may hold both an old default and the new one."""
+    if not _is_version_1(row):
+        planned_id = json.loads(row["versions"]).get(_PLANNED_ID)
+        return planned_id if any(run.identity.run_id == planned_id for run in runs) else None
+    same = [run for run in runs if not changed_settings(_content(row), _content(vars(run.identity)), run.settings)]
+    if not same or not _can_go_on(folder, row):
+        return None
+    return max(same, key=lambda run: run.identity.variant == row["variant"]).identity.run_id
+
+
+def _under_id(run: PlannedRun, run_id: str | None) -> PlannedRun:
+    if run_id is None:
+        return run
+    versions = json.dumps(json.loads(run.identity.versions) | {_PLANNED_ID: run.identity.run_id})
+    return replace(run, identity=replace(run.identity, run_id=run_id, versions=versions))
+
+
+def _retired(folder: ResultsFolder, rows: Iterable[Row], runs: Sequence[PlannedRun]) -> set[str]:
+    """As with an edit, the runs on another environment stay."""
+    planned, envs = {run.identity.run_id for run in runs}, {run.identity.env for run in runs}
+    others = (row for row in rows if row["run_id"] not in planned and row["env"] in envs)
+    return {row["run_id"] for row in others if _is_version_1(row) and not _can_go_on(folder, row)}
 
 
 def _changes(rows: Iterable[Row], runs: Sequence[PlannedRun], methods: Methods) -> dict[str, str]:
@@ -115,7 +192,9 @@ def _change(old: Row, nearest: dict[tuple, Row], methods: Methods) -> str | None
     if new is None:
         return None
     labelled = _labelled_keys(old, new, methods)
-    then, now = _content(old), _content(new)
+    earlier, planned = _content(old), _content(new)
+    then = flatten(version1.settings_like(earlier, planned) if _is_version_1(old) else earlier)
+    now = flatten(planned)
     for key in then | now:
         if then.get(key) != now.get(key) and not any(overlap(key, other) for other in labelled):
             return f"`{'.'.join(key)}`"
@@ -134,6 +213,6 @@ def _labelled_keys(old: Row, new: Row, methods: Methods) -> set[Key]:
     return keys
 
 
-def _content(row: Row) -> dict[Key, Any]:
+def _content(row: Row) -> dict[str, Any]:
     """A run's settings, with each file named by its hash and not by its place."""
-    return flatten(merge(json.loads(row["settings"]), json.loads(row["versions"]).get("files", {}), hint=Any))
+    return merge(json.loads(row["settings"]), json.loads(row["versions"]).get("files", {}), hint=Any)

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -12,17 +12,17 @@ import safetensors.numpy
 
 from twbr_rllib import __version__
 from twbr_rllib.errors import InputError
+from twbr_rllib.loop import version1
+from twbr_rllib.loop.changes import changed_settings
 from twbr_rllib.loop.codec import Decoder, Encoder
 from twbr_rllib.loop.protocols import Learner
 from twbr_rllib.loop.references import by_name
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.stored import format_version
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.settings.base import Section
 
 MAGIC = b"TWBRCKPT"
 _HEAD = len(MAGIC) + hashlib.sha256().digest_size
-_UNSET = "not set"
 
 
 class CorruptCheckpoint(InputError):  # noqa: N818
@@ -55,10 +55,11 @@ def load_checkpoint(data: bytes, run: Run, learner: StatefulLearner) -> None:
     if not isinstance(saved, Snapshot):
         raise InputError("These bytes hold a state that twbr wrote, but not a run's checkpoint.")
     before = _snapshot(run, learner)
-    if changes := list(_changes(saved.settings, before.settings, run._settings)):
+    if changes := changed_settings(saved.settings, before.settings, run._settings):
         raise InputError(
             f"The checkpoint was written with other settings: {'; '.join(changes)}. Change them back, or start afresh."
         )
+    version1.complete(saved.run, saved.learner)
     try:
         _restore(saved, run, learner)
     except (RuntimeError, ValueError, KeyError) as error:
@@ -79,7 +80,10 @@ def encode_state(state: Any) -> bytes:
 
 
 def decode_state(data: bytes, known: Iterable[Any] = ()) -> Any:
-    """`known` holds what is stored only by name: the run's settings, and its priors."""
+    """`known` holds what is stored only by name: the run's settings, and its priors.
+
+    A run that version 1 stored still needs `version1.complete`.
+    """
     if data[:_HEAD] != _head(body := data[_HEAD:]):
         raise CorruptCheckpoint(
             "The checkpoint is damaged or half-written, or is none: its checksum is wrong. Use an earlier one, or "
@@ -118,15 +122,3 @@ def _restore(snapshot: Snapshot, run: Run, learner: StatefulLearner) -> None:
         priors.update(snapshot.priors)
     learner.set_state(snapshot.learner)
     run.set_state(snapshot.run)
-
-
-def _changes(then: Mapping[str, Any], now: Mapping[str, Any], owner: Any, path: str = "") -> Iterator[str]:
-    """A setting that the checkpoint's release did not have is no change while it keeps its default."""
-    fields = type(owner).model_fields if isinstance(owner, Section) else {}
-    parts = dict(owner) if isinstance(owner, Section | Mapping) else {}
-    for key in {**then, **now}:
-        old, new = then.get(key, _UNSET), now.get(key, _UNSET)
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from _changes(old, new, parts.get(key), f"{path}{key}.")
-        elif old != new and (key in then or key not in fields or parts[key] != fields[key].default):
-            yield f"`{path}{key}` was {old} and is {new}"

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.loop import version1
 from twbr_rllib.loop.references import name_of
 from twbr_rllib.loop.stored import CLASSES, Fields, migrated
 from twbr_rllib.settings.plugins import import_object
@@ -152,8 +154,10 @@ class Decoder:
         return {member.value: member for member in self._class(tag)}[value]
 
     def _instance(self, tag: str, content: dict[str, Any]) -> Any:
-        instance = object.__new__(self._class(tag))
         stored = {name: self.decode(field) for name, field in content.items()}
+        if self._version == 1 and tag in version1.RECORDS:
+            return SimpleNamespace(**stored)
+        instance = object.__new__(self._class(tag))
         for name, field in migrated(tag, stored, self._version).items():
             object.__setattr__(instance, name, field)
         return instance

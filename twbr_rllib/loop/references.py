@@ -11,7 +11,9 @@ from twbr_rllib.bounds.catalog import BOUNDS, find_bound
 from twbr_rllib.bounds.interval import Bound
 from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.policy import LinearPolicy
+from twbr_rllib.loop import version1
 from twbr_rllib.policies.imported import ImportedPolicy
+from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.run import RunSettings
@@ -41,6 +43,9 @@ def by_name(known: Iterable[Any]) -> dict[str, Any]:
 
 def _parts(whole: Any) -> Iterator[Any]:
     yield whole
+    if isinstance(whole, ImportedPolicy | ScriptedPolicy):
+        # A run from version 1 keeps the noise that its priors were measured with, and may be given a later run's state.
+        yield from (version1.as_it_played(whole), without_noise(whole))
     if isinstance(whole, LinearPolicy):
         yield whole.features
     if isinstance(whole, RunSettings):

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from twbr_rllib.loop import version1
+
 Fields = dict[str, Any]
 
 # Loading builds these classes and no others. A class may move or be renamed; its tag never changes.
 CLASSES = {
-    "abort": "twbr_rllib.control.round_survey:Abort",
     "account": "twbr_rllib.control.account:Account",
     "algorithm": "twbr_rllib.algorithm.saving:SavedAlgorithm",
     "auditor": "twbr_rllib.loop.audit:Auditor",
@@ -20,7 +21,6 @@ CLASSES = {
     "finding": "twbr_rllib.loop.audit:_Finding",
     "gate": "twbr_rllib.control.gate:Gate",
     "gate_row": "twbr_rllib.records.rows:GateRow",
-    "gate_size": "twbr_rllib.control.round_gates:GateSize",
     "gaussian_policy": "twbr_rllib.policies.gaussian:GaussianPolicy",
     "linear_policy": "twbr_rllib.linear.policy:LinearPolicy",
     "linear_rows": "twbr_rllib.linear.rows:Rows",
@@ -39,11 +39,12 @@ CLASSES = {
     "requirement": "twbr_rllib.control.gate:Requirement",
     "reward_shift": "twbr_rllib.mismatch.protocol:RewardShift",
     "ridge_model": "twbr_rllib.linear.ridge:RidgeModel",
-    "round_calendar": "twbr_rllib.control.round_gates:RoundCalendar",
+    "round_account": "twbr_rllib.control.round_account:RoundAccount",
     "round_certifier": "twbr_rllib.control.round_gates:RoundCertifier",
     "round_controller": "twbr_rllib.control.rounds:RoundController",
     "round_gate": "twbr_rllib.control.round_gates:RoundGate",
     "round_survey": "twbr_rllib.control.round_survey:RoundSurvey",
+    "round_trials": "twbr_rllib.control.round_trials:RoundTrials",
     "run": "twbr_rllib.loop.run:_State",
     "running_lower": "twbr_rllib.bounds.looks:RunningLower",
     "schedule": "twbr_rllib.control.schedule:Schedule",
@@ -63,7 +64,7 @@ CLASSES = {
 }
 
 # Entry 0 leads from version 1 to 2, and so on. By tag, each maps an object's old fields to its new ones.
-MIGRATIONS: list[dict[str, Callable[[Fields], Fields]]] = []
+MIGRATIONS: list[dict[str, Callable[[Fields], Fields]]] = [version1.FIELDS]
 
 
 def format_version() -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_type_hints
 
 import pyarrow as pa
@@ -80,6 +81,18 @@ def amend_run(folder: Place, run_id: str, **columns: Any) -> None:
     _write_part(folder, "runs", run_id, [row | columns])
 
 
+def lacks_columns(folder: Place, run_id: str) -> bool:
+    """Whether an earlier release wrote the run's own parts."""
+    part = part_of(folder, "runs", run_id)
+    return part.exists() and pq.read_schema(pa.BufferReader(part.read_bytes())).names != SCHEMAS["runs"].names
+
+
+def add_columns(folder: Place, run_id: str) -> None:
+    """Before new parts join old ones: `pandas.read_parquet` gives only the columns of a folder's first part."""
+    for name in reversed(SCHEMAS):  # the runs table comes last, since it tells whether this was done
+        _write_part(folder, name, run_id, read_part(folder, name, run_id).to_pylist())
+
+
 def read_table(folder: Place, name: TableName, run_id: str | None = None) -> "pd.DataFrame":
     """One table of a sweep's folder: every run's rows, or one run's."""
     return read_arrow(folder, name, run_id).to_pandas()
@@ -96,13 +109,13 @@ def read_arrow(folder: Place, name: TableName, run_id: str | None = None) -> pa.
         )
     files = table.glob("[!._]*.parquet") if table.is_dir() else [table]
     with ThreadPoolExecutor(1 if table.local else S3_READS_AT_A_TIME) as pool:
-        whole = pa.concat_tables([SCHEMAS[name].empty_table(), *pool.map(lambda file: _read_file(file, name), files)])
+        whole = pa.concat_tables([SCHEMAS[name].empty_table(), *pool.map(partial(_read_file, folder, name), files)])
     return whole.filter(pc.field("run_id") == run_id) if run_id else whole
 
 
 def read_part(folder: Place, name: TableName, run_id: str) -> pa.Table:
     """The run's own part, which costs the same however many runs there are. Empty if it has none."""
-    return _read_file(part_of(folder, name, run_id), name)
+    return _read_file(folder, name, part_of(folder, name, run_id))
 
 
 def part_of(folder: Place, name: TableName, run_id: str) -> Location:
@@ -113,7 +126,7 @@ def _state(status: Status, error: str | None) -> dict[str, Any]:
     return {"status": status, "error": error, "stopped_early": False}
 
 
-def _read_file(file: Location, name: TableName) -> pa.Table:
+def _read_file(folder: Place, name: TableName, file: Location) -> pa.Table:
     schema = SCHEMAS[name]
     try:
         part = pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(use_threads=False)
@@ -129,7 +142,24 @@ def _read_file(file: Location, name: TableName) -> pa.Table:
             f"{file} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade twbr-rllib."
         )
     # A column that a later release adds is null in older parts.
-    return pa.concat_tables([schema.empty_table(), part], promote_options="default").select(schema.names)
+    table = pa.concat_tables([schema.empty_table(), part], promote_options="default").select(schema.names)
+    return table if "failures" in part.schema.names else _without_false_claims(folder, name, table)
+
+
+def _without_false_claims(folder: Place, name: TableName, table: pa.Table) -> pa.Table:
+    """The releases that had no column `failures` called certified what only an approximate bound had passed."""
+    if name == "runs":
+        return _set_where(table, "certified_from", pc.invert(table["guaranteed"]), None)
+    if name != "progress" or not pc.any(table["certified"]).as_py():
+        return table
+    run_id, *others = table["run_id"].unique().to_pylist()
+    approximate = read_arrow(folder, "runs", None if others else run_id).filter(~pc.field("guaranteed"))["run_id"]
+    return _set_where(table, "certified", pc.is_in(table["run_id"], approximate), value=False)
+
+
+def _set_where(table: pa.Table, column: str, condition: pa.ChunkedArray, value: Any) -> pa.Table:
+    values = pc.if_else(condition.fill_null(False), pa.scalar(value, table[column].type), table[column])
+    return table.set_column(table.schema.get_field_index(column), column, values)
 
 
 def _write_part(folder: Place, name: TableName, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
