@@ -75,7 +75,17 @@ def propose(
             "lasts until another is given; 2 lifts it.",
         ),
     ] = None,
-    deterministic: Annotated[bool, typer.Option("--deterministic", help="Test the candidate without noise.")] = False,
+    deterministic: Annotated[
+        bool, typer.Option("--deterministic", help="Test the candidate without noise, whatever the settings say.")
+    ] = False,
+    certify: Annotated[
+        bool,
+        typer.Option(
+            "--certify",
+            help="Plan only the episodes that the policy that is better so far still needs, past the budget if it is "
+            "spent.",
+        ),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the next round's policies, and the plan of its episodes."""
@@ -84,7 +94,7 @@ def propose(
     from twbr_rllib.experiments.batch import proposal
 
     with redirect_stdout(sys.stderr):
-        message = proposal.propose(batch, episodes, limit, deterministic=deterministic)
+        message = proposal.propose(batch, proposal.Wishes(episodes, limit, deterministic, certify))
     print_result(*message, as_json=as_json)
 
 

@@ -51,7 +51,8 @@ class RoundForecast:
         require_a_chance(settings, replace(self.plan, last_gate_episodes=self.max_episodes))
         self._measure_priors(controller, episodes // len(settings.priors))
         self._gate = controller.certifier.sized_gate(controller.reference, self.size)
-        self.bar, self.account = self._gate.terms.bar, controller.account
+        self.bar, self.failure_return = self._gate.terms.bar, self._gate.terms.failure_return
+        self.account = controller.account
 
     def need(self, gain: float) -> Need:
         """Past `max_episodes`, it is what `gate.max_episodes` would have to be raised to."""

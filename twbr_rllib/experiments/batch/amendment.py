@@ -4,7 +4,8 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.ledger import Ledger, Upload, Withdrawal
 from twbr_rllib.experiments.batch.session import Session
-from twbr_rllib.experiments.batch.status import missing_episodes, next_step, standing_sentence
+from twbr_rllib.experiments.batch.status import missing_episodes, next_step, where_it_stands
+from twbr_rllib.experiments.batch.stops import lost_cover
 from twbr_rllib.experiments.batch.wording import Message, numbered, paragraphs, sentence
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.progress import ShowProgress
@@ -26,13 +27,13 @@ def amend(folder: BatchFolder, number: int, reason: str, show: ShowProgress) -> 
     lapsed = upload.withdrawal.lapsed
     text = paragraphs(
         record,
-        "The learner has started again without its rows. No delta is refunded." if was_used else "",
-        *(
-            sentence(f"{ledger.label(each)} rested on it, and is NO LONGER CERTIFIED. Stop running it.")
-            for each in lapsed
-        ),
+        "The learner has started again without its rows. Its gains are taken back from the account, and no delta, "
+        "loss or failure is refunded."
+        if was_used
+        else "",
+        *(sentence(f"{ledger.label(each)} rested on it, and its pass has LAPSED. Stop running it.") for each in lapsed),
         "The next round measures the priors again." if was_used and session.run.controller.survey.opening else "",
-        standing_sentence(ledger),
+        *where_it_stands(ledger),
         _about_open_round(session) or missing_episodes(ledger),
         next_step(ledger, folder),
     )
@@ -55,7 +56,7 @@ def _about_open_round(session: Session) -> str:
         each.policy_hash for each in planned.plan.requests if each.purpose is Purpose.COLLECT and not each.prior
     }
     if not planned.plan.is_void(controller) and deployed.issubset(ledger.certificates):
-        return ""
+        return lost_cover(planned, controller)
     return (
         f"Round {planned.number} is open, and its plan rested on that upload. Run no more of it: upload what you have "
         "with --close, so that it is learned from."
@@ -78,6 +79,9 @@ def _take_out(session: Session, upload: Upload, show: ShowProgress) -> list[str]
         earlier=session.policies,
     )
     kept = {slot: one for each in ledger.standing_uploads for slot, one in session.episodes(each).items()}
+    plans = {slot.number: each.plan for each, slot, _ in ledger.planned()}
+    if ledger.open_round is None:
+        run.controller.settle()
     session.learner = session.new_learner()
-    run.learn_again(session.learner, [kept[slot] for slot in sorted(kept) if _was_used(ledger, slot)], show)
+    run.learn_again(session.learner, [(plans[at], kept[at]) for at in sorted(kept) if _was_used(ledger, at)], show)
     return lapsed

@@ -10,7 +10,8 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.ledger import Ledger, Round
 from twbr_rllib.experiments.batch.session import Session
-from twbr_rllib.experiments.batch.verdicts import Flaws, verdict_sentences
+from twbr_rllib.experiments.batch.stops import lost_cover
+from twbr_rllib.experiments.batch.verdicts import Flaws, verdict_of, verdict_sentences
 from twbr_rllib.loop.rounds import LoggedEpisode, Logs
 from twbr_rllib.policies.modes import action_mode
 from twbr_rllib.records.progress import ShowProgress
@@ -40,7 +41,8 @@ def advance(
     elif system_changed:
         session.run.declare_change(show)
     session.save(draft)
-    return [notice for notice in session.run.notices if notice not in known]
+    stop = ledger.open_round and lost_cover(ledger.open_round, session.run.controller)
+    return [notice for notice in session.run.notices if notice not in known] + ([stop] if stop else [])
 
 
 def _take_late(session: Session, late: dict[int, LoggedEpisode]) -> None:
@@ -50,9 +52,14 @@ def _take_late(session: Session, late: dict[int, LoggedEpisode]) -> None:
         raise InputError(
             "Later rounds have used the budget that these late episodes left. Upload the rest without them."
         )
-    for _, slot, request in ledger.planned():
+    *earlier, last = ledger.uploads
+    booked = {(entry.slot, entry.is_second_attempt) for upload in earlier for entry in upload.entries}
+    repeated = {entry.slot for entry in last.entries if (entry.slot, entry.is_second_attempt) in booked}
+    for each, slot, request in ledger.planned():
         if slot.number in late:
-            session.run.take_late(request.purpose, [late[slot.number]])
+            session.run.take_late(each.plan, request, late[slot.number], was_booked=slot.number in repeated)
+    if ledger.open_round is None:
+        session.run.controller.settle()
 
 
 def _close(
@@ -61,22 +68,28 @@ def _close(
     ledger, controller = session.ledger, session.run.controller
     if system_changed:
         controller.declare_change()
-    upheaval = "the system changed" if system_changed else "an upload that it rested on was withdrawn"
-    flaws, logs = Flaws.of(ledger, planned, upheaval if planned.plan.is_void(controller) else None), []
+    was_void, flaws, logs = planned.plan.is_void(controller), Flaws.of(ledger, planned, None), []
+    abandoned = [(entry.slot, session.episodes(upload)[entry.slot]) for upload, entry in ledger.abandoned(planned)]
     for place, request in enumerate(planned.plan.requests):
         numbers = [slot.number for slot in planned.slots if slot.request == place]
         is_whole = {*flaws.missing, *flaws.second_attempts}.isdisjoint(numbers)
         own = [episodes[number] for number in numbers if number in episodes]
         if action_mode(session.policies[request.policy_hash]) == "deterministic":
             own.sort(key=_lot)
-        logs.append(Logs(own, is_whole))
-    decision = session.run.finish_round(planned.plan, logs, session.policies, show)
+        logs.append(Logs(own, is_whole, [episode for number, episode in abandoned if number in numbers]))
+    result = session.run.finish_round(planned.plan, logs, session.policies, show)
+    upheaval = "an upload that it rested on was withdrawn" if was_void else None
+    if planned.plan.predates_a_change(controller):
+        upheaval = "the system changed"
+    flaws = Flaws.of(ledger, planned, upheaval, is_stopped=result.is_stopped)
+    means = [_mean_return(each, ledger.settings.gate.discount) for each in logs]
     planned.result = {
-        "verdict": decision and decision.verdict,
-        "gate": decision and asdict(decision),
+        "verdict": verdict_of(result, controller),
+        "gate": result.decision and asdict(result.decision),
+        "round_failures": result.failures,
         "priors": _priors(controller),
-        "mean_returns": [_mean_return(each, ledger.settings.gate.discount) for each in logs],
-        "statement": " ".join(verdict_sentences(planned, decision, flaws, controller, ledger.settings)),
+        "mean_returns": means,
+        "statement": " ".join(verdict_sentences(planned, result, means, flaws, controller)),
     }
 
 

@@ -27,7 +27,7 @@ from twbr_rllib.learning.pretraining import PriorPlan
 from twbr_rllib.mismatch.catalog import build_filter
 from twbr_rllib.mismatch.model import DynamicsModel
 from twbr_rllib.policies.files import StoredPolicy
-from twbr_rllib.policies.priors import load_prior, prior_warning
+from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.files import naming_a_full_disk
 from twbr_rllib.records.history import present_system
 from twbr_rllib.records.progress import ShowProgress
@@ -86,7 +86,7 @@ def _keep_pretrained(
 ) -> dict[str, str]:
     """Gives the hash of each listed prior. A trained policy that is not listed is left behind."""
     dataset = load_offline(settings, cache_dir, show)
-    outside = {name: load_prior(prior, system) for name, prior in settings.priors.items() if not prior.is_trained}
+    run_priors(settings, system, {})  # a file that cannot serve is refused before any training
 
     def model() -> DynamicsModel:
         found = cached_model(settings, system, dataset, cache_dir, show)
@@ -96,7 +96,7 @@ def _keep_pretrained(
     build_filter(settings.replay, settings.mismatch, model, None)
     trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
     save_file(trained.networks, draft.state(NETWORKS))
-    priors = {name: (trained.policies | outside)[name] for name in settings.priors}
+    priors = run_priors(settings, system, trained.policies)
     for prior in priors.values():
         assert isinstance(prior, StoredPolicy)
         store.keep_policy(draft, prior)

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch.ledger import FORMAT_VERSION, Ledger
+from twbr_rllib.experiments.batch.version1 import upgraded
 from twbr_rllib.records.files import naming_a_full_disk
 
 LEDGER = "batch.json"
@@ -100,7 +101,7 @@ class BatchFolder:
         try:
             content = json.loads(path.read_bytes())
             if content["format_version"] <= FORMAT_VERSION:
-                return Ledger.model_validate(content)
+                return Ledger.model_validate(upgraded(content) if content["format_version"] == 1 else content)
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or was edited. Restore the whole folder from a copy.") from error
         raise InputError(f"{path} is from a later release. Upgrade twbr-rllib.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from twbr_rllib.control.messages import Request
+from twbr_rllib.control.round_plan import RoundPlan
 from twbr_rllib.experiments.batch.ledger import Ledger, Round, Slot
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import Array
@@ -29,7 +30,9 @@ def noise_of(slot: Slot, system: System) -> Array:
     return draws.round(_DECIMALS).astype(np.float32)
 
 
-def policy_file(request: Request, ledger: Ledger) -> str:
+def policy_file(request: Request, plan: RoundPlan, ledger: Ledger) -> str:
+    if request.purpose is Purpose.TRIAL:
+        return "candidate.onnx" if request.policy_hash == plan.probe else "trial.onnx"
     if request.prior is None:
         return "candidate.onnx" if request.purpose is Purpose.GATE else "deployed.onnx"
     if re.fullmatch(r"[a-z_][a-z0-9_-]{0,40}", request.prior):
@@ -41,17 +44,17 @@ def write_handout(place: Path, ledger: Ledger, planned: Round, policies: Mapping
     system, history = ledger.system, ledger.settings.history
     (place / "noise").mkdir(parents=True)
     for request in planned.plan.requests:
-        (place / policy_file(request, ledger)).write_bytes(onnx_of(policies[request.policy_hash]))
+        (place / policy_file(request, planned.plan, ledger)).write_bytes(onnx_of(policies[request.policy_hash]))
     if history > 1:
         (place / "history.onnx").write_bytes(
             history_graph(History(history, system.observation_size, system.action_size))
         )
     rows: list[Any] = [("episode", "policy", "noise", "purpose")]
     for slot in planned.slots:
-        request = planned.plan.requests[slot.request]
+        request = planned.request_of(slot)
         noise = f"noise/{slot.number}.csv" if action_mode(policies[request.policy_hash]) == "stochastic" else ""
         if noise:
             np.savetxt(place / noise, noise_of(slot, system), fmt=f"%.{_DECIMALS}f", delimiter=",")
-        rows.append((slot.number, policy_file(request, ledger), noise, request.purpose.value))
+        rows.append((slot.number, policy_file(request, planned.plan, ledger), noise, request.purpose.value))
     with (place / "plan.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)

@@ -106,6 +106,7 @@ class _Sorter:
             lacks_last=log.lacks_last,
             is_late=ledger.open_round is None or number not in self._current,
             is_second_attempt=is_second_attempt,
+            is_unmarked=log.is_unmarked,
         )
         self.intake.entries.append(entry)
         self.intake.logs.append(log)
@@ -117,7 +118,10 @@ class _Sorter:
             return explain(replay, self._current)
         known = self._replayer.planned[number][1].policy_hash
         if action_mode(self._replayer.policies[known]) == "deterministic":
-            return f"{self._ledger.label(known)} has all its planned episodes. Upload only those that it ran first."
+            return (
+                f"{self._ledger.label(known)} has all its planned episodes. Upload only those that it ran first. A "
+                "policy that was fed zeros for its noise acts like it, so check that too."
+            )
         return (
             f"it is another attempt at episode {number}, which {self._filled[number]} holds. Each planned episode is "
             "run once: upload only the first attempt, however it went."

@@ -10,12 +10,11 @@ from pydantic import BaseModel, Field
 
 from twbr_rllib.control.messages import Request
 from twbr_rllib.control.round_plan import RoundPlan
-from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.rows import RunIdentity
+from twbr_rllib.records.rows import Answer, RunIdentity
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.run import RunSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def now() -> str:
@@ -36,6 +35,7 @@ class Options(BaseModel):
     episodes: int
     limit: float | None = None
     deterministic: bool = False
+    certify: bool = False
 
 
 class Round(BaseModel):
@@ -46,6 +46,9 @@ class Round(BaseModel):
     floor: float | None  # as it was estimated when the round was planned
     slots: list[Slot]
     result: dict[str, Any] | None = None  # once it is closed
+
+    def request_of(self, slot: Slot) -> Request:
+        return self.plan.requests[slot.request]
 
 
 class Entry(BaseModel):
@@ -61,6 +64,7 @@ class Entry(BaseModel):
     lacks_last: bool
     is_late: bool  # its round was already closed
     is_second_attempt: bool  # another episode was uploaded for its slot, and withdrawn
+    is_unmarked: bool = False  # it was terminated, in a log with no column `success`
 
 
 class Timing(BaseModel):
@@ -91,6 +95,12 @@ class Standing(BaseModel):
     certified: bool = False
     delta_spent: float = 0.0
     episodes_left: int
+    answer: Answer | None = None  # None in a folder of version 1, until its state is next read
+    conclusion: str | None = None  # the answer in plain words
+    episodes_needed: int | None = None  # to certify the policy that is better so far
+    failures: int = 0  # in the closed rounds
+    candidate_failures: int | None = None  # among those
+    balance: float | None = None  # None until the priors have set a floor
 
 
 class Ledger(BaseModel):
@@ -128,7 +138,7 @@ class Ledger(BaseModel):
         """The newest round's first."""
         for each in reversed(self.rounds):
             for slot in each.slots:
-                yield each, slot, each.plan.requests[slot.request]
+                yield each, slot, each.request_of(slot)
 
     def entries(self) -> dict[int, Entry]:
         """By slot, without those that were withdrawn."""
@@ -138,13 +148,24 @@ class Ledger(BaseModel):
         filled = self.entries()
         return [slot for slot in of.slots if slot.number not in filled]
 
+    def abandoned(self, of: Round) -> list[tuple[Upload, Entry]]:
+        """Its episodes that were withdrawn, and not uploaded again."""
+        numbers = {slot.number for slot in of.slots}
+        latest = {
+            (entry.slot, entry.is_second_attempt): (upload, entry)
+            for upload in self.uploads
+            for entry in upload.entries
+            if entry.slot in numbers
+        }
+        return [(upload, entry) for upload, entry in latest.values() if upload.withdrawal]
+
     def first_round_of(self, candidate_hash: str) -> Round | None:
         """None for a prior."""
-        asked = ((each, each.plan.requests[-1]) for each in self.rounds)
-        found = (each for each, last in asked if last.purpose is Purpose.GATE and last.policy_hash == candidate_hash)
-        return next(found, None)
+        asked = ((each, one) for each in self.rounds for one in each.plan.requests if one.purpose.is_a_candidates)
+        return next((each for each, request in asked if request.policy_hash == candidate_hash), None)
 
     def label(self, policy_hash: str) -> str:
         if first := self.first_round_of(policy_hash):
-            return f"the candidate of round {first.number}"
+            is_tested = policy_hash in (first.plan.probe, first.plan.gate and first.plan.requests[-1].policy_hash)
+            return f"the {'' if is_tested else 'exploring '}candidate of round {first.number}"
         return next(f"the prior `{name}`" for name, known in self.priors.items() if known == policy_hash)

@@ -33,13 +33,17 @@ class Log:
     rows: Transitions
     lacks_last: bool
     cost: float | None
-    succeeded: bool
+    succeeded: bool | None  # None without a column `success`
     aborted: bool
     sample_time: float | None
 
     @property
     def failed(self) -> bool:
         return self.aborted or bool(self.rows.terminations[-1] and not self.succeeded)
+
+    @property
+    def is_unmarked(self) -> bool:
+        return self.succeeded is None and bool(self.rows.terminations[-1])
 
     @cached_property
     def roundings(self) -> tuple[Array, Array]:
@@ -114,7 +118,7 @@ def _split(
             rows=replace(rows, truncations=rows.truncations & ~rows.terminations, simulator_states=None),
             lacks_last=bool(recording.lacks_next[end - 1]),
             cost=None if costs is None else float(np.nan_to_num(costs[start:end]).sum(dtype=np.float64)),
-            succeeded=successes is not None and bool(successes[end - 1] > 0),
+            succeeded=None if successes is None else bool(successes[end - 1] > 0),
             aborted=len(rows) < system.max_episode_steps and not rows.terminations[-1],
             sample_time=None if recording.times is None else _median_step(recording.times[start:end]),
         )

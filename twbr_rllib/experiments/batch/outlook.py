@@ -6,12 +6,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from twbr_rllib.control.round_forecast import Need, RoundForecast
-from twbr_rllib.experiments.batch.wording import Message, bound_caveat, paragraphs, table
+from twbr_rllib.experiments.batch.wording import Message, approximate_caveat, paragraphs, table
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
 _GAINS = (0.0, 0.5, 1.0, 2.0, 4.0)  # in standard deviations of the return
+_SHARES = (0.1, 0.2, 0.5, 0.8)  # of the prior's absolute return, which is what the default bound's needs depend on
 _SPREAD_OF_ONE = 0.1  # of the return, where the old episodes show none
 
 
@@ -31,29 +32,39 @@ def outlook(settings: RunSettings, system: System, old: Transitions, asked: Outl
     mean = float(returns.mean())
     spread = asked.spread or float(returns.std()) or _SPREAD_OF_ONE * abs(mean) or 1.0
     forecast = RoundForecast(settings, system.max_episode_steps, asked.episodes, mean, spread)
-    needs = [forecast.need(gain) for gain in asked.gains or [spread * each for each in _GAINS]]
+    scale, steps = (
+        (abs(forecast.mean), _SHARES) if forecast.plan.is_bar_measured and forecast.mean else (spread, _GAINS)
+    )
+    needs, account = [forecast.need(gain) for gain in asked.gains or [scale * each for each in steps]], forecast.account
     facts = {
         "rounds": forecast.rounds,
         "episodes": asked.episodes,
         "candidate_episodes": forecast.tested,
-        "max_gate_episodes": forecast.gate.max_episodes,
+        "max_gate_episodes": forecast.max_episodes,
         "assumed_mean": forecast.mean,
         "assumed_spread": spread,
         "bar": forecast.bar,
+        "failure_return": forecast.failure_return,
+        "allowance": account.allowance,
         "bound": forecast.plan.bound.name,
         "guaranteed": forecast.plan.bound.guaranteed,
         "needs": [asdict(need) for need in needs],
     }
     premise = (
         f"The budget pays for {forecast.rounds} rounds of {asked.episodes} episodes. The first measures the priors, "
-        f"and each later one gives a candidate up to {forecast.tested}. If the best prior's return is "
+        f"and each later one gives a gate up to {forecast.tested}. If the best prior's return is "
         f"{forecast.mean:.4g}, with a standard deviation of {spread:.3g} (--spread), the bar will be about "
         f"{forecast.bar:.4g}. A candidate then has an even chance to pass with:"
     )
     rows = [("Gain over the prior", "Its episodes", "Rounds in all", ""), *(_row(need, forecast) for need in needs)]
     learning = "Learning a candidate that good may take further rounds."
-    caveat = bound_caveat(forecast.plan.bound.name, guaranteed=forecast.plan.bound.guaranteed)
-    return Message(facts, paragraphs(premise, table(rows), f"{learning} {caveat}"))
+    bound = forecast.plan.bound
+    caveat = "" if bound.guaranteed else f"{approximate_caveat(bound.name)} A pass under it is not certified."
+    risk = (
+        f"A total loss will count as about {forecast.failure_return:.4g}, and candidates may lose about "
+        f"{account.allowance:.4g} against the floor, beyond what the rounds earn (gate.allowance)."
+    )
+    return Message(facts, paragraphs(premise, table(rows), f"{learning} {risk}", caveat))
 
 
 def _returns(rows: Transitions, discount: float) -> np.ndarray:
@@ -64,5 +75,5 @@ def _returns(rows: Transitions, discount: float) -> np.ndarray:
 def _row(need: Need, forecast: RoundForecast) -> tuple[str, ...]:
     if need.episodes is None:
         return f"{need.gain:.4g}", "too many", "", ""
-    remark = f"with gate.max_episodes: {need.episodes}" if need.episodes > forecast.gate.max_episodes else ""
+    remark = f"with gate.max_episodes: {need.episodes}" if need.episodes > forecast.max_episodes else ""
     return f"{need.gain:.4g}", str(need.episodes), str(need.rounds), remark

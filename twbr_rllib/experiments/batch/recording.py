@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from twbr_rllib.bounds.student import STUDENT
-from twbr_rllib.control.gate import HARM_DELTA
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch import store
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.intake import Intake, take_in
 from twbr_rllib.experiments.batch.ledger import Ledger, Round, Upload
 from twbr_rllib.experiments.batch.logs import read_logs
-from twbr_rllib.experiments.batch.status import missing_episodes, next_step, standing_sentence
+from twbr_rllib.experiments.batch.status import missing_episodes, next_step, where_it_stands
+from twbr_rllib.experiments.batch.stops import STOP, alarm
 from twbr_rllib.experiments.batch.timing import require_same_timing, timing_notes, timing_of, usual_timing
 from twbr_rllib.experiments.batch.wording import Message, counted, listed, numbered, paragraphs
 from twbr_rllib.records.progress import ShowProgress
@@ -57,7 +55,6 @@ def record(
             )
             ledger.uploads.append(upload)
             notes = timing_notes(intake.logs, upload.timing, usual, ledger.old_timing)
-            notes += _rewarded_failures(ledger, upload)
         closes = planned is not None and (close or system_changed or not ledger.missing(planned))
         if closes or system_changed or any(entry.is_late for entry in intake.entries):
             from twbr_rllib.experiments.batch.closing import advance  # torch is slow to load
@@ -103,19 +100,6 @@ def _as_typed(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _rewarded_failures(ledger: Ledger, upload: Upload) -> list[str]:
-    """Where rewards are negative, a policy can raise its return by falling early."""
-    fallen = [entry for entry in upload.entries if entry.failed and not entry.aborted]
-    others = [entry.episode_return for entry in ledger.entries().values() if not entry.failed]
-    if not (fallen and others) or fmean(entry.episode_return for entry in fallen) <= fmean(others):
-        return []
-    return [
-        f"Warning: the failures, {numbered(entry.slot for entry in fallen)}, have a higher mean return than the "
-        "episodes that did not fail, so failing may help a candidate to pass. Give a failure a penalty in the reward, "
-        "or set gate.max_failure_rate. If they reached a goal, mark that in a column `success`."
-    ]
-
-
 def _describe(
     folder: BatchFolder, ledger: Ledger, planned: Round | None, upload: Upload | None, intake: Intake, notes: list[str]
 ) -> Message:
@@ -126,9 +110,9 @@ def _describe(
         "late": sorted(entry.slot for entry in entries if entry.is_late),
         "missing": [slot.number for slot in ledger.missing(planned)] if planned else [],
     }
-    alarm = _early_alarm(ledger, planned) if planned and not result else None
+    stop = bool(alarm(ledger)) or any(note.startswith(STOP) for note in notes)
     facts: dict[str, Any] = {"round": planned and planned.number, "upload": upload and upload.number, **slots}
-    facts |= {"repeats": intake.repeats, "closed": bool(result), "stop_candidate": bool(alarm), "notices": notes}
+    facts |= {"repeats": intake.repeats, "closed": bool(result), "stop_candidate": stop, "notices": notes}
     facts |= {"verdict": None, **(result or {}), **ledger.standing.model_dump()}
     text = paragraphs(
         f"Upload {upload.number} holds {numbered(slots['recorded'])}. The actions are the planned ones."
@@ -138,24 +122,8 @@ def _describe(
         f"Stopped early, and so counted as failed: {numbered(slots['aborted'])}." if slots["aborted"] else "",
         f"Too late for a verdict, and only learned from: {numbered(slots['late'])}." if slots["late"] else "",
         *notes,
-        alarm or "",
         result["statement"] if result else "",
-        missing_episodes(ledger) or standing_sentence(ledger),
+        *([missing_episodes(ledger)] if ledger.open_round else where_it_stands(ledger)),
         next_step(ledger, folder),
     )
     return Message(facts, text)
-
-
-def _early_alarm(ledger: Ledger, planned: Round) -> str | None:
-    """Stopping a candidate early is always safe, and spares the system the rest of its episodes."""
-    if planned.plan.gate is None or planned.floor is None:
-        return None
-    entries, place = ledger.entries(), len(planned.plan.requests) - 1
-    own = [entries[slot.number] for slot in planned.slots if slot.request == place and slot.number in entries]
-    returns = [entry.episode_return for entry in own if not entry.aborted]
-    if len(returns) < 2 or (upper := STUDENT.upper(returns, HARM_DELTA)) >= planned.floor:
-        return None
-    return (
-        f"STOP RUNNING THE CANDIDATE. After {len(returns)} episodes its return is at most {upper:.5g}, and the floor "
-        f"is about {planned.floor:.5g}. End the round with --close."
-    )

@@ -1,4 +1,4 @@
-"""Replaying a log's actions. Each planned episode has noise of its own, so its actions show which one it is."""
+"""Replaying a log's actions. They show which policy played it and, where that has noise, which episode it is."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.policies.imported import ACTION, NOISE, OBSERVATION, session_of
+from twbr_rllib.policies.modes import action_mode
 
 # Shares of half the action range: what another CPU or runtime may change, and the most that rounding may excuse.
 LEAST_TOLERANCE, MOST_TOLERANCE = 0.001, 0.1
@@ -56,15 +57,18 @@ class Replay:
 
     def best_fit(self, numbers: Iterable[int]) -> int | None:
         """The closest of these planned episodes that explains every action. A tie goes to the first."""
-        misses = {number: self.head_miss(number) for number in numbers}
-        likely = sorted((number for number, miss in misses.items() if miss <= MOST_TOLERANCE), key=misses.__getitem__)
+        distinct: dict[str | int, int] = {}
+        for number in numbers:
+            known = self.replayer.planned[number][1].policy_hash
+            distinct.setdefault(
+                known if action_mode(self.replayer.policies[known]) == "deterministic" else number, number
+            )
+        # Two policies without noise may start alike, as at an action limit, so the whole episode decides.
+        likely = sorted((each for each in distinct.values() if self.head_miss(each) <= MOST_TOLERANCE), key=self._miss)
         return next((number for number in likely if self.first_stray(number) is None), None)
 
     def head_miss(self, number: int) -> float:
-        slot, request = self.replayer.planned[number]
-        return self.miss(
-            self.replayer.actions(request.policy_hash, self.observations[:HEAD], self.replayer.noise(slot))
-        )
+        return self._miss(number, HEAD)
 
     def miss(self, actions: Array, skipped: int = 0) -> float:
         """The largest difference from the logged actions, from step `skipped` on."""
@@ -89,3 +93,7 @@ class Replay:
         )
         strays = (misses > np.minimum(LEAST_TOLERANCE + slack / replayer.half_range, MOST_TOLERANCE)).any(axis=1)
         return int(strays.argmax()) if strays.any() else None
+
+    def _miss(self, number: int, steps: int | None = None) -> float:
+        replayer, (slot, request) = self.replayer, self.replayer.planned[number]
+        return self.miss(replayer.actions(request.policy_hash, self.observations[:steps], replayer.noise(slot)))

@@ -12,6 +12,7 @@ from twbr_rllib.experiments.batch.ledger import Ledger, Standing, Upload
 from twbr_rllib.experiments.batch.logs import as_policies_see
 from twbr_rllib.experiments.folder import ResultsFolder
 from twbr_rllib.learning.deep import DeepLearner
+from twbr_rllib.loop import version1
 from twbr_rllib.loop.checkpoint import decode_state, encode_state
 from twbr_rllib.loop.rounds import LoggedEpisode, RoundRun
 from twbr_rllib.mismatch.catalog import build_filter
@@ -35,13 +36,14 @@ class Session:
         self.folder, self.ledger = folder, ledger
         self.policies: Mapping[str, StoredPolicy] = store.kept_policies(folder, ledger)
         self.learner = self.new_learner()
-        self.run = RoundRun(ledger.settings, ledger.system.max_episode_steps, self.learner)
+        self.run = RoundRun(ledger.settings, ledger.system.max_episode_steps, self.learner, ledger.usual_episodes)
 
     @classmethod
     def resume(cls, folder: BatchFolder, ledger: Ledger) -> "Session":
         session = cls(folder, ledger)
         with store.reading(folder.state(RUN)) as path:
             state = decode_state(path.read_bytes(), known=(ledger.settings, *session.policies.values()))
+        version1.complete(state["run"], state["learner"], ledger.usual_episodes)
         session.learner.set_state(state["learner"])
         session.run.set_state(state["run"])
         return session
@@ -70,22 +72,33 @@ class Session:
                 as_policies_see(own, self.ledger.settings.history),
                 cost=entry.cost,
                 failed=entry.failed,
+                is_unmarked=entry.is_unmarked,
                 aborted=entry.aborted,
                 lacks_last=entry.lacks_last,
             )
             for entry, own in zip(upload.entries, rows or store.episodes_of(self.folder, upload), strict=True)
         }
 
+    def standing(self) -> Standing:
+        run, summary, account = self.run, self.run.summary(), self.run.controller.account
+        return Standing(
+            deployed=run.deployed.hash,
+            certified=bool(run.controller.certified),
+            delta_spent=summary.delta_spent or 0.0,
+            episodes_left=run.planner.episodes_left,
+            answer=summary.answer,
+            conclusion=summary.statement,
+            episodes_needed=summary.episodes_needed,
+            failures=summary.failures or 0,
+            candidate_failures=summary.candidate_failures,
+            balance=None if account.valuation is None else account.balance - account.owed,
+        )
+
     def save(self, draft: BatchFolder) -> None:
         """The state, the ledger's standing, the four tables and the deployed policy."""
         run, ledger, summary = self.run, self.ledger, self.run.summary()
         draft.state(RUN).write_bytes(encode_state({"run": run.get_state(), "learner": self.learner.get_state()}))
-        ledger.standing = Standing(
-            deployed=run.deployed.hash,
-            certified=bool(run.controller.certified),
-            delta_spent=summary.delta_spent or 0.0,
-            episodes_left=run.planner(ledger.usual_episodes).episodes_left,
-        )
+        ledger.standing = self.standing()
         ledger.certificates = [certificate.policy_hash for certificate in run.controller.certificates]
         # Between rounds nothing is running, and the tables are whole.
         status = Status.FINISHED if run.history.progress else Status.RUNNING

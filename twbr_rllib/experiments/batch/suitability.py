@@ -28,8 +28,8 @@ def for_rounds(settings: RunSettings, episode_steps: int, episodes: int, rounds:
         budget = (rounds or DEFAULT_ROUNDS) * episodes * episode_steps
     validated(RunSettings, settings.model_dump() | {"budget": budget})
     gate = settings.gate
-    if "count" not in gate.model_fields_set:
-        gate = gate.model_copy(update={"count": max(gate.count, budget // (episodes * episode_steps))})
+    if gate.count is None:
+        gate = gate.model_copy(update={"count": max(gate.most_gates, budget // (episodes * episode_steps))})
     return settings.model_copy(update={"budget": budget, "gate": gate, "audit": AuditSettings(episodes=0)})
 
 

@@ -1,14 +1,17 @@
 """A round's outcome in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from twbr_rllib.control.rounds import RoundController
 from twbr_rllib.experiments.batch.ledger import Ledger, Round
-from twbr_rllib.experiments.batch.wording import bound_caveat, counted, numbered
-from twbr_rllib.records.rows import GateRow, Verdict
-from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.experiments.batch.wording import approximate_caveat, counted, numbered
+from twbr_rllib.loop.rounds import RoundResult
+from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.records.rows import GateRow, Reason, Verdict
+
+_SET_BACK = "Learning has gone back to the deployed policy, and is now more cautious."
 
 
 @dataclass(frozen=True)
@@ -17,17 +20,19 @@ class Flaws:
 
     missing: list[int]
     second_attempts: list[int]
-    candidate_aborts: list[int]
     upheaval: str | None  # what voided the round as a whole
 
     @classmethod
-    def of(cls, ledger: Ledger, planned: Round, upheaval: str | None) -> Self:
-        entries, tested = ledger.entries(), len(planned.plan.requests) - 1 if planned.plan.gate else None
-        filled = [(slot, entries[slot.number]) for slot in planned.slots if slot.number in entries]
+    def of(cls, ledger: Ledger, planned: Round, upheaval: str | None, *, is_stopped: bool = False) -> Self:
+        """What the plan said to leave out after a failure is no flaw."""
+        entries = ledger.entries()
+        slots = [
+            slot for slot in planned.slots if not (is_stopped and planned.request_of(slot).purpose.is_a_candidates)
+        ]
+        numbers = [slot.number for slot in slots]
         return cls(
-            missing=[slot.number for slot in ledger.missing(planned)],
-            second_attempts=[slot.number for slot, entry in filled if entry.is_second_attempt],
-            candidate_aborts=[slot.number for slot, entry in filled if entry.aborted and slot.request == tested],
+            missing=[number for number in numbers if number not in entries],
+            second_attempts=[number for number in numbers if number in entries and entries[number].is_second_attempt],
             upheaval=upheaval,
         )
 
@@ -39,79 +44,82 @@ class Flaws:
         return " and ".join(f"it had {numbered(which)} {how}" for how, which in causes.items() if which) or None
 
 
+def verdict_of(result: RoundResult, controller: RoundController) -> Verdict | None:
+    """A candidate that was stopped in its trials is harmful too, though no gate says so."""
+    if result.decision is not None:
+        return result.decision.verdict
+    return Verdict.HARMFUL if result.is_stopped and controller.certifier.gate is None else None
+
+
 def verdict_sentences(
-    planned: Round, decision: GateRow | None, flaws: Flaws, controller: RoundController, settings: RunSettings
+    planned: Round, result: RoundResult, means: Sequence[float | None], flaws: Flaws, controller: RoundController
 ) -> Iterator[str]:
-    flaw, gate = flaws.of_the_round, controller.certifier.gate
-    if planned.plan.gate is None:
-        yield f"Round {planned.number} is closed. It had no candidate."
-    elif decision is not None and decision.verdict is Verdict.HARMFUL:
-        yield from _harmful(decision)
+    """`means` holds a mean return for each request."""
+    decision, flaw, gate = result.decision, flaws.of_the_round, controller.certifier.gate
+    if is_harmful := verdict_of(result, controller) is Verdict.HARMFUL:
+        yield from _harmful(result)
+    elif planned.plan.gate is None:
+        yield f"Round {planned.number} is closed. It had no gate."
     elif flaw:
         yield f"NOT CERTIFIED: the candidate of this round cannot pass, because {flaw}."
-    elif flaws.candidate_aborts and not controller.bounds_aborts:
-        yield (
-            f"NOT CERTIFIED: the candidate cannot pass, because it aborted {numbered(flaws.candidate_aborts)}, and "
-            "nothing bounds what that would have come to. With gate.return_range, an abort counts as the lowest return."
-        )
     elif decision is not None:
-        yield from _passed(decision, settings) if decision.verdict is Verdict.PASS else _inconclusive(decision)
+        yield from _passed(decision) if decision.verdict is Verdict.PASS else _inconclusive(decision)
     elif gate is not None:
         yield (
-            f"NO VERDICT YET: the candidate has had {controller.certifier.played} of up to {gate.terms.max_episodes} "
-            "episodes, so its gate goes on in the next round."
+            f"NO VERDICT YET: the candidate has had {len(gate.outcomes)} of up to {gate.terms.max_episodes} episodes, "
+            "so its gate goes on in the next round."
         )
     else:
         yield "NOT CERTIFIED: the priors have set no bar that the candidate could reach, so it was not judged."
-    if planned.plan.gate is None and flaw:
-        yield f"Because {flaw}, the policies concerned gain no evidence from it. Its rows are still learned from."
+    if (is_harmful or planned.plan.gate is None) and flaw:
+        yield f"Because {flaw}, the policies concerned gain no evidence from it."
+    yield from _trials(planned, means)
+    if result.failures:
+        yield f"{counted(result.failures, 'episode')} of this round failed, {result.candidate_failures} by a candidate."
     if any(request.prior for request in planned.plan.requests) or controller.survey.opening:
         yield from _priors(controller)
 
 
-def _passed(decision: GateRow, settings: RunSettings) -> Iterator[str]:
-    gate = settings.gate
-    reference = "the best prior's" if gate.baseline is None else "gate.baseline"
-    yield f"PASSED: {_returns(decision)}."
+def _passed(decision: GateRow) -> Iterator[str]:
+    yield f"PASSED{'' if decision.guaranteed else ', BUT NOT CERTIFIED'}: {_returns(decision)}."
     yield f"Its lower bound, {decision.lower:.5g}, reaches the bar, {decision.bar:.5g}."
-    yield (
-        f"With {100 * (1 - gate.delta):g}% confidence, its expected return is not below {reference} by more than "
-        f"{gate.epsilon}."
-    )
-    yield bound_caveat(decision.bound, guaranteed=decision.guaranteed)
-    yield _failures(decision)
+    if not decision.guaranteed:
+        yield approximate_caveat(decision.bound)
 
 
-def _harmful(decision: GateRow) -> Iterator[str]:
-    if decision.floor is not None and decision.upper < decision.floor:
-        yield f"HARMFUL: {_returns(decision)}, clearly below the floor of about {decision.floor:.5g}."
+def _harmful(result: RoundResult) -> Iterator[str]:
+    decision = result.decision
+    if result.is_stopped or decision is None:
+        yield f"HARMFUL: the candidate failed in {counted(result.candidate_failures, 'episode')}."
+    elif decision.reason is Reason.FAILURES:
+        yield f"HARMFUL: the candidate failed too often, in {decision.failures} of {decision.episodes} episodes."
+    elif decision.reason is Reason.COST:
+        yield "HARMFUL: the candidate clearly breaks gate.max_cost."
     else:
-        yield "HARMFUL: the candidate clearly breaks gate.max_failure_rate or gate.max_cost."
-        yield _failures(decision)
-    yield "Do not run it again. Learning has gone back to the deployed policy, and is now more cautious."
+        yield f"HARMFUL: {_returns(decision)}, clearly below the floor of about {decision.floor:.5g}."
+    yield f"Do not run it again. {_SET_BACK}"
 
 
 def _inconclusive(decision: GateRow) -> Iterator[str]:
-    if decision.lower < decision.bar:
-        yield (
-            f"NOT CERTIFIED: {_returns(decision)}, but its lower bound, {decision.lower:.5g}, is below the bar, "
-            f"{decision.bar:.5g}."
-        )
-    else:
-        yield "NOT CERTIFIED: the return is high enough, but gate.max_failure_rate or gate.max_cost may not hold."
-        yield _failures(decision)
-    yield "That does not show that it is bad. Learning goes on from it."
+    doubts = {
+        Reason.RETURN: f"its lower bound, {decision.lower:.5g}, is below the bar, {decision.bar:.5g}",
+        Reason.FAILURES: f"with {decision.failures} failures it was not shown to fail seldom enough",
+        Reason.COST: "it was not shown to keep gate.max_cost",
+        Reason.WORSE: "the deployed policy is better",
+    }
+    yield f"NOT CERTIFIED: {_returns(decision)}, but {doubts[decision.reason or Reason.RETURN]}."
+    yield "Learning goes on from it."
 
 
 def _returns(decision: GateRow) -> str:
     return f"over {counted(decision.episodes, 'episode')} the candidate's mean return was {decision.mean:.5g}"
 
 
-def _failures(decision: GateRow) -> str:
-    return (
-        f"It failed in {decision.failures} of {decision.episodes} episodes, which bounds its failure rate by "
-        f"{decision.failure_rate_upper:.0%}."
-    )
+def _trials(planned: Round, means: Sequence[float | None]) -> Iterator[str]:
+    for request, mean in zip(planned.plan.requests, means, strict=True):
+        if request.purpose is Purpose.TRIAL and mean is not None:
+            kind = "as a gate would test it" if request.policy_hash == planned.plan.probe else "with exploration noise"
+            yield f"In its trials {kind}, the candidate averaged {mean:.5g}."
 
 
 def _priors(controller: RoundController) -> Iterator[str]:

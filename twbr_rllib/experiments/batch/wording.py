@@ -46,7 +46,10 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
-def bound_caveat(name: str, *, guaranteed: bool) -> str:
-    if guaranteed:
-        return f"The bound ({name}) is guaranteed, as long as every return lies in gate.return_range."
-    return f"The bound ({name}) is approximate: it cannot see a rare failure that the episodes missed."
+def approximate_caveat(bound: str) -> str:
+    return f"The bound ({bound}) is approximate here: it cannot see a rare failure that the episodes missed."
+
+
+def passed_how(*, certified: bool) -> str:
+    """Of a deployed candidate."""
+    return "which is certified" if certified else "which passed an approximate bound and is NOT CERTIFIED"
