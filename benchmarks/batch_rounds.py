@@ -62,7 +62,7 @@ def first_better(seed: int) -> str:
     """Better: over 20 fresh episodes of each, its 95% interval lies above the prior's."""
     folder = f"seed{seed}"
     for result in rounds(in_process, folder, seed):
-        if result["verdict"] == "pass":
+        if result["answer"] == "certified":
             prior = true_return(f"{folder}/rounds/1/prior-cloned.onnx")
             tuned = true_return(f"{folder}/rounds/{result['round']}/candidate.onnx")
             if tuned["lower"] > prior["upper"]:
@@ -70,16 +70,20 @@ def first_better(seed: int) -> str:
     return "not within ten rounds"
 
 
-def main(seeds: int = 10) -> None:
+def main(seeds: int = 6) -> None:
     with TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for name, text in re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL):
             Path(name).write_text(text)
         in_process(re.findall(r"^twbr (collect .*)", PAGE.read_text(), re.MULTILINE)[0])
         for seed in range(seeds):
             print(f"Seed {seed}: {first_better(seed)}", flush=True)
-        print("Verdicts:", *(result["verdict"] for result in rounds(timed, "timed", seed=0)))
-        tuned = true_return(f"timed/rounds/{ROUNDS}/deployed.onnx")
-        print(f"The policy that was deployed in round {ROUNDS}: {tuned['mean_return']:.0f}")
+        for result in rounds(timed, "timed", seed=0):
+            means = ", ".join(f"{mean:.0f}" for mean in result["mean_returns"])
+            print(f"Round {result['round']}: {result['verdict']}, with mean returns of {means}", flush=True)
+        in_process("export timed --out deploy")
+        print(
+            f"The policy that is deployed after round {ROUNDS}: {true_return('deploy/policy.onnx')['mean_return']:.0f}"
+        )
         timed("batch amend timed 2 --reason timing")
         for command, times in seconds.items():
             wall, cpu = map(max, zip(*times, strict=True))

@@ -135,6 +135,8 @@ class Planner:
 
     def _why_no_newer_policy(self, candidate_hash: str) -> str | None:
         controller = self.controller
+        if controller.wants_candidate and controller.valuation is None:
+            return "the priors must be measured first, to open the account"
         has_learned = controller.wants_candidate and candidate_hash != controller.deployed.policy_hash
         return controller.why_no_candidates or (
             None if has_learned else "too little has been learned yet to change the policy"

@@ -1,4 +1,8 @@
-"""A tiny robot that knows only onnxruntime and CSV files: a cart that should stay at 0."""
+"""A tiny robot that knows only onnxruntime and CSV files: a cart that should stay at 0.
+
+The tests' learner does too few updates to improve. So the cart pays each round's candidate a bonus that grows with the
+round, which makes it really better than the policies before it.
+"""
 
 import csv
 import os
@@ -10,12 +14,13 @@ import numpy as np
 import onnxruntime
 
 STEPS = 30
+BONUS = 1000  # a step, for each round
 HEADER = ["episode", "time", "obs_0", "obs_1", "action", "reward"]
 SETTINGS = """\
 env: {action_low: [-1], action_high: [1], max_episode_steps: 30}
 data: old.csv
 priors: {cloned: {}}
-gate: {epsilon: 100000, share: 0.5, episodes: 3}  # so that a candidate passes unless its round is at fault
+gate: {share: 0.5}
 prior_choice: {episodes: 4}
 networks: {hidden: [8]}
 learner: {batch_size: 16, update_ratio: 0.1, critic_warmup: 0}
@@ -25,7 +30,7 @@ replay: {weight: none}
 """
 
 
-def drive(act, number, *, start=None, motor_lag=0, sample_time=0.1):
+def drive(act, number, *, start=None, bonus=0, motor_lag=0, sample_time=0.1):
     """An episode's rows. `act` takes the step and the observations so far."""
     label = number if start is None else start
     rng = np.random.default_rng(label)
@@ -33,7 +38,7 @@ def drive(act, number, *, start=None, motor_lag=0, sample_time=0.1):
     for step in range(STEPS):
         observations.append([position, speed])
         sent.append(float(act(step, observations)))
-        rows.append([label, step * sample_time, position, speed, sent[-1], -(position**2)])
+        rows.append([label, step * sample_time, position, speed, sent[-1], bonus - position**2])
         speed = 0.7 * speed + 0.2 * sent[step] + 0.01 * rng.normal()
         position += 0.3 * speed
     return rows
@@ -54,6 +59,13 @@ def read_plan(folder):
         return [line | {"folder": Path(folder)} for line in csv.DictReader(file)]
 
 
+def bonus_of(line):
+    """By the first round that handed its policy out."""
+    folder, graph = line["folder"], (line["folder"] / line["policy"]).read_bytes()
+    rounds = (int(path.parent.name) for path in folder.parent.glob("*/*.onnx") if path.read_bytes() == graph)
+    return 0 if line["policy"].startswith("prior") else BONUS * min(rounds)
+
+
 def play(line, *, noise_scale=1, stale=0, **physics):
     """One line of a plan. The policy sees the observation of `stale` steps ago."""
     folder = line["folder"]
@@ -72,7 +84,7 @@ def play(line, *, noise_scale=1, stale=0, **physics):
         last.update(last_history=seen, last_action=action)
         return action[0, 0]
 
-    return drive(act, int(line["episode"]), **physics)
+    return drive(act, int(line["episode"]), **{"bonus": bonus_of(line)} | physics)
 
 
 def write(path, episodes, digits=".6f", header=HEADER):

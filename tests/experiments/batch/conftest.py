@@ -1,10 +1,19 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.experiments.batch import cart
+
+
+def calls_certified(*texts):
+    return re.findall(r'.{,30}(?<!not )(?<!")(?<!un)certified|"certified": true', " ".join(texts), re.IGNORECASE)
+
+
+def of(purpose, plan):
+    return [line for line in plan if line["purpose"] == purpose]
 
 
 class Desk:
@@ -72,5 +81,5 @@ def desk(blank, tmp_path_factory):
 
 @pytest.fixture
 def plan(desk):
-    """The second round's: the odd episodes from 9 to 15 are the prior's, and the even ones to 16 a candidate's."""
+    """The second round's: 9 and 13 are the prior's, 10 and 14 are trials with noise, and the other four the gate's."""
     return desk.propose()

@@ -12,6 +12,7 @@ def test_a_certificate_lapses_with_its_upload_and_delta_is_not_refunded(desk):
     result = desk.do("amend", 3, "--reason", "the wrong robot")
     assert (result["lapsed"], result["deployed"]) == ([third["deployed"]], second["deployed"])
     assert result["delta_spent"] == third["delta_spent"]
+    assert result["balance"] == pytest.approx(second["balance"])
     certificate = desk.json("export", "rig", "--out", "deploy")
     assert (certificate["policy_hash"], certificate["lower"]) == (second["deployed"], second["gate"]["lower"])
     assert "Upload 3, with episodes 17 to 24, was withdrawn: the wrong robot" in certificate["notices"]
@@ -22,7 +23,9 @@ def test_a_certificate_lapses_with_its_upload_and_delta_is_not_refunded(desk):
 def test_withdrawn_rows_leave_the_learner(desk, monkeypatch):
     desk.round()
     seen, observe = [], DeepLearner.observe
-    monkeypatch.setattr(DeepLearner, "observe", lambda self, rows: seen.append(rows) or observe(self, rows))
+    monkeypatch.setattr(
+        DeepLearner, "observe", lambda self, rows, failed: seen.append(rows) or observe(self, rows, failed=failed)
+    )
     desk.do("amend", 1, "--reason", "a loose sensor")
     starts = pd.read_csv("day2.csv").groupby("episode").obs_0.first()
     assert [rows.observations[0, 0] for rows in seen] == pytest.approx(starts.tolist())
@@ -46,12 +49,12 @@ def test_withdrawing_the_only_upload_starts_afresh(desk):
 
 @pytest.mark.parametrize(("start", "verdict"), [(None, "pass"), (77, "inconclusive")])
 def test_in_an_open_round_a_corrected_log_counts_and_a_second_attempt_does_not(desk, plan, start, verdict):
-    desk.do("record", write("a.csv", [[[*row[:-1], -row[-1]] for row in play(plan[1])]]))
-    desk.do("amend", 2, "--reason", "costs, not rewards")
-    episodes = [play(line, start=start if line is plan[1] else None) for line in plan]
+    desk.do("record", write("a.csv", [play(plan[2], bonus=0)]))
+    desk.do("amend", 2, "--reason", "the bonus was left out")
+    episodes = [play(line, start=start if line is plan[2] else None) for line in plan]
     result = desk.do("record", write("b.csv", episodes))
     assert result["verdict"] == verdict
-    assert ("episode 10 run again after a withdrawal" in result["statement"]) == (start is not None)
+    assert ("episode 11 run again after a withdrawal" in result["statement"]) == (start is not None)
 
 
 def test_a_second_attempt_stays_one_when_it_is_withdrawn_and_uploaded_again(desk, plan):
@@ -63,8 +66,8 @@ def test_a_second_attempt_stays_one_when_it_is_withdrawn_and_uploaded_again(desk
 
 
 def test_a_noiseless_episode_that_was_withdrawn_returns_to_its_own_place(desk):
-    plan = desk.propose("--deterministic")
-    desk.do("record", write("a.csv", [play(plan[5])]))
+    plan = desk.propose()
+    desk.do("record", write("a.csv", [play(plan[6])]))
     desk.do("amend", 2, "--reason", "too soon")
     assert desk.do("record", write("b.csv", map(play, plan)))["verdict"] == "pass"
 
@@ -88,3 +91,23 @@ def test_amend_names_what_it_cannot_withdraw(desk):
     assert "--reason is blank" in desk.refusal("amend", 1, "--reason", " ")
     desk.do("amend", 1, "--reason", "x")
     assert "already withdrawn" in desk.refusal("amend", 1, "--reason", "x")
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_a_withdrawal_refunds_no_failure_and_no_loss_and_a_second_upload_charges_none_twice(desk, plan, is_open):
+    before = desk.do("status")["balance"]
+    desk.do("record", write("a.csv", [play(plan[2])[:12]]), *["--close"] * (not is_open))
+    desk.do("amend", 2, "--reason", "it never happened")
+    if is_open:
+        assert desk.do("status")["stop_candidate"]
+        assert desk.do("record", "--close")["verdict"] == "harmful"
+    after = desk.do("status")
+    assert (after["failures"], after["candidate_failures"], after["balance"] < before) == (1, 1, True)
+    again = desk.do("record", "a.csv")
+    assert (again["failures"], again["balance"]) == (1, after["balance"])
+
+
+def test_an_open_round_that_was_planned_on_withdrawn_gains_is_stopped(desk, plan):
+    desk.do("record", write("a.csv", map(play, plan[1:])), "--close")
+    desk.propose()
+    assert "STOP RUNNING THE CANDIDATE of round 3" in desk.say("amend", 2, "--reason", "wrong robot")

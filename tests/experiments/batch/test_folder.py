@@ -10,8 +10,10 @@ import pytest
 from filelock import FileLock
 
 from tests.experiments.batch.cart import play, write
-from tests.experiments.batch.write_golden import GOLDEN
+from tests.experiments.batch.conftest import calls_certified
+from tests.experiments.batch.write_golden import GOLDEN, GOLDEN_V1
 from twbr_rllib.experiments.batch.folder import BatchFolder
+from twbr_rllib.experiments.batch.ledger import FORMAT_VERSION
 
 
 class Killed(BaseException):
@@ -84,7 +86,7 @@ def test_a_damaged_or_missing_file_is_named(desk, name):
 
 def test_a_ledger_that_is_damaged_later_or_absent_is_named(desk):
     ledger = Path("rig/batch.json")
-    ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"format_version": 2}))
+    ledger.write_text(json.dumps(json.loads(ledger.read_text()) | {"format_version": FORMAT_VERSION + 1}))
     assert "from a later release" in desk.refusal("status")
     ledger.write_text("{")
     assert "is damaged" in desk.refusal("propose")
@@ -100,12 +102,38 @@ def test_the_report_opens_the_folder_also_after_a_spoiled_round_and_a_withdrawal
     assert list(Path("rig").rglob("report.html"))
 
 
-def test_a_folder_of_the_first_release_goes_on(blank):
+def test_a_ledger_of_version_1_gets_the_new_defaults_and_calls_its_passes_approximate(blank):
+    shutil.copytree(GOLDEN_V1, "rig")
+    ledger = BatchFolder(Path("rig")).ledger()
+    gate, watch = ledger.settings.gate, ledger.settings.watch
+    assert (gate.wave, gate.deterministic, gate.trials, watch.enabled) == (1, True, True, True)
+    assert (gate.count, gate.share, gate.bound) == (20, 0.5, None)
+    assert (ledger.format_version, ledger.standing.certified) == (FORMAT_VERSION, False)
+    assert ledger.priors == json.loads(Path("rig/batch.json").read_text())["priors"]
+    status = blank.do("status")
+    assert (status["missing"], status["answer"] in ("better_so_far", "keep_controller")) == (list(range(28, 33)), True)
+    assert "pass, approximate" in blank.say("status")
+    assert not calls_certified(json.dumps(status), blank.say("status"), blank.say("propose"))
+
+
+def test_a_folder_of_version_1_ends_its_open_round_by_student_s_t_and_goes_on_with_the_guarantee(blank):
+    shutil.copytree(GOLDEN_V1, "rig")
+    result = blank.do("record", write("a.csv", map(play, blank.propose()[3:])))
+    gate = result["gate"]
+    assert (gate["bound"], gate["guaranteed"], gate["episodes"], result["certified"]) == ("student", False, 4, False)
+    assert json.loads(Path("rig/batch.json").read_text())["format_version"] == FORMAT_VERSION
+    results = [blank.round() for _ in range(4)]  # its epsilon is so wide that a gate needs several rounds
+    assert next(each["gate"] for each in results if each["certified"])["bound"] == "betting"
+    assert results[-1]["delta_spent"] <= 0.05
+    assert blank.do("amend", 1, "--reason", "wrong robot")["deployed"] == "e52e58d85162c7ef"
+
+
+def test_a_folder_of_this_version_goes_on(blank):
     """If this fails, what a folder holds has changed. Once it has been released, that needs a migration."""
     shutil.copytree(GOLDEN, "rig")
-    assert blank.do("status")["missing"] == list(range(28, 33))
+    assert len(blank.do("status")["missing"]) == 5
     result = blank.do("record", write("a.csv", map(play, blank.propose()[3:])))
-    assert (result["verdict"], result["gate"]["episodes"]) == ("pass", 4)
+    assert (result["verdict"], result["certified"]) == ("pass", True)
     assert len(blank.do("amend", 1, "--reason", "wrong robot")["lapsed"]) == 2
     assert blank.round()["verdict"] == "pass"
 

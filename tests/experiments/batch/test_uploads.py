@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from tests.experiments.batch.cart import HEADER, STEPS, play, read_plan, write
+from tests.experiments.batch.conftest import of
 
 
 def total(episode):
@@ -17,21 +18,21 @@ def test_a_whole_round_gets_its_verdict_from_the_returns_in_the_log(desk, plan):
     episodes = [play(line) for line in plan]
     result = desk.do("record", write("day2.csv", episodes))
     assert (result["verdict"], result["recorded"], result["closed"]) == ("pass", list(range(9, 17)), True)
-    assert result["gate"]["mean"] == pytest.approx(sum(map(total, episodes[1::2])) / 4, rel=1e-5)
-    assert "approximate" in result["statement"]
+    assert result["gate"]["mean"] == pytest.approx(sum(map(total, map(play, of("gate", plan)))) / 4, rel=1e-6)
+    assert (result["answer"], result["certified"], result["failures"]) == ("certified", True, 0)
 
 
 def test_a_round_may_come_in_parts_in_any_order_and_under_any_labels(desk, plan):
     episodes = [[[99 - place, *row[1:]] for row in play(line)] for place, line in enumerate(plan)]
     first = desk.do("record", write("evening.csv", episodes[:4:-1]))
-    assert (first["recorded"], first["missing"], first["closed"]) == ([14, 15, 16], [9, 10, 11, 12, 13], False)
+    assert (first["recorded"], first["missing"], first["closed"]) == ([11, 12, 14], [9, 10, 13, 15, 16], False)
     for place, episode in enumerate(episodes[:5]):
         write(f"morning-{place}.csv", [episode])
     assert desk.do("record", "morning-*.csv")["verdict"] == "pass"
 
 
 def test_noiseless_episodes_enter_the_bounds_in_an_order_that_no_upload_can_choose(desk):
-    episodes, orders = sorted(map(play, desk.propose("--deterministic")), key=total), []
+    episodes, orders = sorted(map(play, desk.propose()), key=total), []
     shutil.copytree("rig", "copy")
     for folder, uploaded in {"rig": episodes, "copy": episodes[::-1]}.items():
         desk.json("batch", "record", folder, write("a.csv", uploaded))
@@ -99,17 +100,32 @@ def test_the_old_data_is_no_upload(desk, plan):
 
 
 def test_a_log_from_the_wrong_policy_refuses_the_upload_and_is_named(desk, plan):
-    plan[1]["policy"] = "prior-cloned.onnx"
+    desk.round()
+    later, stale = desk.propose(), plan[1]["folder"] / "trial.onnx"
+    trial = of("trial", later)[0]
     assert (
-        "day2.csv (its episode 2): it was played by the wrong policy: it has the noise of episode 10, which is planned "
-        "for the candidate of round 2, but its actions are those of the prior `cloned`."
-    ) in desk.refusal("record", write("day2.csv", map(play, plan)))
+        f"it was played by the wrong policy: it has the noise of episode {trial['episode']}, which is planned for the "
+        "exploring candidate of round 3, but its actions are those of the exploring candidate of round 2."
+    ) in desk.refusal(
+        "record", write("a.csv", [play(later[-1]), play(trial | {"policy": str(stale.resolve())}, bonus=0)])
+    )
+
+
+def test_a_prior_s_episodes_cannot_stand_in_for_the_candidate_s(desk, plan):
+    swapped = [line | {"policy": "prior-cloned.onnx"} if line["purpose"] == "gate" else line for line in plan]
+    assert "the prior `cloned` has all its planned episodes" in desk.refusal(
+        "record", write("a.csv", map(play, swapped))
+    )
+
+
+def test_a_trial_that_was_fed_zeros_is_one_episode_too_many_of_the_candidate(desk, plan):
+    log = write("a.csv", [play(line, noise_scale=0) for line in plan])
+    assert "fed zeros for its noise acts like it" in desk.refusal("record", log)
 
 
 @pytest.mark.parametrize(
     ("mistake", "named"),
     [
-        ({"noise_scale": 0}, "the candidate of round 2 with zeros for noise"),
         ({"noise_scale": -1}, "come from no policy of this folder"),
         ({"stale": 2}, "episode 10 with an action lag: the policy saw 2 steps back"),
     ],
@@ -131,26 +147,27 @@ def test_a_second_attempt_at_an_episode_is_refused(desk, plan):
 
 def test_a_round_with_its_worst_episodes_left_out_names_them_and_cannot_pass(desk, plan):
     episodes = [play(line) for line in plan]
-    worst = min(episodes[1::2], key=total)
+    worst = min((episode for episode, line in zip(episodes, plan, strict=True) if line["purpose"] == "gate"), key=total)
     said = desk.say("record", write("day2.csv", [episode for episode in episodes if episode is not worst]))
-    assert f"MISSING episode {worst[0][0]}, of the candidate of round 2" in said
+    assert "MISSING episode 16, of the candidate of round 2" in said
     result = desk.do("record", "--close")
     assert result["gate"]["worst_return"] > result["gate"]["bar"]
     assert result["verdict"] == "inconclusive"
-    assert f"cannot pass, because it had episode {worst[0][0]} left out" in result["statement"]
+    assert "cannot pass, because it had episode 16 left out" in result["statement"]
 
     late = desk.do("record", write("found.csv", [worst]))
-    assert (late["late"], late["deployed"]) == ([worst[0][0]], result["deployed"])
+    assert (late["late"], late["deployed"]) == ([16], result["deployed"])
     assert desk.json("export", "rig", "--out", "deploy")["prior"] == "cloned"
 
 
-def test_an_aborted_episode_is_a_failure_and_keeps_the_candidate_from_passing(desk, plan):
+def test_an_aborted_episode_is_a_failure_and_counts_as_a_total_loss(desk, plan):
     episodes = [play(line) for line in plan]
     episodes[3] = episodes[3][:1]
-    result = desk.do("record", write("day2.csv", episodes))
-    assert (result["aborted"], result["verdict"], result["gate"]["failures"]) == ([12], "inconclusive", 1)
-    assert "it aborted episode 12" in result["statement"]
-    assert result["gate"]["worst_return"] <= STEPS * total(episodes[3])
+    said = desk.say("record", write("day2.csv", episodes))
+    assert "counted as failed: day2.csv (its episode 4)" in said
+    assert "HARMFUL: the candidate failed in 1 episode" in said
+    gate = desk.do("status")["rounds"][1]["gate"]
+    assert (gate["failures"], gate["worst_return"]) == (1, gate["failure_return"])
 
 
 def test_a_termination_is_a_failure_unless_it_is_a_success_and_costs_are_summed(blank):
@@ -165,8 +182,9 @@ def test_a_termination_is_a_failure_unless_it_is_a_success_and_costs_are_summed(
     assert "needs a column `cost`" in blank.refusal("record", write("a.csv", map(play, plan)))
     pd.read_csv(log(plan)).assign(cost=lambda rows: rows.cost.drop(7)).to_csv("b.csv", index=False)
     assert "with a number in every row" in blank.refusal("record", "b.csv")
-    assert blank.do("record", log(plan))["aborted"] == []
-    rows = pd.read_parquet("rig/episodes.parquet")
+    result = blank.do("record", log(plan))
+    assert (result["aborted"], result["failures"], result["notices"]) == ([], 1, [])
+    rows = pd.read_parquet("rig/episodes.parquet").sort_values("length")
     assert rows.failed.tolist() == [place == 1 for place in range(8)]
     assert rows.cost.tolist() == [0.5 * (20 + place) for place in range(8)]
 
@@ -187,19 +205,29 @@ def test_how_an_episode_ended_does_not_depend_on_the_others_in_its_file(desk, pl
     ]
 
 
-def test_failures_that_raise_the_return_are_pointed_out(desk, plan):
-    def fall(line, reward):
-        rows = play(line)[:12]
-        return write("a.csv", [[[*row[:-1], reward, row is rows[-1]] for row in rows]], header=[*HEADER, "terminated"])
+@pytest.mark.parametrize("purpose", ["gate", "trial"])
+def test_the_first_fall_stops_the_candidate_and_stopping_is_not_held_against_the_user(desk, plan, purpose):
+    rows = play(of(purpose, plan)[0], bonus=0)[:2]
+    fall = write("a.csv", [[[*row, row is rows[-1]] for row in rows]], header=[*HEADER, "terminated"])
+    said = desk.say("record", fall)
+    assert "STOP RUNNING THE CANDIDATE. It failed in a.csv." in said
+    assert "Still to run: episodes 9, 13, of the prior `cloned`. Next" in said
+    result = desk.do("record", write("b.csv", map(play, of("collect", plan))), "--close")
+    assert (result["verdict"], result["failures"], result["priors"]["cloned"]["episodes"]) == ("harmful", 1, 10)
+    assert "left out" not in result["statement"]
+    assert "a column `success` in its log" in result["notices"][0]
+    [row] = pd.read_parquet("rig/episodes.parquet").query("failed").itertuples()
+    assert row.counted_return < result["priors"]["cloned"]["mean"] < row.episode_return
+    assert "Failures so far: 1, of which candidates had 1" in desk.say("status")
 
-    assert desk.do("record", fall(plan[1], reward=-1000))["notices"] == []
-    assert "the failures, episode 12, have a higher mean return" in desk.say("record", fall(plan[3], reward=-0.001))
 
-
-def test_a_harmful_candidate_is_called_off_after_its_first_episodes(desk, plan):
-    episodes = [[[*row[:-1], row[-1] - 50_000] for row in play(line)] for line in plan[1:6:2]]
+def test_a_candidate_far_below_the_floor_is_called_off_after_its_first_episodes(desk):
+    facts, plan = desk.do("propose"), desk.propose()
+    reward = (facts["failure_return"] + 1) / STEPS
+    episodes = [[[*row[:-1], reward] for row in play(line)] for line in of("gate", plan)[:3]]
     assert desk.do("record", write("a.csv", episodes))["stop_candidate"]
-    assert desk.do("record", "--close")["statement"].startswith("HARMFUL")
+    result = desk.do("record", "--close")
+    assert (result["verdict"], result["failures"]) == ("harmful", 0)
 
 
 @pytest.mark.parametrize(
@@ -222,7 +250,7 @@ def test_changed_timing_is_refused_until_it_is_declared_and_then_voids_certifica
 def test_a_change_can_be_declared_between_rounds_and_costs_no_gate(desk):
     passed = desk.round()
     result = desk.do("record", "--system-changed")
-    assert result["delta_spent"] - passed["delta_spent"] == pytest.approx(0.025 / 6)  # the priors' second opening
+    assert (result["delta_spent"], result["answer"]) == (passed["delta_spent"], "keep_controller")
     assert "pass, lapsed" in desk.say("status")
     assert desk.json("export", "rig", "--out", "deploy")["standing"] == "voided"
     assert desk.round(sample_time=0.2)["verdict"] == "pass"
@@ -234,7 +262,9 @@ def test_times_that_cannot_be_read_are_not_passed_over_in_silence(desk, plan):
     assert "The sample time of a.csv is not checked" in desk.say("record", log)
 
 
-def test_the_estimate_of_the_lag_can_be_overruled_and_the_sample_time_cannot(desk, plan):
+def test_the_estimate_of_the_lag_can_be_overruled_and_the_sample_time_cannot(desk):
+    desk.round()  # only actions with noise show the lag
+    plan = desk.propose()
     slow = write("a.csv", [play(line, sample_time=0.2) for line in plan])
     assert "the sample time is 0.2" in desk.refusal("record", slow, "--same-lag")
     lagging = write("a.csv", [play(line, motor_lag=2) for line in plan])
@@ -245,7 +275,7 @@ def test_the_estimate_of_the_lag_can_be_overruled_and_the_sample_time_cannot(des
 
 def test_timing_that_differs_from_the_old_data_is_only_named(blank):
     blank.init()
-    assert blank.round(sample_time=0.05, motor_lag=1)["notices"][:2] == [
+    assert [note for _ in range(2) for note in blank.round(sample_time=0.05, motor_lag=1)["notices"]] == [
         "Compared with the old data, the sample time is 0.05, and was 0.1.",
         "Compared with the old data, the action lag is 1 step, and was 0.",
     ]

@@ -1,4 +1,7 @@
-"""Writes the folder that later releases must still open: python -m tests.experiments.batch.write_golden"""
+"""Writes the folder that later releases must still open: python -m tests.experiments.batch.write_golden
+
+Each format version has a folder of its own. That of a released version is never written again.
+"""
 
 import contextlib
 import shutil
@@ -7,8 +10,9 @@ from tempfile import TemporaryDirectory
 
 from tests.experiments.batch import cart
 from twbr_rllib.cli.main import build_app
+from twbr_rllib.experiments.batch.ledger import FORMAT_VERSION
 
-GOLDEN = Path(__file__).parent / "golden"
+GOLDEN_V1, GOLDEN = (Path(__file__).parent / name for name in ("golden", f"golden_v{FORMAT_VERSION}"))
 
 
 def batch(*arguments):

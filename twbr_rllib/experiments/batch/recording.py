@@ -110,6 +110,7 @@ def _describe(
         "late": sorted(entry.slot for entry in entries if entry.is_late),
         "missing": [slot.number for slot in ledger.missing(planned)] if planned else [],
     }
+    aborted = [entry.source for entry in entries if entry.aborted]
     stop = bool(alarm(ledger)) or any(note.startswith(STOP) for note in notes)
     facts: dict[str, Any] = {"round": planned and planned.number, "upload": upload and upload.number, **slots}
     facts |= {"repeats": intake.repeats, "closed": bool(result), "stop_candidate": stop, "notices": notes}
@@ -119,7 +120,7 @@ def _describe(
         if upload
         else "",
         f"Skipped {counted(len(intake.repeats), 'repeat')}:\n{listed(intake.repeats)}" if intake.repeats else "",
-        f"Stopped early, and so counted as failed: {numbered(slots['aborted'])}." if slots["aborted"] else "",
+        f"Stopped early, and so counted as failed: {', '.join(aborted)}." if aborted else "",
         f"Too late for a verdict, and only learned from: {numbered(slots['late'])}." if slots["late"] else "",
         *notes,
         result["statement"] if result else "",

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.ledger import Ledger, Round, Upload
-from twbr_rllib.experiments.batch.stops import alarm, failed_episodes
+from twbr_rllib.experiments.batch.stops import alarm, failures_so_far
 from twbr_rllib.experiments.batch.wording import Message, counted, numbered, paragraphs, passed_how, table
 from twbr_rllib.records.rows import Answer, Verdict
 
@@ -74,10 +74,11 @@ def missing_episodes(ledger: Ledger) -> str:
     lacks = "; ".join(f"{numbered(numbers)}, of {label}" for label, numbers in by_policy.items())
     if stop:
         return stop + f" Still to run: {lacks}." * bool(lacks)
-    failed = f" So far {numbered(numbers)} failed." if (numbers := failed_episodes(ledger, planned)) else ""
+    failed = f" Failures in it so far: {count}." if (count := failures_so_far(ledger, planned)) else ""
     return (
-        f"Round {planned.number} is open, and is MISSING {lacks}.{failed} Upload them, also if they went badly. A "
-        "round that is closed without them, by --close, certifies nothing."
+        f"Round {planned.number} is open, and is MISSING {lacks}. Upload them, also if they went badly. Where a "
+        "policy has no noise, its logs are numbered as they come, so only the count matters. A round that is closed "
+        f"without them, by --close, certifies nothing.{failed}"
     )
 
 
@@ -97,7 +98,7 @@ def next_step(ledger: Ledger, folder: BatchFolder) -> str:
 def _round(planned: Round, ledger: Ledger) -> tuple[str, ...]:
     result, last = planned.result, planned.plan.requests[-1]
     episodes = f"{len(planned.slots) - len(ledger.missing(planned))} of {len(planned.slots)}"
-    failures = result["round_failures"] if result else len(failed_episodes(ledger, planned))
+    failures = result["round_failures"] if result else failures_so_far(ledger, planned)
     start = str(planned.number), episodes, str(failures)
     if result is None or not last.purpose.is_a_candidates:
         return *start, "", "open" if result is None else "no candidate"

@@ -5,7 +5,7 @@ from twbr_rllib.control.gate import HARM_DELTA
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.control.rounds import RoundController
 from twbr_rllib.experiments.batch.ledger import Entry, Ledger, Round
-from twbr_rllib.experiments.batch.wording import counted, numbered
+from twbr_rllib.experiments.batch.wording import counted
 from twbr_rllib.records.episodes import Purpose
 
 STOP = "STOP RUNNING THE CANDIDATE"
@@ -26,11 +26,11 @@ def stop_rule(planned: Round, files: list[str]) -> str:
     )
 
 
-def failed_episodes(ledger: Ledger, planned: Round) -> list[int]:
+def failures_so_far(ledger: Ledger, planned: Round) -> int:
     """Of an open round, as far as it is uploaded."""
     entries = ledger.entries()
     uploaded = (entries[slot.number] for slot in planned.slots if slot.number in entries)
-    return [entry.slot for entry in uploaded if _counted(entry, planned).failed]
+    return sum(_counted(entry, planned).failed for entry in uploaded)
 
 
 def alarm(ledger: Ledger) -> str:
@@ -64,8 +64,8 @@ def _too_many_failures(ledger: Ledger, planned: Round) -> str:
         return ""
     own = {slot.number for slot in planned.slots if planned.request_of(slot).purpose.is_a_candidates}
     entries = [*ledger.entries().values(), *(entry for _, entry in ledger.abandoned(planned))]
-    failed = [entry.slot for entry in entries if entry.slot in own and _counted(entry, planned).failed]
-    return f"It failed in {numbered(set(failed))}." if len(failed) >= stakes.stop_after else ""
+    failed = [entry.source for entry in entries if entry.slot in own and _counted(entry, planned).failed]
+    return f"It failed in {', '.join(failed)}." if len(failed) >= stakes.stop_after else ""
 
 
 def _too_low(ledger: Ledger, planned: Round) -> str:
