@@ -166,6 +166,10 @@ def test_a_controller_goes_on_from_the_middle_of_a_gate():
     original = Controller(settings, 5, {"cloned": "a"})
     while request := original.prior_request():
         original.record(request, [Outcome(1.0 + number / 9, 5, 0.0) for number in range(request.episodes)])
+    while not original.wants_candidate:
+        original.begin_iteration()
+        original.record(original.collect_request(), [Outcome(1.1, 5, 0.0)])
+        original.take_lesson()
     original.submit("b")
     original.record(original.gate_request(), [Outcome(4.0, 5, 0.0), Outcome(4.1, 5, 0.1)])
     copy = decode_state(encode_state(original), known=[settings])

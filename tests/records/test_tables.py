@@ -14,7 +14,15 @@ from twbr_rllib.records.rows import EpisodeRow, RunSummary, Status
 from twbr_rllib.records.tables import SCHEMAS, History, read_table, set_status, write_run
 
 EPISODE = EpisodeRow(
-    steps=200, purpose=Purpose.GATE, policy_hash="a", seed=2**63 - 1, episode_return=-1.5, length=200, cost=0.5
+    steps=200,
+    purpose=Purpose.GATE,
+    policy_hash="a",
+    seed=2**63 - 1,
+    episode_return=-1.5,
+    length=200,
+    cost=0.5,
+    counted_return=-1.5,
+    balance=2.0,
 )
 HISTORY = History([progress_row(200, -1.5)], [gate_row(200, "pass")], [EPISODE])
 

@@ -78,6 +78,10 @@ class Account:
         """Where the prior often fails too, as a hopping robot does, learning needs many failures."""
         self.max_failures = self._settings.max_failures or (math.inf if are_routine else DEFAULT_MAX_FAILURES)
 
+    def take_over(self, failed: Sequence[Outcome]) -> None:
+        """The candidates' failures in a run of an earlier release, which had no account."""
+        self._failed = list(failed)
+
     def book(self, outcome: Outcome, *, is_a_candidates: bool) -> Entry:
         assert self.valuation is not None
         counted = self.valuation.counted(outcome)

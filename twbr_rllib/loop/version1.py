@@ -100,7 +100,8 @@ def complete(run: Fields, learner: Fields, usual_episodes: int | None = None) ->
         learner["transfer"]["successes"] = []
     new = _controller(old) if usual_episodes is None else _round_controller(old, usual_episodes)
     _take_deployment(old, new, state.player.rows)
-    _open_account(new, [_outcome(row) for row in state.player.rows if row.purpose is Purpose.GATE and row.failed])
+    new.account.take_over([_outcome(row) for row in state.player.rows if row.purpose is Purpose.GATE and row.failed])
+    new.settle()  # which opens the account with the allowance
     new.survey.stale = old.survey.stale  # only now, since a stale survey opens no account
     state.controller = new
     if not old.certifier.guaranteed:
@@ -233,16 +234,6 @@ def _pass_by_failing(old: Record, policy_hash: str) -> GateRow | None:
     prior = list(map(_outcome, old.survey.choice.records[old.schedule.prior].outcomes))
     prior_rate = sum(one.failed and not one.is_aborted for one in prior) / max(len(prior), 1)
     return passes[-1] if passes[-1].failures / passes[-1].episodes > prior_rate else None
-
-
-def _open_account(new: Controller, failed: Sequence[Outcome]) -> None:
-    """With the allowance, since nothing was booked before. The failures count all the same."""
-    new.settle()
-    if new.account.valuation is not None:
-        for outcome in failed:
-            new.account.book(outcome, is_a_candidates=True)
-        new.account.balance = new.account.allowance
-        new.settle()
 
 
 def _outcome(old: Record | EpisodeRow) -> Outcome:
