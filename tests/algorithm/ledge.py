@@ -19,10 +19,11 @@ class Ledge(gymnasium.Env):
 
     def __init__(self, fault=None, flag=None):
         self.fault, self.flag = fault, flag
-        self.wildest_action, self.steps = 0.0, 0
+        self.wildest_action, self.steps, self.seeds = 0.0, 0, []
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.seeds.append(seed)
         return self.observe(), {}
 
     def step(self, action):

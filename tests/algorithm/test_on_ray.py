@@ -14,7 +14,8 @@ import torch
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 from ray import tune
 
-from tests.algorithm.tiny import ledge_values
+from tests.algorithm import plant
+from tests.algorithm.tiny import ledge_values, plant_values
 from tests.envs import toys
 from tests.loop.golden.runs import FOLDER
 from twbr_rllib import TWBR, TWBRConfig
@@ -69,9 +70,9 @@ def wildest_actions(pool):
 
 @pytest.fixture(scope="module")
 def remote(values):
-    """On 2 + 2 remote workers and a remote learner."""
+    """On 2 + 2 remote workers and a remote learner, under the strict rule: only gates run a candidate."""
     algorithm = (
-        config_of(values, collect={"episodes": 2})
+        config_of(values, collect={"episodes": 2}, gate={"trials": False, "wave": 2})
         .env_runners(num_env_runners=2, num_cpus_per_env_runner=0.1)
         .evaluation(evaluation_num_env_runners=2, evaluation_interval=1, evaluation_duration=2)
         .learners(num_learners=1, num_cpus_per_learner=0.1)
@@ -126,6 +127,23 @@ def test_remote_workers_give_the_episodes_and_decisions_of_a_run_without_ray(sab
         sabotage(learner)
     assert run.history.episodes == sabotaged.run.history.episodes
     assert run.history.gates == sabotaged.run.history.gates
+
+
+def seeds_played(pool):
+    lists = pool.foreach_env_runner(lambda runner: runner.env.unwrapped.seeds, local_env_runner=False)
+    return {seed for seeds in lists for seed in seeds}
+
+
+def test_the_rollout_workers_play_the_trials_and_the_evaluation_workers_the_gates(sabotaged, values, cache_dir):
+    settings = config_of(values, budget=300, gate={"epsilon": "50%"}).debugging(seed=4).settings()
+    groups = sabotaged.env_runner_group, sabotaged.eval_env_runner_group
+    run = Run(settings, 10, build_learner(settings, cache_dir), Pools(*groups))
+    while not run.done:
+        run.step()
+    by_rollout, by_evaluation = (
+        {row.purpose for row in run.history.episodes if row.seed in seeds} for seeds in map(seeds_played, groups)
+    )
+    assert (by_rollout - {"collect"}, by_evaluation) == ({"trial"}, {"prior", "gate"})
 
 
 def set_fault(pool, fault, workers=None):
@@ -186,7 +204,8 @@ def test_episodes_that_kill_every_worker_are_replayed_only_so_often():
 
 def test_a_restored_run_ends_as_an_undisturbed_one_does(values, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    config = config_of(values, gate={"epsilon": "50%"}, gamma=0.9).evaluation(evaluation_duration=2)
+    improvable = plant_values(values, tmp_path / "journal", gain=3)
+    config = config_of(improvable, gamma=0.9).evaluation(evaluation_duration=2)
     algorithm = config.build_algo()
     for _ in range(3):
         algorithm.train()
@@ -271,10 +290,33 @@ def test_results_use_rllibs_keys_and_stop_at_the_budget(values):
     algorithm = config_of(values).build_algo()
     with pytest.raises(InputError, match="Call train"):
         algorithm.get_module()
-    returns = [row.episode_return for row in finish(algorithm).episodes if row.purpose == "collect"]
+    returns = [row.episode_return for row in finish(algorithm).episodes if row.purpose in ("collect", "trial")]
     result = algorithm.train()
     assert (result["done"], result["num_env_steps_sampled_lifetime"]) == (True, 600)
     assert result["env_runners"]["episode_return_mean"] == pytest.approx(np.mean(returns))
+
+
+def test_a_run_plays_only_its_budget_and_certify_at_most_what_its_answer_states(values, tmp_path):
+    algorithm = config_of(plant_values(values, journal := tmp_path / "journal", gain=1.1)).build_algo()
+    assert np.isnan(algorithm.train()["twbr"]["answer"])
+    for early_call in (lambda: algorithm.conclusion, algorithm.certify):
+        with pytest.raises(InputError):
+            early_call()
+    finish(algorithm)
+    result, needed = algorithm.train()["twbr"], algorithm.conclusion.episodes_needed
+    assert (result["answer"], result["failures"], result["balance"] > 0) == ("better_so_far", 0, True)
+    assert len(plant.episodes(journal)) == 30
+    assert algorithm.certify().answer == algorithm.train()["twbr"]["answer"] == "certified"
+    assert 30 < len(plant.episodes(journal)) <= 30 + needed
+    assert algorithm.deployed_policy.hash == algorithm.run.history.gates[-1].policy_hash
+
+
+def test_a_gate_that_can_never_pass_is_refused_before_any_training_or_step(values, tmp_path, monkeypatch):
+    monkeypatch.setattr("twbr_rllib.loop.assembly.prepare", lambda *_: pytest.fail("it trained"))
+    config = config_of(plant_values(values, journal := tmp_path / "journal", gain=3), gate={"max_failure_rate": 0.001})
+    with pytest.raises(InputError, match="The gate can never pass"):
+        config.build_algo()
+    assert not journal.exists()
 
 
 def test_the_module_acts_as_the_deployed_policy_does(values):
@@ -346,11 +388,12 @@ def test_a_plain_tuner_searches_our_nested_settings(values, tmp_path):
     assert TWBR.from_checkpoint(best.checkpoint).run.done
 
 
-def test_a_sweep_connects_to_a_running_ray_and_leaves_it_running(values, tmp_path):
+def test_a_sweep_connects_to_a_running_ray_leaves_it_running_and_can_be_certified(values, twbr, tmp_path):
     file, address = tmp_path / "sweep.yaml", ray.get_runtime_context().gcs_address
     remote = {"num_env_runners": 1, "num_cpus_per_env_runner": 0.1, "num_learners": 1, "num_cpus_per_learner": 0.1}
-    file.write_text(json.dumps(values | {"resources": remote}))
+    file.write_text(json.dumps(plant_values(values, tmp_path / "journal", gain=1.1) | {"resources": remote}))
     command = [sys.executable, "-m", "twbr_rllib.cli", "sweep", file]
     subprocess.run([*command, "--address", address, "--out", tmp_path], check=True, timeout=900)
     assert list(read_table(tmp_path, "runs")["status"]) == ["finished"]
     assert ray.cluster_resources()["CPU"] == 2
+    assert json.loads(twbr("certify", tmp_path, "--json")[1])["answer"] == "certified"

@@ -12,9 +12,10 @@ def test_the_table_shows_each_running_trial_with_the_users_text_as_typed():
     console = Console(file=io.StringIO(), width=120)
     board = Board(3, console)
     board.start(RunIdentity(**dict.fromkeys(field.name for field in fields(RunIdentity)) | known))
-    board.update("a", {"steps": 1200, "deployed_return": 310.26, "admit_rate": float("nan"), "notices": ()})
+    latest = {"steps": 1200, "deployed_return": 310.26, "admit_rate": float("nan"), "failures": 4}
+    board.update("a", latest | {"notices": ()})
     console.print(board)
     shown = " ".join(console.file.getvalue().split())
     assert "Hopper-v5 twbr x=[red] seed=2" in shown
-    assert "1,200/9,000 310.3 -" in shown
+    assert "1,200/9,000 310.3 - 4" in shown
     assert "1 running, 2 waiting" in shown

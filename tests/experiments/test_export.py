@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from tests.envs.toys import gaussian_policy
@@ -39,10 +40,12 @@ class Learner(FakeLearner):
 @dataclass
 class Target(FakeTarget):
     cost_of_no_noise: float = 0.0
+    candidates_failure_rate: float = 0.0
 
     def episode(self, policy, seed, max_steps):
         mean = policy.observation_mean[0] - self.cost_of_no_noise * policy.deterministic
-        return super().episode(type("Known", (), {"hash": policy.hash, "mean": mean}), seed, max_steps)
+        episode = super().episode(type("Known", (), {"hash": policy.hash, "mean": mean}), seed, max_steps)
+        return replace(episode, failed=bool(mean > 100 and seed % 100 < 100 * self.candidates_failure_rate))
 
 
 def record(run, run_id="abc"):
@@ -73,28 +76,85 @@ def test_a_policy_that_passed_carries_its_gates_numbers(twbr):
     run = record(finish(start(Learner(), Target())))
     certificate, gate = export(twbr), run.history.gates[-1]
     played = [row for row in run.history.episodes if (row.policy_hash, row.purpose) == (run.deployed.hash, "gate")]
-    assert [certificate[key] for key in ("standing", "certified", "guaranteed")] == ["passed", True, False]
+    assert [certificate[key] for key in ("standing", "certified", "guaranteed")] == ["passed", True, True]
     assert [certificate[key] for key in ("lower", "bar", "episodes")] == [gate.lower, gate.bar, len(played)]
     assert 1 - gate.delta ** (1 / len(played)) <= certificate["failure_rate_upper"] < 1
     assert (certificate["physics_hash"], certificate["data_hash"]) == ("physics", "data")
     assert certificate["policy_hash"] == load_any_policy("out/policy.safetensors").hash == run.deployed.hash
     assert certificate["sha256"]["policy.onnx"] == hashlib.sha256(Path("out/policy.onnx").read_bytes()).hexdigest()
-    assert (certificate["action_mode"], "approximate" in certificate["statement"]) == ("stochastic", True)
-    assert "gate.deterministic=true" in refusal(twbr, "--deterministic", "--overwrite")
+    assert (certificate["action_mode"], certificate["answer"]) == ("deterministic", "certified")
+    assert [certificate[key] for key in ("floor", "failure_return")] == [pytest.approx(90, abs=2), 0]
+    for words in (f"mean return is at least {gate.lower:.5g}", "fails in at most", "prior's measured return, less 10%"):
+        assert words in certificate["statement"]
+
+
+def as_the_first_release_wrote_it():
+    """It had none of the newer columns, and called whatever passed certified."""
+    newer = ["answer", "statement", "episodes_needed", "failures", "candidate_failures", "failure_return"]
+    for name, dropped in (("runs", [*newer, "steps_trial"]), ("gates", ["failure_return"]), ("progress", ["failures"])):
+        part = pq.read_table(path := Path("results", f"{name}.parquet", "abc.parquet")).drop_columns(dropped)
+        if name == "progress":
+            part = part.set_column(part.schema.get_field_index("certified"), "certified", [[True] * len(part)])
+        pq.write_table(part, path)
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+@pytest.mark.parametrize(("skill", "standing"), [(200, "approximate"), (0, "uncertified_prior")])
+def test_nothing_is_certified_under_an_approximate_bound(twbr, is_old, skill, standing):
+    run = record(finish(start(Learner(skill), Target(), gate={"bound": "student"})))
+    if is_old:
+        as_the_first_release_wrote_it()
+    certificate = export(twbr)
+    assert [certificate[key] for key in ("standing", "certified", "guaranteed")] == [standing, False, False]
+    headline, _, rest = certificate["statement"].partition(": ")
+    assert (headline, "certif" in rest.lower()) == ("NOT CERTIFIED", False)
+    assert certificate["run_failures"] == run.summary().failures
+    assert twbr("status", "results")[0] == 0
+
+
+@pytest.mark.parametrize(("bound", "headline"), [("student", "NOT CERTIFIED"), ("betting", "WARNING")])
+def test_a_policy_that_failed_more_often_than_its_prior_says_so_first(twbr, bound, headline):
+    gate = {"bound": bound, "max_failure_rate": 0.9, "max_failures": 99, "episodes": 10}
+    run = record(finish(start(Learner(), Target(candidates_failure_rate=0.3), gate=gate)))
+    certificate = export(twbr)
+    assert certificate["statement"].startswith(f"{headline}: this policy FAILED MORE OFTEN than the prior `offline`")
+    assert "Outside that gate it failed" in certificate["statement"]
+    failed = [row.purpose for row in run.history.episodes if row.failed]
+    assert certificate["run_failures"] == len(failed) > certificate["candidate_failures"]
+    assert certificate["candidate_failures"] == failed.count("trial") + failed.count("gate") > certificate["failures"]
+
+
+def test_a_priors_episodes_below_the_failure_return_are_its_failures(twbr):
+    learner, priors = Learner(skill=0, prior_means={"offline": 100}), {"offline": {}}
+    run = record(finish(start(learner, Target(spread=30), gate={"failure_return": 85}, priors=priors)))
+    own = [row for row in run.history.episodes if row.policy_hash == run.deployed.hash]
+    certificate = export(twbr)
+    assert certificate["failures"] == sum(row.episode_return < 85 for row in own) > 0
+    assert certificate["failures"] / len(own) < certificate["failure_rate_upper"] < 1
+
+
+def test_a_policy_that_was_tested_with_its_noise_says_so(twbr):
+    record(finish(start(Learner(), Target(), gate={"deterministic": False})))
+    assert "gate.deterministic=false. Run again with the default" in refusal(twbr, "--deterministic")
+    assert "It is stochastic" in export(twbr)["statement"]
 
 
 @pytest.mark.parametrize(("highest", "guaranteed"), [(210, True), (200, False)])
 def test_a_bound_is_guaranteed_only_while_its_range_holds(twbr, highest, guaranteed):
     record(finish(start(Learner(), Target(), budget=3000, gate={"return_range": (0, highest), "baseline": 100})))
     certificate = export(twbr)
-    assert (certificate["standing"], certificate["guaranteed"]) == ("passed", guaranteed)
+    assert (certificate["standing"], certificate["certified"]) == (
+        "passed" if guaranteed else "approximate",
+        guaranteed,
+    )
     assert any("VOID" in notice for notice in certificate["notices"]) != guaranteed
 
 
 @pytest.mark.parametrize(
     ("learner", "gate", "standing", "words"),
     [
-        ({"skill": 0}, {}, "certified_prior", "NOT FINE-TUNED: this is the prior `offline`"),
+        ({"skill": 0}, {"return_range": (-5, 105)}, "certified_prior", "NOT FINE-TUNED: this is the prior `offline`"),
+        ({"skill": 0}, {}, "uncertified_prior", "NOT CERTIFIED: the run ended with no candidate"),
         ({"skill": 0, "prior_means": {"offline": 9}}, {}, "certified_prior", "only prior"),
         ({"skill": 0, "prior_means": {"offline": 9, "cloned": 8.9}}, {"epsilon": 0}, "uncertified_prior", "NOT CERT"),
         ({}, {"enabled": False}, "ungated", "NOT CERTIFIED: this run had no gate"),
@@ -114,7 +174,7 @@ def test_the_claim_is_about_a_given_baseline_and_discount_and_no_more(twbr):
     certificate = export(twbr)
     assert [certificate[key] for key in ("standing", "baseline", "discount")] == ["passed", 5, 0.9]
     assert "best prior" not in certificate["statement"]
-    for words in ("not below the baseline of 5 by more than 10%", "not measured", "discounted by 0.9"):
+    for words in ("The floor is 4.5", "baseline of 5, less 10%", "not measured", "discounted by 0.9"):
         assert words in certificate["statement"]
 
 
@@ -139,8 +199,8 @@ def test_a_drift_alarm_voids_the_certificate(twbr):
 
 
 @pytest.mark.parametrize("enabled", [True, False])
-def test_only_the_last_candidate_is_deterministic(twbr, enabled):
-    run = record(finish(start(Learner(), Target(), gate={"deterministic": True, "enabled": enabled})))
+def test_without_trials_only_the_last_candidate_is_deterministic(twbr, enabled):
+    run = record(finish(start(Learner(), Target(), gate={"trials": False, "enabled": enabled})))
     certificate = export(twbr, "--deterministic")
     assert (certificate["action_mode"], certificate["certified"]) == ("deterministic", enabled)
     earlier = {row.policy_hash for row in run.history.episodes if row.purpose == "collect" and row.steps < 500}
@@ -148,7 +208,7 @@ def test_only_the_last_candidate_is_deterministic(twbr, enabled):
 
 
 def test_a_policy_that_needs_its_noise_is_not_certified_without_it(twbr):
-    record(finish(start(Learner(), Target(cost_of_no_noise=150), gate={"deterministic": True})))
+    record(finish(start(Learner(), Target(cost_of_no_noise=150), gate={"trials": False})))
     assert "did not pass the last gate" in refusal(twbr, "--deterministic")
     certificate = export(twbr)
     assert (certificate["standing"], certificate["action_mode"]) == ("passed", "stochastic")
@@ -198,4 +258,5 @@ def test_an_outside_prior_that_stays_deployed_is_exported_or_refused_by_name(twb
         np.testing.assert_allclose(actions(again, states, noise), actions(ours, states, noise), atol=1e-5)
 
     assert twbr("run", "study.yaml", "priors={old: {policy: 'tests.envs.toys:two'}}", "--out", "results")[0] == 0
-    assert "your own Python code, tests.envs.toys:two" in refusal(twbr, "--overwrite")
+    errors = refusal(twbr, "--overwrite")
+    assert ("your own Python code, tests.envs.toys:two" in errors, "KEEP YOUR CONTROLLER" in errors) == (True, True)

@@ -1,7 +1,6 @@
 """One history everywhere: in the data, in the environment, for priors and in the export."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -98,15 +97,15 @@ def test_the_export_plays_on_plain_observations_as_evaluate_does(twbr, tmp_path,
     remember, act = (session_of((tmp_path / "out" / name).read_bytes()).run for name in ("history.onnx", "policy.onnx"))
     env, seed = make_env(PLAIN), episode_seed(0, Purpose.AUDIT, 0)
     observation, total, histories = env.reset(seed=seed)[0], 0.0, []
-    history, action, no_noise = np.ones((1, 11), np.float32), np.ones((1, 1), np.float32), np.zeros((1, 1), np.float32)
+    history, action = np.ones((1, 11), np.float32), np.ones((1, 1), np.float32)
     for step in range(200):
         inputs = {"last_history": history, "last_action": action, "is_first": [[step == 0]]}
         [history] = remember(None, inputs | {"observation": observation[None]})
-        [action] = act(None, {"observation": history, "noise": no_noise})
+        [action] = act(None, {"observation": history})
         observation, reward, *_ = env.step(action[0])
         total, histories = total + reward, [*histories, history[0]]
     assert total == pytest.approx(expected, rel=1e-3)
-    policy = replace(load_any_policy("out/policy.safetensors"), deterministic=True)
+    policy = load_any_policy("out/policy.safetensors")
     shown = play_episode(make_env(REMEMBERING), policy, seed).transitions.observations
     assert np.array(histories[:20]) == pytest.approx(shown[:20], abs=1e-4)
 

@@ -60,7 +60,6 @@ def test_every_method_and_seed_gets_the_same_draws(draw):
         ("learner.polyak: {uniform: [5, 6]}", [], "learner.polyak"),
         ("learner.polyack: {uniform: [0, 1]}", [], "learner.polyak"),
         ("seed: {randint: [0, 9]}", [], "belong in the grid"),
-        (STEP_SIZE, ["audit.episodes=0"], "audit.episodes"),
         (STEP_SIZE, ["search.samples=10000", "seeds=100"], "the limit is"),
     ],
 )

@@ -87,7 +87,7 @@ def test_at_its_full_size_each_gate_of_a_sweep_can_pass(name):
     for cell in cells_of(name):
         settings = cell.settings
         steps = settings.env_config.get("max_episode_steps") or episode_steps(settings.env, settings.linear.enabled)
-        assert forecast(settings, steps).obstacle is None
+        forecast(settings, steps)  # which refuses a gate that can never pass
 
 
 def test_no_sweep_makes_the_control_that_keeps_the_prior_learn():

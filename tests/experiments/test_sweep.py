@@ -95,6 +95,7 @@ def test_each_trial_is_one_mlflow_run_with_its_parameters_metrics_and_policy(swe
     curve = client.get_metric_history(run.info.run_id, "kl_weight")
     assert sorted(point.step for point in curve) == list(progress["steps"])
     assert (run.data.params["shift.level"], run.data.metrics["final_return"]) == ("0.3", row["final_return"])
+    assert (run.data.tags["twbr.answer"], run.data.metrics["failures"]) == (row["answer"], row["failures"])
     [policy] = Path(client.download_artifacts(run.info.run_id, "policy")).iterdir()
     assert load_policy(policy).hash == progress["deployed_hash"].iloc[-1]
 
@@ -110,7 +111,7 @@ def test_a_search_stops_the_weak_samples_names_the_best_and_does_not_run_them_ag
     stopped, finished = (runs.query("status == @status") for status in ("stopped", "finished"))
     assert (len(stopped) + len(finished), stopped["stopped_early"].all()) == (6, True)
     assert (len(stopped) > 0, runs["status"].iloc[-1]) == (True, "finished")
-    assert (stopped[["steps_collect", "steps_prior", "steps_gate"]].sum(axis=1) < 600).all()
+    assert (stopped[["steps_collect", "steps_prior", "steps_gate", "steps_trial"]].sum(axis=1) < 600).all()
     assert best["settings"] == finished.set_index("variant")["final_return"].idxmax()
     assert list(folder.glob("checkpoints/*")) == []
     assert f"0 to run, {len(finished)} finished and {len(stopped)} stopped early" in twbr("sweep", *arguments)[2]

@@ -54,7 +54,9 @@ def test_the_tutorial_ends_with_a_certified_policy_that_runs_alone(
     assert (check["timeouts"], check["terminals"]) == (56, 0)
     assert shifted["upper"] < min(nominal["lower"], exported["lower"])
     assert run["distillation_error"] < 0.1
+    assert (run["answer"], run["steps_audit"]) == ("certified", 0)
     assert (certificate["standing"], certificate["action_mode"]) == ("passed", "deterministic")
+    assert certificate["floor"] < certificate["lower"] < exported["mean_return"]
 
     np.save("states.npy", states := normal(200, 3))
     script = "import robot, numpy; print([robot.act(state).tolist() for state in numpy.load('states.npy')])"

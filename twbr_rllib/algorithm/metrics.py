@@ -8,18 +8,19 @@ from typing import Any
 
 from ray.rllib.utils import metrics as keys
 
+from twbr_rllib.algorithm.pools import ROLLOUT_PURPOSES
 from twbr_rllib.loop.run import Run
-from twbr_rllib.records.episodes import Purpose
 
 
 def run_results(run: Run, window: int) -> dict[str, Any]:
-    """`env_runners` covers the last `window` collected episodes. `twbr` is the latest row of the progress table."""
-    collected = (row for row in reversed(run.history.episodes) if row.purpose == Purpose.COLLECT)
+    """`env_runners` covers the rollout workers' last `window` episodes. `twbr` is the latest row of progress."""
+    collected = (row for row in reversed(run.history.episodes) if row.purpose in ROLLOUT_PURPOSES)
     recent = list(islice(collected, window))
     sampled = {keys.NUM_ENV_STEPS_SAMPLED_LIFETIME: run.steps}
     statistics = episode_statistics([row.episode_return for row in recent], [row.length for row in recent])
     latest = asdict(run.history.progress[-1]) if run.history.progress else {}
-    ours = {name: _plain(value) for name, value in latest.items()}
+    answer = run.summary().answer if run.done else None
+    ours = {name: _plain(value) for name, value in (latest | {"answer": answer}).items()}
     return {"done": run.done, **sampled, keys.ENV_RUNNER_RESULTS: statistics | sampled, "twbr": ours}
 
 

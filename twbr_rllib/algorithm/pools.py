@@ -16,6 +16,7 @@ from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.watchdog import before_giving_up, step_timeout
 from twbr_rllib.records.episodes import Episode, EpisodeError, Purpose
 
+ROLLOUT_PURPOSES = (Purpose.COLLECT, Purpose.TRIAL)  # the evaluation workers play all others
 ATTEMPTS = 3
 RESTART_SECONDS = 60.0  # that a pool waits after it has lost its last worker
 _SECONDS_BETWEEN_PROBES = 0.5
@@ -29,7 +30,7 @@ class Pools:
 
     def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
         """What a dead worker owed is played again with the same seeds, so no decision rests on fewer episodes."""
-        pool = self.collectors if purpose in (Purpose.COLLECT, Purpose.TRIAL) else self.evaluators
+        pool = self.collectors if purpose in ROLLOUT_PURPOSES else self.evaluators
         request = {
             "policy": policy,
             "purpose": purpose,

@@ -24,6 +24,7 @@ from twbr_rllib.algorithm.saving import (
     rebuild_config,
     write_folder,
 )
+from twbr_rllib.control.answer import Conclusion
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.snapshots import can_hold, load_policy_into
@@ -42,7 +43,7 @@ FIRST_EVALUATION_EPISODE = 2**31
 
 
 class TWBR(Algorithm):
-    """Fine-tunes a prior on the target. Collectors run only the deployed policy, which only the gate replaces."""
+    """Fine-tunes a prior on the target. Collectors run the deployed policy, and trials that the account covers."""
 
     @classmethod
     def get_default_config(cls) -> TWBRConfig:
@@ -70,10 +71,26 @@ class TWBR(Algorithm):
 
     @property
     def deployed_policy(self) -> Policy:
-        """What the collectors run: the chosen prior, or the last candidate that was deployed."""
+        """The chosen prior, or the last candidate that was deployed."""
         if not self.run.history.progress:
             raise InputError("No policy is deployed yet. Call train(): its first iteration chooses the prior.")
         return self.run.deployed
+
+    @property
+    def conclusion(self) -> Conclusion:
+        """The run's plain answer."""
+        summary = self.run.summary()
+        if summary.answer is None or summary.statement is None:
+            raise InputError("The run has no answer yet. Call train() until its result says `done`.")
+        return Conclusion(summary.answer, summary.statement, summary.episodes_needed)
+
+    def certify(self) -> Conclusion:
+        """After an answer of `better_so_far`, plays at most its `episodes_needed`, and gives the new answer."""
+        if not self.run.is_certifying:
+            self.run.extend()
+        while not self.run.done:
+            self.training_step()  # train() might also evaluate, which would play more than was stated
+        return self.conclusion
 
     def get_module(self, module_id: str = DEFAULT_MODULE_ID) -> TWBRModule | None:
         """A copy of the deployed policy, beside the present critics. The learner's own module is the candidate."""

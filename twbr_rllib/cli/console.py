@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
@@ -26,7 +27,7 @@ def _finite(value: Any) -> Any:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
-    """Yields `show(label, done, total)`, which keeps one bar for each label."""
+    """Yields `show(label, done, total)`, which keeps one bar for each label. A remark in (brackets) may change."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
@@ -35,8 +36,21 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=2) as progress:
 
         def show(label: str, done: int, total: int) -> None:
-            if label not in bars:
-                bars[label] = progress.add_task(label)
-            progress.update(bars[label], completed=done, total=total)
+            if (name := label.partition(" (")[0]) not in bars:
+                bars[name] = progress.add_task(label)
+            progress.update(bars[name], description=label, completed=done, total=total)
 
         yield show
+
+
+def telling_once() -> Callable[[Iterable[str]], None]:
+    """Gives `tell(notices)`, which prints those that are new."""
+    told: set[str] = set()
+
+    def tell(notices: Iterable[str]) -> None:
+        for notice in notices:
+            if notice not in told:
+                told.add(notice)
+                print(notice, file=sys.stderr)  # a progress bar replaces this stream, to stay below the text
+
+    return tell

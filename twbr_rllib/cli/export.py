@@ -7,15 +7,13 @@ from typing import Annotated
 import typer
 
 from twbr_rllib.cli.console import JsonFlag, print_result
+from twbr_rllib.cli.sweep_options import Selectors
 
 
 def command(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A results folder.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the policy and its certificate.")],
-    selectors: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[ID | KEY=VALUE]...", help="Which run, if the folder has several, such as seed=0."),
-    ] = None,
+    selectors: Selectors = None,
     deterministic: Annotated[
         bool, typer.Option("--deterministic", help="Refuse a policy that was deployed with noise.")
     ] = False,
@@ -25,10 +23,14 @@ def command(
     """Export the deployed policy, with its certificate."""
     from twbr_rllib.experiments.export import CERTIFICATE, HISTORY, ONNX, SAFETENSORS, export_run
     from twbr_rllib.experiments.folder import ResultsFolder
+    from twbr_rllib.experiments.next_step import certify_command
 
-    certificate = export_run(ResultsFolder(run), selectors or [], out, deterministic=deterministic, overwrite=overwrite)
+    folder = ResultsFolder(run)
+    certificate = export_run(folder, selectors or [], out, deterministic=deterministic, overwrite=overwrite)
     paragraphs = [textwrap.fill(text, 100) for text in (certificate["statement"], *certificate["notices"])]
     wrote = f"Wrote {ONNX} ({certificate['action_mode']}), {SAFETENSORS} and {CERTIFICATE} in {out}."
     if HISTORY in certificate["sha256"]:
         wrote += f" The policy takes a history, which {HISTORY} builds at each step."
+    if certificate["answer"] == "better_so_far":
+        wrote += f"\nA policy of this run is better so far. To certify it: {certify_command(folder, certificate)}"
     print_result({"folder": out, **certificate}, "\n\n".join([*paragraphs, wrote]), as_json=as_json)

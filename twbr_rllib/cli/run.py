@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from twbr_rllib.cli.console import JsonFlag, print_result, progress_bars
+from twbr_rllib.cli.console import JsonFlag, print_result, progress_bars, telling_once
 from twbr_rllib.cli.sweep_options import CacheFolder, OutFolder, Overrides, SweepFile, using_cache
 from twbr_rllib.errors import InputError
 
@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from twbr_rllib.experiments.preflight import CheckedSweep
     from twbr_rllib.experiments.signals import StopRequest
     from twbr_rllib.records.progress import ShowProgress
+
+_NOT_REPEATED = (
+    "This run has finished before, so nothing was played, and this is its stored result. To run afresh, give another "
+    "seed=N or another --out. Each run has its own chance, gate.delta, of a wrong certificate."
+)
 
 
 def command(
@@ -26,7 +31,7 @@ def command(
     """Run one cell in this process, without Ray.
 
     A debugger works here, and the tables are a sweep's. Of several cells it runs the first: choose with KEY=VALUE.
-    Run again, it goes on from its checkpoint.
+    Run again, it goes on from its checkpoint. A finished run is repeated only on a shipped simulator.
     """
     from twbr_rllib.experiments.capacity import local_device
     from twbr_rllib.experiments.samples import cells_of
@@ -45,8 +50,6 @@ def command(
         [planned] = checked.plan.runs
         if len(cells) > 1:
             print(f"Running the first of {len(cells)} cells: {run_label(vars(planned.identity))}.")
-        for note in checked.notes:
-            print(note)
         try:
             with suppress(KeyboardInterrupt), stop.at_once():
                 has_finished = _run(checked, device, show, stop)
@@ -60,25 +63,22 @@ def command(
 
 def _run(checked: "CheckedSweep", device: str, show: "ShowProgress", stop: "StopRequest") -> bool:
     """Whether it finished."""
+    from twbr_rllib.envs.registry import is_shipped_simulator
     from twbr_rllib.experiments.in_process import run_in_process
-    from twbr_rllib.experiments.locks import SECONDS_UNTIL_DEAD
     from twbr_rllib.experiments.recorder import Recorder
 
     [planned], seconds = checked.plan.runs, checked.sweep.keys.resources.checkpoint_seconds
-    identity = planned.identity
+    identity, settings, tell = planned.identity, planned.settings, telling_once()
+    tell(checked.notes)
     with checked.driving_folder() as driver:
-        if not (lock := driver.try_lock(identity.run_id)):
-            raise InputError(
-                f"Another command is running this cell in {checked.folder.path}. Wait for it, or give another --out. "
-                f"If it has died, its lock lapses within {SECONDS_UNTIL_DEAD:g} s."
-            )
-        checked.folder.traceback(identity.run_id).unlink()
+        lock = driver.require_lock(identity.run_id)
         row = checked.folder.row(identity.run_id)
-        recorder = Recorder(checked.folder, identity, lock, only_if_finished=bool(row and row["status"] == "finished"))
-        run = run_in_process(
-            planned.settings, recorder, checked.cache_dir, show, device=device, checkpoint_seconds=seconds, stop=stop
-        )
-    for notice in (*recorder.notices, *run.notices):
-        if notice not in checked.notes:
-            print(notice)
-    return run.done
+        finished = row if row and row["status"] == "finished" else None
+        if finished and not is_shipped_simulator(settings.env):
+            tell([*(finished["notices"] or "").splitlines(), _NOT_REPEATED])
+            return True
+        checked.folder.traceback(identity.run_id).unlink()
+        recorder = Recorder(checked.folder, identity, lock, only_if_finished=finished is not None)
+        return run_in_process(
+            settings, recorder, checked.cache_dir, show, tell, device=device, checkpoint_seconds=seconds, stop=stop
+        ).done

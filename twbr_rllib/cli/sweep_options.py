@@ -1,4 +1,4 @@
-"""The arguments that `sweep`, `run` and `demo` share."""
+"""The arguments that the commands on sweeps and their results share."""
 
 import os
 from collections.abc import Iterator
@@ -12,6 +12,10 @@ SweepFile = Annotated[str, typer.Argument(metavar="FILE_OR_NAME", help="A sweep 
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings that go over the file's. `twbr settings` lists the keys."),
+]
+Selectors = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[ID | KEY=VALUE]...", help="Which run, if the folder has several, such as seed=0."),
 ]
 OutFolder = Annotated[
     str | None, typer.Option(metavar="DIR", help="The results folder: a path, or an S3 URI.  [default: results/<name>]")

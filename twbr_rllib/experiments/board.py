@@ -14,7 +14,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from twbr_rllib.experiments.folder import Row
-from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, number, run_label, why_unfinished
+from twbr_rllib.experiments.summary import ANSWERS, MAX_LISTED_RUNS, number, run_label, why_unfinished, with_failures
 from twbr_rllib.records.rows import RunIdentity, Status
 
 SECONDS_BETWEEN_PLAIN_LINES = 30.0
@@ -40,7 +40,8 @@ class Board:
         if not self._console.is_terminal and time.monotonic() - self._printed_at >= SECONDS_BETWEEN_PLAIN_LINES:
             self._printed_at = time.monotonic()
             for run in list(self._running.values())[:MAX_LISTED_RUNS]:
-                self.say(f"[{self._elapsed()}] running {run_label(run)}: {_steps(run)}")
+                progress = with_failures(_steps(run), run.get("failures"))
+                self.say(f"[{self._elapsed()}] running {run_label(run)}: {progress}")
 
     def pause(self, run_id: str) -> None:
         self._running.pop(run_id, None)
@@ -48,8 +49,7 @@ class Board:
     def end(self, row: Row) -> None:
         self.pause(row["run_id"])
         self._ended[row["status"]] += 1
-        returns = f"return {number(row['prior_return'])} -> {number(row['final_return'])}"
-        outcome = returns if row["status"] == Status.FINISHED else why_unfinished(row) or "interrupted"
+        outcome = _result(row) if row["status"] == Status.FINISHED else why_unfinished(row) or "interrupted"
         count = f"{self._ended.total()}/{self._total}"
         self.say(f"[{self._elapsed()}] {count} {row['status']} {run_label(row)}: {outcome}")
 
@@ -57,18 +57,23 @@ class Board:
         self._console.print(Text(line), soft_wrap=True)
 
     def __rich__(self) -> Group:
-        numbers = [Column(title, justify="right", no_wrap=True) for title in ("Steps", "Deployed return", "Admit rate")]
-        table = Table("Run", "", *numbers, box=None)
+        titles = ("Steps", "Deployed return", "Admit rate", "Failures")
+        table = Table("Run", "", *(Column(title, justify="right", no_wrap=True) for title in titles), box=None)
         running = list(self._running.values())
         for run in running[:MAX_LISTED_RUNS]:
             bar = ProgressBar(run["budget"], run.get("steps", 0), width=16)
             measures = number(run.get("deployed_return")), number(run.get("admit_rate"), 2)
-            table.add_row(Text(run_label(run)), bar, _steps(run), *measures)
+            table.add_row(Text(run_label(run)), bar, _steps(run), *measures, number(run.get("failures"), 0))
         counts = {**self._ended, "running": len(running), "waiting": self._total - self._ended.total() - len(running)}
         return Group(table, Text(f" {self._elapsed()}  " + ", ".join(f"{n} {state}" for state, n in counts.items())))
 
     def _elapsed(self) -> timedelta:
         return timedelta(seconds=round(time.monotonic() - self._started_at))
+
+
+def _result(row: Row) -> str:
+    returns = f"return {number(row['prior_return'])} -> {number(row['final_return'])}"
+    return with_failures(", ".join(filter(None, [returns, ANSWERS.get(row["answer"])])), row["failures"])
 
 
 def _steps(run: Mapping[str, Any]) -> str:

@@ -1,72 +1,47 @@
 """What a run has shown about the policy that it ended with. It is read from the result tables alone."""
 
 import json
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import fields
 from typing import Any
 
-from twbr_rllib.bounds.binomial import BINOMIAL
-from twbr_rllib.bounds.looks import RunningLower
 from twbr_rllib.errors import InputError
+from twbr_rllib.experiments.evidence import Evidence, failures_in, usable_episodes, within_budget
 from twbr_rllib.experiments.folder import ResultsFolder, Row
+from twbr_rllib.experiments.statement import Findings, Standing, statement_of
 from twbr_rllib.policies.files import StoredPolicy
-from twbr_rllib.policies.modes import ActionMode, action_mode
+from twbr_rllib.policies.modes import action_mode
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.rows import Verdict
+from twbr_rllib.records.rows import GateRow, Verdict
 from twbr_rllib.records.tables import TableName
 
 FORMAT_VERSION = 1
 
 
-class Standing(StrEnum):
-    PASSED = "passed"
-    CERTIFIED_PRIOR = "certified_prior"
-    UNCERTIFIED_PRIOR = "uncertified_prior"
-    VOIDED = "voided"
-    UNGATED = "ungated"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """From the policy's gate or, if it had none, from the episodes that it played since the last drift alarm."""
-
-    episodes: int
-    mean_return: float | None = None
-    worst_return: float | None = None
-    lower: float | None = None
-    bar: float | None = None
-    failures: int | None = None
-    failure_rate_upper: float | None = None
-    failure_rate_delta: float | None = None  # the chance that `failure_rate_upper` is wrong
-    cost_upper: float | None = None
-
-
 def certificate_of(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> dict[str, Any]:
     """docs/policies.md explains the keys."""
-    run_id, settings, mode = run["run_id"], json.loads(run["settings"]), action_mode(policy)
-    gate, last = settings["gate"], _rows(folder, "progress", run_id)[-1]
-    if last["deployed_hash"] != policy.hash:
-        raise InputError(f"{folder.policy(run_id)} is not the policy that this run deployed. Restore it, or run again.")
-    played = [row for row in _rows(folder, "episodes", run_id) if row["policy_hash"] == policy.hash]
-    is_prior = last["certified"] is False or any(row["purpose"] == Purpose.PRIOR for row in played)
-    prior = run["prior"] if is_prior else None
-    standing = _standing(last["certified"], prior, run["drift_alarms"])
-    evidence = _from_gate(folder, run, policy) if standing is Standing.PASSED else _from_episodes(played, run, gate)
-    certified = bool(last["certified"])
-    caveats = [*_terms(gate, certified), *_caveats(certified, evidence, run, mode)]
+    settings = json.loads(run["settings"])
+    progress, episodes = _rows(folder, "progress", run), within_budget(_rows(folder, "episodes", run))
+    if progress[-1]["deployed_hash"] != policy.hash:
+        file = folder.policy(run["run_id"])
+        raise InputError(f"{file} is not the policy that this run deployed. Restore it, or run again.")
+    found = _findings(folder, run, policy, progress, episodes)
+    gate, passed, certified = settings["gate"], found.passed, found.standing.is_certified
     return {
         "format_version": FORMAT_VERSION,
         "certified": certified,
-        "standing": standing,
-        "statement": " ".join([_claim(standing, evidence, run, settings), *caveats]),
+        "standing": found.standing,
+        "statement": statement_of(found, run),
         "policy_hash": policy.hash,
-        "prior": prior,
-        "action_mode": mode,
-        "bound": run["bound"] if certified else None,
-        "guaranteed": certified and run["guaranteed"],
-        **vars(evidence),
+        "prior": found.prior,
+        "action_mode": found.mode,
+        "bound": passed.bound if passed else run["bound"] if certified else None,
+        "guaranteed": certified,
+        **vars(found.evidence),
+        **{key: getattr(passed, key) if passed else run[key] for key in ("floor", "failure_return")},
         **{key: gate[key] for key in ("epsilon", "delta", "baseline", "discount", "max_cost", "max_failure_rate")},
-        "drift_alarms": run["drift_alarms"],
+        **{key: run[key] for key in ("answer", "episodes_needed", "drift_alarms")},
+        "run_failures": failures_in(episodes),
+        "candidate_failures": failures_in(row for row in episodes if Purpose(row["purpose"]).is_a_candidates),
         "notices": (run["notices"] or "").splitlines(),
         **{key: run[key] for key in ("run_id", "physics_hash", "data_hash")},
         **{key: settings[key] for key in ("env", "env_config", "shift", "method", "seed")},
@@ -74,93 +49,51 @@ def certificate_of(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> dic
     }
 
 
-def _rows(folder: ResultsFolder, table: TableName, run_id: str) -> list[Row]:
-    if not (rows := folder.rows(table, run_id)):
-        raise InputError(f"{folder.path / table}.parquet has no rows of the run {run_id}. Copy the whole folder again.")
+def _findings(
+    folder: ResultsFolder, run: Row, policy: StoredPolicy, progress: list[Row], episodes: list[Row]
+) -> Findings:
+    gate, certified = json.loads(run["settings"])["gate"], progress[-1]["certified"]
+    priors = {row["policy_hash"] for row in episodes if row["purpose"] == Purpose.PRIOR}
+    was_tested = any((row["policy_hash"], row["purpose"]) == (policy.hash, Purpose.GATE) for row in episodes)
+    is_prior = policy.hash in priors or (gate["enabled"] and not was_tested)
+    passed = None if is_prior or certified is None else _pass_of(folder, run, policy)
+    usable = usable_episodes(episodes, run)
+    own = [row for row in usable if row["policy_hash"] == policy.hash]
+    last_prior = next((row for row in reversed(progress) if row["deployed_hash"] in priors), {})
+    return Findings(
+        standing=_standing(run, certified, passed),
+        prior=run["prior"] if is_prior else None,
+        mode=action_mode(policy),
+        passed=passed,
+        evidence=Evidence.of_gate(passed) if passed else Evidence.of_episodes(own, gate["delta"]),
+        own_episodes=own,
+        learned_episodes=[row for row in usable if row["policy_hash"] not in priors],
+        compared_prior=last_prior.get("prior"),
+        priors_episodes=[row for row in usable if row["policy_hash"] == last_prior.get("deployed_hash")],
+    )
+
+
+def _rows(folder: ResultsFolder, table: TableName, run: Row) -> list[Row]:
+    if not (rows := folder.rows(table, run["run_id"])):
+        raise InputError(
+            f"{folder.path / table}.parquet has no rows of the run {run['run_id']}. Copy the whole folder again."
+        )
     return rows
 
 
-def _standing(certified: bool | None, prior: str | None, drift_alarms: int) -> Standing:
+def _pass_of(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> GateRow:
+    gates = _rows(folder, "gates", run)
+    row = [row for row in gates if (row["policy_hash"], row["verdict"]) == (policy.hash, Verdict.PASS)][-1]
+    return GateRow(**{field.name: row[field.name] for field in fields(GateRow)})
+
+
+def _standing(run: Row, certified: bool | None, passed: GateRow | None) -> Standing:
+    """Tables of the first release say `certified` under any bound, so that column alone is not enough."""
     if certified is None:
         return Standing.UNGATED
-    if certified:
-        return Standing.PASSED if prior is None else Standing.CERTIFIED_PRIOR
-    return Standing.VOIDED if drift_alarms else Standing.UNCERTIFIED_PRIOR
-
-
-def _from_gate(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> Evidence:
-    gates = _rows(folder, "gates", run["run_id"])
-    row = [row for row in gates if (row["policy_hash"], row["verdict"]) == (policy.hash, Verdict.PASS)][-1]
-    same = ("episodes", "worst_return", "lower", "bar", "failures", "failure_rate_upper", "cost_upper")
-    return Evidence(mean_return=row["mean"], failure_rate_delta=row["delta"], **{key: row[key] for key in same})
-
-
-def _from_episodes(played: list[Row], run: Row, gate: Row) -> Evidence:
-    rows = [row for row in played if row["purpose"] != Purpose.AUDIT and not row["cut_short"]]
-    rows = [row for row in rows if row["steps"] > (run["last_alarm"] or 0)]
-    if not rows:
-        return Evidence(episodes=0)
-    # The run chose how many episodes to play as it saw them, so the bound must hold at every look.
-    survivals = RunningLower(BINOMIAL, gate["delta"], (0, 1), gate["episodes"])
-    survivals.extend(float(not row["failed"]) for row in rows)
-    returns = [row["episode_return"] for row in rows]
-    return Evidence(
-        episodes=len(rows),
-        mean_return=sum(returns) / len(rows),
-        worst_return=min(returns),
-        failures=sum(row["failed"] for row in rows),
-        failure_rate_upper=1 - survivals.lower,
-        failure_rate_delta=gate["delta"],
-    )
-
-
-def _claim(standing: Standing, evidence: Evidence, run: Row, settings: Row) -> str:
-    gate, prior = settings["gate"], f"the prior `{run['prior']}`"
-    reference = "the best prior's" if gate["baseline"] is None else f"the baseline of {gate['baseline']:.5g}"
-    promise = (
-        f"With {100 * (1 - gate['delta']):g}% confidence, its expected return on this target is not below {reference} "
-        f"by more than {gate['epsilon']}."
-    )
-    if standing is Standing.PASSED:
-        return (
-            f"CERTIFIED: this policy passed the gate. Over {evidence.episodes} episodes its mean return was "
-            f"{evidence.mean_return:.5g}, with a lower bound of {evidence.lower:.5g} against a bar of "
-            f"{evidence.bar:.5g}. {promise}"
-        )
-    if standing is Standing.CERTIFIED_PRIOR:
-        trivial = "It is the only prior, so it sets the floor itself; that does not show that it is good."
-        return f"NOT FINE-TUNED: this is {prior}, unchanged. {trivial if len(settings['priors']) == 1 else promise}"
-    if standing is Standing.UNGATED:
-        return "NOT CERTIFIED: this run had no gate, so nothing has tested this policy against the priors."
-    unproven = f"This is {prior}, unchanged, and its episodes do not show that it meets the gate's terms."
-    if standing is Standing.VOIDED:
-        return f"NOT CERTIFIED: a drift alarm at step {run['last_alarm']:,} voided the earlier certificates. {unproven}"
-    return f"NOT CERTIFIED: the run ended with no candidate deployed. {unproven}"
-
-
-def _terms(gate: Row, certified: bool) -> list[str]:
-    """Settings that change what the claim means."""
-    terms = []
-    if certified and gate["baseline"] is not None:
-        terms.append("That baseline was given, not measured, so this is no comparison with the priors.")
-    if certified and gate["discount"] < 1:
-        terms.append(f"These returns are discounted by {gate['discount']:g} a step, so late rewards count for less.")
-    return terms
-
-
-def _caveats(certified: bool, evidence: Evidence, run: Row, mode: ActionMode) -> list[str]:
-    caveats = []
-    if certified:
-        kind = "guaranteed" if run["guaranteed"] else "approximate, and cannot see a rare failure"
-        caveats.append(f"The bound ({run['bound']}) is {kind}.")
-    if evidence.failure_rate_upper is not None:
-        caveats.append(
-            f"It failed in {evidence.failures} of {evidence.episodes} episodes, which bounds its failure rate by "
-            f"{evidence.failure_rate_upper:.1%}."
-        )
-    if mode == "stochastic":
-        caveats.append(
-            "It is stochastic: give it fresh standard normal `noise` at each step. With zeros it is another policy, "
-            "which nothing here covers."
-        )
-    return caveats
+    is_guaranteed = certified and run["guaranteed"]
+    if passed:
+        return Standing.PASSED if is_guaranteed and passed.guaranteed else Standing.APPROXIMATE
+    if is_guaranteed:
+        return Standing.CERTIFIED_PRIOR
+    return Standing.VOIDED if run["drift_alarms"] else Standing.UNCERTIFIED_PRIOR

@@ -11,8 +11,10 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.batch.folder import BatchFolder
 from twbr_rllib.experiments.batch.ledger import Ledger
 from twbr_rllib.experiments.certificate import certificate_of
+from twbr_rllib.experiments.choosing import choose_run
 from twbr_rllib.experiments.folder import ResultsFolder, Row
-from twbr_rllib.experiments.summary import MAX_LISTED_RUNS, run_label
+from twbr_rllib.experiments.next_step import certify_command
+from twbr_rllib.experiments.summary import run_label
 from twbr_rllib.linear.files import is_linear_policy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
 from twbr_rllib.policies.graphs import onnx_of
@@ -20,10 +22,7 @@ from twbr_rllib.policies.history_graphs import history_graph
 from twbr_rllib.policies.modes import action_mode
 from twbr_rllib.records.files import replacing
 from twbr_rllib.records.history import History
-from twbr_rllib.records.rows import Status
-from twbr_rllib.settings.keys import flatten
-from twbr_rllib.settings.plugins import did_you_mean
-from twbr_rllib.settings.yaml_text import parse_yaml
+from twbr_rllib.records.rows import Answer, Status
 
 ONNX, SAFETENSORS, CERTIFICATE = "policy.onnx", "policy.safetensors", "certificate.json"
 HISTORY = "history.onnx"
@@ -36,9 +35,9 @@ def export_run(
     ledger = _batch_ledger(folder)
     run = choose_run(folder, selectors)
     policy = _deployed_policy(folder, run)
-    if deterministic and action_mode(policy) != "deterministic":
-        raise InputError(_why_stochastic(run, ledger))
     certificate = certificate_of(folder, run, policy)
+    if deterministic and action_mode(policy) != "deterministic":
+        raise InputError(_why_stochastic(folder, run, certificate["prior"], ledger))
     certificate["interface"] = _interface(run, policy)
     if ledger is not None:
         certificate |= _from_ledger(ledger, policy, certificate["statement"])
@@ -59,50 +58,19 @@ def export_run(
     return certificate
 
 
-def choose_run(folder: ResultsFolder, selectors: Sequence[str]) -> Row:
-    """A selector is the start of a run's id, or KEY=VALUE of its settings."""
-    runs = sorted(folder.runs().values(), key=run_label)
-    if not runs:
-        raise InputError(f"{folder.path} holds no runs. Give the folder that `twbr run` or `twbr sweep` wrote.")
-    keys = {key for run in runs for key in _settings(run)}
-    for key in (selector.partition("=")[0].strip() for selector in selectors if "=" in selector):
-        if not any(f"{known}.".startswith(f"{key}.") for known in keys):
-            raise InputError(f"`{key}` is not a setting of these runs.{did_you_mean(key, keys)}")
-    chosen = [run for run in runs if all(_matches(run, selector) for selector in selectors)]
-    if len(chosen) == 1:
-        return chosen[0]
-    problem = f"{len(chosen)} runs match" if chosen else f"No run matches {' '.join(selectors)}"
-    lines = [f"  {run['run_id']}  {run_label(run)}  ({run['status']})" for run in chosen or runs]
-    if len(lines) > MAX_LISTED_RUNS:
-        lines[MAX_LISTED_RUNS:] = [f"  ... and {len(lines) - MAX_LISTED_RUNS} more, in runs.parquet."]
-    raise InputError("\n".join([f"{problem}. After the folder, give a run's id, or settings such as seed=0:", *lines]))
-
-
-def _matches(run: Row, selector: str) -> bool:
-    key, is_setting, text = (part.strip() for part in selector.partition("="))
-    if not is_setting:
-        return run["run_id"].startswith(key.lower())
-    if f", {key}={text}, " in f", {run['variant']}, ":  # as the list of runs prints it
-        return True
-    settings = _settings(run)
-    return key in settings and settings[key] in (text, parse_yaml(text, source=selector))
-
-
-def _settings(run: Row) -> dict[str, Any]:
-    """By dotted key."""
-    return {".".join(path): value for path, value in flatten(json.loads(run["settings"])).items()}
-
-
 def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:
     if run["status"] != Status.FINISHED:
         raise InputError(f"The run {run_label(run)} is {run['status']}. Only a finished run has a policy to export.")
     path = folder.policy(run["run_id"])
     script = json.loads(run["settings"])["priors"].get(run["prior"], {}).get("policy")
     if script and not path.exists():
-        raise InputError(
+        sentences = [
             f"This run ended with its prior `{run['prior']}` deployed. That is your own Python code, {script}, which "
-            "cannot be written as ONNX. Keep running it, or give the run a larger budget, so that a candidate passes."
-        )
+            "cannot be written as ONNX.",
+            run["statement"],
+            _certify_advice(folder, run) or "Keep running it, or run again with a larger budget.",
+        ]
+        raise InputError(" ".join(filter(None, sentences)))
     with path.as_file() as file:
         if is_linear_policy(file):
             raise InputError(
@@ -130,13 +98,26 @@ def _from_ledger(ledger: Ledger, policy: StoredPolicy, statement: str) -> dict[s
     }
 
 
-def _why_stochastic(run: Row, ledger: Ledger | None) -> str:
-    way_out = "Run again with gate.deterministic=true, which holds the last gate without it."
-    if ledger is not None:
+def _why_stochastic(folder: ResultsFolder, run: Row, prior: str | None, ledger: Ledger | None) -> str:
+    settings = json.loads(run["settings"])
+    given = settings["priors"][prior] if prior else {}
+    if advice := _certify_advice(folder, run) if settings["gate"].get("deterministic") else None:
+        way_out = f"A policy that needs none is better so far. {advice}"
+    elif given.get("path") or given.get("policy"):
+        way_out = f"It is the prior `{prior}`. Run again with priors.{prior}.noise=0."
+    elif ledger is not None:
         way_out = "Give a round to `twbr batch propose --deterministic`."
-    elif json.loads(run["settings"])["gate"].get("deterministic"):
+    elif settings["gate"].get("deterministic"):
         way_out = "Its deterministic candidate did not pass the last gate. Raise budget or gate.max_episodes."
+    else:
+        way_out = "It ran with gate.deterministic=false. Run again with the default, which is true."
     return f"This run ended with a stochastic policy, and nothing has tested that without its noise. {way_out}"
+
+
+def _certify_advice(folder: ResultsFolder, run: Row) -> str | None:
+    if run["answer"] != Answer.BETTER_SO_FAR:
+        return None
+    return f"To certify the new policy, so that it can be exported: {certify_command(folder, run)}"
 
 
 def _interface(run: Row, policy: StoredPolicy) -> dict[str, Any]:

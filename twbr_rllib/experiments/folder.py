@@ -55,6 +55,10 @@ class ResultsFolder:
     def policy(self, run_id: str) -> Location:
         return self.path / "policies" / f"{run_id}.safetensors"
 
+    def to_certify(self, run_id: str) -> Location:
+        """What `twbr certify` needs of a run that ended with a policy that is better so far."""
+        return self.path / "to-certify" / f"{run_id}.state"
+
     def traceback(self, run_id: str) -> Location:
         return self.path / "errors" / f"{run_id}.txt"
 
@@ -120,4 +124,5 @@ class ResultsFolder:
 
     def _files(self, run_id: str) -> list[Location]:
         """Its row of the runs table comes first."""
-        return [*(part_of(self.path, table, run_id) for table in SCHEMAS), self.policy(run_id), self.traceback(run_id)]
+        parts = [part_of(self.path, table, run_id) for table in SCHEMAS]
+        return [*parts, self.policy(run_id), self.to_certify(run_id), self.traceback(run_id)]

@@ -1,5 +1,6 @@
 """One run in this process, without Ray."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from twbr_rllib.algorithm.threads import use_one_thread
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.experiments.recorder import Recorder
 from twbr_rllib.experiments.signals import StopRequest
+from twbr_rllib.experiments.summary import with_failures
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.checkpoint import dump_checkpoint, load_checkpoint
 from twbr_rllib.loop.local import LocalEpisodes
@@ -20,6 +22,7 @@ def run_in_process(
     recorder: Recorder,
     cache_dir: Path,
     show: ShowProgress,
+    tell: Callable[[Iterable[str]], None],
     *,
     device: str,
     checkpoint_seconds: float,
@@ -37,8 +40,12 @@ def run_in_process(
             print(f"Going on from the checkpoint at step {run.steps:,}.")
         with stop.deferred():
             while not (run.done or stop.is_made):
+                tell(recorder.notices)
                 run.step()
                 recorder.update(run)
-                show("Steps on the target", run.steps, settings.budget)
+                tell(run.notices)
+                failures = run.history.progress[-1].failures
+                show(with_failures("Steps on the target", failures), run.steps, settings.budget)
             recorder.suspend()
+    tell(recorder.notices)
     return run

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import psutil
 
+from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.folder import ResultsFolder
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.storage import Location
@@ -65,6 +66,14 @@ class Driver:
         if self._living_others(f"{name}-*", now=lock.file.modified_at()):
             lock.release()
             return None
+        return lock
+
+    def require_lock(self, run_id: str) -> Lock:
+        if not (lock := self.try_lock(run_id)):
+            raise InputError(
+                f"Another command is running this cell in {self._locks.parent}. Wait for it to end. If it has died, "
+                f"its lock lapses within {SECONDS_UNTIL_DEAD:g} s."
+            )
         return lock
 
     @contextmanager

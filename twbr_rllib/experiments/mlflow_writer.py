@@ -24,7 +24,10 @@ from twbr_rllib.settings.keys import flatten
 RUN_ID_TAG = "twbr.run_id"
 COPIED_TAG = "twbr.copied"  # a hash of the run's row, set when all else has arrived
 _STATES = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
-_TAGGED_COLUMNS = ("run_id", "variant", "error", "notices", "versions", "data_hash", "physics_hash")
+_TAGGED_COLUMNS = (
+    *("run_id", "variant", "error", "notices", "versions", "data_hash", "physics_hash"),
+    *("answer", "statement", "returns_from"),
+)
 _MAX_TEXT = 5000  # MLflow's limits are a little higher
 
 

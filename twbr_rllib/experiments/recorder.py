@@ -16,7 +16,7 @@ from twbr_rllib.linear.policy import LinearPolicy
 from twbr_rllib.policies.files import StoredPolicy, save_policy
 from twbr_rllib.policies.watchdog import before_giving_up
 from twbr_rllib.records.files import StorageError
-from twbr_rllib.records.rows import RunIdentity, Status
+from twbr_rllib.records.rows import Answer, RunIdentity, Status
 from twbr_rllib.records.storage import Place
 from twbr_rllib.records.tables import read_part, write_run
 
@@ -70,9 +70,7 @@ class Recorder:
             return
         self._run = run
         if run.done:
-            self._save_policy(run)
-            self._write(Status.FINISHED)
-            self._checkpoints.clear()
+            self._finish(run)
             return
         has_decided = len(run.history.gates) > self._saved_gates  # a decision is recorded before its policy collects
         self._saved_gates = len(run.history.gates)
@@ -129,13 +127,30 @@ class Recorder:
         self._checkpoints.save(self._run.steps, data)
         self._saved_at = time.monotonic()
 
+    def _finish(self, run: "Run") -> None:
+        """A finished row never lacks a file that it promises."""
+        from twbr_rllib.experiments.stored_run import dump_run  # with torch, which a driver does not need
+
+        state_file = self.folder.to_certify(self.identity.run_id)
+        can_be_certified = run.summary().answer is Answer.BETTER_SO_FAR
+        self._require_lock()
+        if can_be_certified:
+            state_file.write_bytes(dump_run(run))
+        self._save_policy(run)
+        self._write(Status.FINISHED)
+        self._checkpoints.clear()
+        if not can_be_certified:
+            state_file.unlink()
+
     def _save_policy(self, run: "Run") -> None:
-        if isinstance(policy := run.deployed, StoredPolicy | LinearPolicy):
-            self._require_lock()
-            with TemporaryDirectory() as scratch:
-                file = Path(scratch, "policy")
-                save_linear_policy(policy, file) if isinstance(policy, LinearPolicy) else save_policy(policy, file)
-                self.folder.policy(self.identity.run_id).write_bytes(file.read_bytes())
+        stored = self.folder.policy(self.identity.run_id)
+        if not isinstance(policy := run.deployed, StoredPolicy | LinearPolicy):
+            stored.unlink()  # `twbr certify` may have gone back to a scripted prior
+            return
+        with TemporaryDirectory() as scratch:
+            file = Path(scratch, "policy")
+            save_linear_policy(policy, file) if isinstance(policy, LinearPolicy) else save_policy(policy, file)
+            stored.write_bytes(file.read_bytes())
 
     def _fail(self, error: BaseException) -> None:
         cause = cause_of(error)

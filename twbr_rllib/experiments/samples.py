@@ -28,10 +28,7 @@ def cells_of(sweep: Sweep) -> list[Cell]:
     if search is None:
         return expand(sweep)
     space = dict(_entries(sweep, search))
-    cells = expand(sweep, [_sample(space, search.seed, number) for number in range(search.samples)])
-    if any(cell.settings.audit.episodes == 0 for cell in cells):
-        raise InputError("A search compares audited returns, so it needs `audit.episodes` above 0.")
-    return cells
+    return expand(sweep, [_sample(space, search.seed, number) for number in range(search.samples)])
 
 
 def _entries(sweep: Sweep, search: Search) -> Iterator[tuple[Key, tuple[str, list]]]:

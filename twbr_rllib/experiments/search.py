@@ -15,7 +15,7 @@ from twbr_rllib.settings.search import Asha
 
 
 def rung_returns(progress: Sequence[Mapping[str, Any]], rungs: Sequence[int]) -> tuple[float, ...]:
-    """For each rung that a run has reached, the audited return at the end of the iteration that reached it."""
+    """For each rung that a run has reached, the deployed return at the end of the iteration that reached it."""
     firsts = (next((row for row in progress if row["steps"] >= rung), None) for rung in rungs)
     return tuple(math.nan if row["deployed_return"] is None else row["deployed_return"] for row in firsts if row)
 
