@@ -1,12 +1,14 @@
 """Measures the error rates in docs/guarantees.md, by running the real controller on simulated returns.
 
-python benchmarks/gate_error_rates.py [--runs 2000] [STUDY ...]
+python benchmarks/gate_error_rates.py [--runs 1000] [STUDY ...]
 """
 
 import argparse
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from statistics import fmean, median
 from typing import Any
 
@@ -19,54 +21,74 @@ from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.control.priors import PriorChoice
 from twbr_rllib.control.watch import Watch
+from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import GateRow, Verdict
 from twbr_rllib.settings.gate import GateSettings
 from twbr_rllib.settings.run import RunSettings
 
 Returns = Callable[[np.random.Generator, int], NDArray[np.float64]]
+Kind = Callable[[float], Returns]  # from the mean
 
+# Returns are given as heights above a total loss. Rewards start from 0, and costs from twice the prior's.
 DELTA = 0.05
-FLOOR = 0.5
+PRIOR, FLOOR = 1.0, 0.9
 JUST_BELOW = FLOOR - 0.001
+TOTAL_LOSS = {"rewards": 0.0, "costs": -2 * PRIOR}
+LOTTERY_CHANCES = (0.0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7)
 
 
-def normal(mean: float, spread: float = 0.05) -> Returns:
+def normal(mean: float, spread: float = 0.1) -> Returns:
     return lambda rng, count: rng.normal(mean, spread, count)
 
 
 def skewed(mean: float) -> Returns:
-    """A long tail of poor episodes, as in locomotion. The standard deviation is 0.05."""
-    return lambda rng, count: mean + 0.6 * (1 / 12 - rng.beta(0.75, 8.25, count))
+    """A long tail of poor episodes, as in locomotion. The standard deviation is 0.087."""
+    return lambda rng, count: mean + 1 / 12 - rng.beta(0.75, 8.25, count)
 
 
-def falls(mean: float) -> Returns:
-    """One episode in ten falls, and returns nothing."""
-    return lambda rng, count: rng.normal(mean / 0.9, 0.02, count) * (rng.random(count) >= 0.1)
+def falls(mean: float, chance: float = 0.1, spread: float = 0.03) -> Returns:
+    """A fall is a total loss. Nothing marks it as a failure, which would end the gate."""
+    return lambda rng, count: rng.normal(mean / (1 - chance), spread, count) * (rng.random(count) >= chance)
 
 
 def coin(mean: float) -> Returns:
     return lambda rng, count: (rng.random(count) < mean).astype(float)
 
 
-def outcomes(returns: Returns, rng: np.random.Generator, count: int) -> list[Outcome]:
-    return [Outcome(value, length=1) for value in returns(rng, count).tolist()]
+KINDS: dict[str, Kind] = {"normal": normal, "skewed": skewed} | {
+    f"{chance:.0%} falls": partial(falls, chance=chance) for chance in (0.02, 0.1, 0.5)
+}
+
+
+def outcomes(returns: Returns, rng: np.random.Generator, count: int, offset: float = 0.0) -> list[Outcome]:
+    return [Outcome(value + offset, length=1) for value in returns(rng, count).tolist()]
 
 
 def run_settings(budget: int, **sections: Any) -> RunSettings:
-    """Episodes are one step long, so the budget counts episodes."""
-    learning = {"learner": {"critic_warmup": 0}, "replay": {"ramp_steps": 0}, "collect": {"steps": 20, "episodes": 20}}
+    """Episodes are one step long, so the budget counts episodes, and the learner's warm-ups would outlast it."""
+    learning = {"learner": {"critic_warmup": 0}, "replay": {"ramp_steps": 0}}
     return RunSettings(env="simulated", budget=budget, **learning | sections)
 
 
-def deploys_a_candidate(
-    settings: RunSettings, priors: Mapping[str, Returns], candidates: Returns, rng: np.random.Generator
-) -> bool:
+@dataclass(frozen=True)
+class World:
+    """`in_trials` is how candidates look before their gates. A flattering look gets them every gate there is."""
+
+    in_gates: Returns
+    in_trials: Returns
+    prior_spread: float = 0.1
+    total_loss: float = 0.0
+
+
+def first_pass(settings: RunSettings, world: World, rng: np.random.Generator) -> GateRow | None:
     """One whole run, which ends early if a candidate is deployed."""
-    controller = Controller(settings, 1, {name: name for name in priors})
+    controller = Controller(settings, 1, {"prior": "prior"})
+    by_purpose = {Purpose.GATE: world.in_gates, Purpose.TRIAL: world.in_trials}
 
     def play(next_request: Callable[[], Request | None]) -> None:
         while request := next_request():
-            controller.record(request, outcomes(priors.get(request.policy_hash, candidates), rng, request.episodes))
+            returns = by_purpose.get(request.purpose, normal(PRIOR, world.prior_spread))
+            controller.record(request, outcomes(returns, rng, request.episodes, world.total_loss))
 
     while not controller.done and controller.deployed.prior is not None:
         controller.begin_iteration()
@@ -76,67 +98,68 @@ def deploys_a_candidate(
             pass
         if controller.wants_candidate:
             controller.submit(f"candidate at {controller.steps}")
-            play(controller.gate_request)
-    return controller.deployed.prior is None
+        play(controller.gate_request)
+        if controller.wants_trial:
+            controller.offer(f"trial at {controller.steps}")
+    return controller.certifier.pass_of(controller.deployed.policy_hash)
 
 
-def whole_run_rate(bound: str, candidates: Returns, runs: int, *, known_floor: bool) -> float:
-    """Five gates of 10 to 30 episodes. A known floor is the harder case: no slack in the bar hides an error."""
-    gate = {"bound": bound, "return_range": (0, 1), "epsilon": 0.1, "episodes": 10, "max_episodes": 30, "wave": 15}
-    gate |= {"count": 5, "share": 0.8, "baseline": FLOOR + 0.1 if known_floor else None}
-    choice = {"episodes": 2 if known_floor else 40, "share": 0}
-    settings = run_settings(200 if known_floor else 280, gate=gate, prior_choice=choice)
-    priors = {"offline": normal(FLOOR + 0.1, 0.02), "cloned": normal(FLOOR + 0.05, 0.02)}
-    rng = np.random.default_rng(0)
-    return fmean(deploys_a_candidate(settings, priors, candidates, rng) for _ in range(runs))
+def error_rate(
+    kind: Kind,
+    runs: int,
+    sign: str = "rewards",
+    prior_spread: float = 0.1,
+    budget: int = 50,
+    seed: int = 0,
+    **gate: Any,
+) -> float:
+    """The share of runs that deploy a candidate, each of which is just below the true floor."""
+    world = World(kind(JUST_BELOW), normal(1.7 * PRIOR), prior_spread, TOTAL_LOSS[sign])
+    settings, rng = run_settings(budget, gate=gate), np.random.default_rng(seed)
+    return fmean(first_pass(settings, world, rng) is not None for _ in range(runs))
 
 
-def default_run_rate(kind: Callable[[float], Returns], runs: int) -> float:
-    """The default gate and prior choice, in a run of 30 episodes whose priors never fall."""
-    settings, rng = run_settings(30, gate={"epsilon": 0.1}, collect={}), np.random.default_rng(0)
-    priors = {"offline": normal(FLOOR + 0.1, 0.02), "cloned": normal(FLOOR + 0.05, 0.02)}
-    return fmean(deploys_a_candidate(settings, priors, kind(JUST_BELOW), rng) for _ in range(runs))
+def hardest_error_rate(runs: int, **world: Any) -> tuple[float, float]:
+    """Of the lottery between a total loss and one high return that errs most on other seeds; and its chance of loss.
+
+    Against a known mean, such lotteries are what comes closest to Ville's inequality.
+    """
+    lotteries = {chance: partial(falls, chance=chance, spread=0) for chance in LOTTERY_CHANCES}
+    chance = max(lotteries, key=lambda each: error_rate(lotteries[each], runs // 4, seed=1, **world))
+    return error_rate(lotteries[chance], runs, **world), chance
+
+
+def episodes_to_pass(ratio: float, spread: float, runs: int, sign: str = "rewards") -> float:
+    """The median, in whole default runs of 100 episodes. The candidate's height is `ratio` (G) times the bar's, and its
+    standard deviation `spread` times its height. A run with no pass counts as infinite."""
+    candidate = normal(ratio * FLOOR, spread * ratio * FLOOR)
+    world, rng = World(candidate, candidate, 0.0, TOTAL_LOSS[sign]), np.random.default_rng(0)
+    passes = (first_pass(run_settings(100), world, rng) for _ in range(runs))
+    return median(row.episodes if row else math.inf for row in passes)
 
 
 def coin_rate(runs: int, *, spending: bool) -> float:
-    """20 betting gates of 100 episodes. Without spending, each has the whole delta, as a run of one gate does."""
-    gates = 20 if spending else 1
-    gate = {"return_range": (0, 1), "baseline": FLOOR, "epsilon": 0, "count": gates, "share": 1}
-    gate |= {"episodes": 100, "max_episodes": 100, "wave": 100}
-    settings = run_settings(101 * gates + 2, gate=gate, prior_choice={"episodes": 2}, collect={"steps": 1})
-    rng = np.random.default_rng(0)
-
-    def errs() -> bool:
-        return deploys_a_candidate(settings, {"prior": coin(FLOOR)}, coin(JUST_BELOW), rng)
-
-    return fmean(any(errs() for _ in range(20 // gates)) for _ in range(runs))
+    """20 gates of 100 episodes against a known bar. Without spending, each has the whole delta."""
+    terms, rng = Terms(0.5, -1.0, DELTA / 20 if spending else DELTA, 100, 0.0), np.random.default_rng(0)
+    verdicts = partial(gate_verdicts, "betting", coin(0.499), 20, terms, rng, episodes=100, wave=100)
+    return fmean(Verdict.PASS in verdicts() for _ in range(runs))
 
 
-def gate_decisions(bound: str, candidate: Returns, runs: int, terms: Terms, **gate: Any) -> Iterator[GateRow]:
-    settings, rng = GateSettings(return_range=(0, 1), **gate), np.random.default_rng(0)
-    for _ in range(runs):
-        trial = Gate(settings, BOUNDS[bound], terms)
-        while trial.verdict is None:
-            trial.add(outcomes(candidate, rng, trial.next_wave))
-        yield trial.row(0, "", trial.verdict, guaranteed=BOUNDS[bound].guaranteed)
+def gate_verdicts(
+    bound: str, candidate: Returns, gates: int, terms: Terms, rng: np.random.Generator, **settings: Any
+) -> Iterator[Verdict]:
+    for _ in range(gates):
+        gate = Gate(GateSettings(**settings), BOUNDS[bound], terms)
+        while gate.verdict is None:
+            gate.add(outcomes(candidate, rng, gate.next_wave))
+        yield gate.verdict
 
 
-def episodes_to_pass(bound: str, runs: int, most: int = 1000) -> float:
-    """The median for a candidate at 0.6. A fixed-sample bound looks once, after `most` episodes."""
-    looks = {} if BOUNDS[bound].anytime else {"episodes": most, "wave": most}
-    rows = gate_decisions(bound, normal(0.6), runs, Terms(FLOOR, FLOOR, 0.0025, most), **looks)
-    return median(row.episodes if row.verdict is Verdict.PASS else math.inf for row in rows)
-
-
-def fixed_sample_size(bound: str, runs: int, sizes: range) -> int:
-    return next(size for size in sizes if episodes_to_pass(bound, runs, size) < math.inf)
-
-
-def rejection_rate(deviations: float, within: int, runs: int, wave: int = 3) -> float:
+def rejection_rate(deviations: float, within: int, runs: int, wave: int = 1) -> float:
     """The bar is out of reach and the first look is late, so that only a rejection can end the gate early."""
-    candidate, terms = normal(FLOOR + 0.05 * deviations), Terms(1.0, FLOOR, 0.0025, within)
-    rows = gate_decisions("student", candidate, runs, terms, episodes=within, wave=wave)
-    return fmean(row.verdict is Verdict.HARMFUL for row in rows)
+    candidate, terms = normal(FLOOR + 0.1 * deviations), Terms(100.0, FLOOR, DELTA, within, 0.0)
+    verdicts = gate_verdicts("student", candidate, runs, terms, np.random.default_rng(0), episodes=within, wave=wave)
+    return fmean(verdict is Verdict.HARMFUL for verdict in verdicts)
 
 
 def prior_choice(spread_over_margin: float, runs: int, rivals: int = 1) -> tuple[float, float]:
@@ -184,15 +207,26 @@ def alarm_delay(history: int, deviations: float, runs: int) -> float:
     return median(delay(Watch(DELTA, seed)) for seed in range(runs))
 
 
-def study_floor(runs: int) -> Iterator[str]:
-    kinds = (normal, skewed, falls)
-    yield "defaults: " + ", ".join(f"{kind.__name__} {default_run_rate(kind, runs):.2%}" for kind in kinds)
-    measured = [(False, name) for name, bound in BOUNDS.items() if bound.guaranteed]
-    for known, bound in [*itertools.product([True], BOUNDS), *measured]:
-        rates = [
-            f"{kind.__name__} {whole_run_rate(bound, kind(JUST_BELOW), runs, known_floor=known):.2%}" for kind in kinds
-        ]
-        yield f"{'known' if known else 'measured'} floor, {bound}: {', '.join(rates)}"
+def _rates(runs: int, **world: Any) -> str:
+    rates = [f"{name} {error_rate(kind, runs, **world):.1%}" for name, kind in KINDS.items()]
+    return ", ".join([*rates, "hardest {:.1%} (loses {:.0%})".format(*hardest_error_rate(runs, **world))])
+
+
+def study_defaults(runs: int) -> Iterator[str]:
+    for sign in TOTAL_LOSS:
+        yield f"{sign}: {_rates(runs, sign=sign)}"
+
+
+def study_hard_priors(runs: int) -> Iterator[str]:
+    """A prior with no spread leaves no slack in the bar. A noisy one may be measured too low, and a long run can tell."""
+    for spread, budget in ((0.0, 50), (0.25, 50), (0.25, 200)):
+        rate, chance = hardest_error_rate(runs, prior_spread=spread, budget=budget)
+        yield f"prior's sd {spread:.0%}, {budget} episodes: hardest {rate:.1%} (loses {chance:.0%})"
+
+
+def study_approximate(runs: int) -> Iterator[str]:
+    for bound in ("student", "bootstrap"):
+        yield f"{bound}: {_rates(runs, bound=bound)}"
 
 
 def study_spending(runs: int) -> Iterator[str]:
@@ -200,19 +234,16 @@ def study_spending(runs: int) -> Iterator[str]:
 
 
 def study_power(runs: int) -> Iterator[str]:
-    yield f"betting passes after {episodes_to_pass('betting', runs // 10):g} episodes"
-    for bound, sizes in (
-        ("student", range(2, 50)),
-        ("bernstein", range(150, 400, 5)),
-        ("hoeffding", range(280, 400, 2)),
-    ):
-        yield f"{bound} passes with {fixed_sample_size(bound, runs // 10, sizes)} episodes"
+    for sign, spread in itertools.product(TOTAL_LOSS, (0.05, 0.2)):
+        medians = [
+            f"G={ratio:g} {episodes_to_pass(ratio, spread, runs // 10, sign):g}" for ratio in (1.2, 1.33, 1.5, 2, 3)
+        ]
+        yield f"{sign}, sd {spread:.0%}: {', '.join(medians)}"
 
 
 def study_rejection(runs: int) -> Iterator[str]:
-    for wave, (deviations, within) in itertools.product((3, 1), ((-4, 3), (1, 10))):
-        rate = rejection_rate(deviations, within, runs, wave)
-        yield f"{deviations:+} sd, waves of {wave}: {rate:.2%} within {within}"
+    for deviations, within in ((-4, 3), (1, 10)):
+        yield f"{deviations:+} sd: {rejection_rate(deviations, within, runs):.2%} within {within}"
 
 
 def study_priors(runs: int) -> Iterator[str]:
@@ -222,7 +253,7 @@ def study_priors(runs: int) -> Iterator[str]:
 
 
 def study_watch(runs: int) -> Iterator[str]:
-    yield "false alarms: " + ", ".join(f"{k.__name__} {false_alarm_rate(k(FLOOR), runs):.2%}" for k in (normal, coin))
+    yield "false alarms: " + ", ".join(f"{k.__name__} {false_alarm_rate(k(0.5), runs):.2%}" for k in (normal, coin))
     for history in (3, 10, 30):
         delays = [f"{deviations} sd {alarm_delay(history, deviations, runs // 20):g}" for deviations in (2, 5)]
         yield f"delay after {history} episodes: {', '.join(delays)}"
@@ -233,7 +264,7 @@ STUDIES = {name.removeprefix("study_"): study for name, study in dict(globals())
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", metavar="STUDY", help=f"any of {', '.join(STUDIES)}; by default all")
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     arguments = parser.parse_args()
     if unknown := set(arguments.studies) - set(STUDIES):
         parser.error(f"no study {', '.join(unknown)}")

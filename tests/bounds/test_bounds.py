@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from twbr_rllib.bounds.betting import BETTING
+from twbr_rllib.bounds.betting import BETTING, values_needed
 from twbr_rllib.bounds.binomial import clopper_pearson
 from twbr_rllib.bounds.catalog import BOUNDS, find_bound
 from twbr_rllib.bounds.interval import Bound
@@ -45,12 +45,22 @@ def test_bernstein_matches_a_worked_value():
     assert BOUNDS["bernstein"].lower([0.4, 0.6] * 50, 2 / math.e**3, (0, 1)) == pytest.approx(expected)
 
 
-def test_betting_on_constant_values_matches_the_closed_form():
-    # With every stake at its cap, the capital is (1 + 0.8 (x/m - 1))^n.
-    expected = 0.5 / (1 + (1000 ** (1 / 5) - 1) / 0.8)
-    assert BETTING.lower([0.5] * 5, 0.001, (0, 1)) <= expected
-    expected = 1 / (1 + (1000 ** (1 / 20) - 1) / 0.8)
-    assert BETTING.lower([1.0] * 20, 0.001, (0, 1)) == pytest.approx(expected, abs=1e-5)
+def test_betting_on_constant_values_comes_close_to_what_any_valid_bound_could_claim():
+    # A mean of m could give n values of x in a row with chance (m / x)^n, and the rest of the time nothing.
+    limit = 500 * 0.05 ** (1 / 10)
+    assert 0.96 * limit < BETTING.lower([500] * 10, 0.05, (0, math.inf)) < limit
+
+
+def test_betting_needs_no_upper_end():
+    assert BETTING.lower(SAMPLE, 0.05, (0, math.inf)) == BETTING.lower(SAMPLE, 0.05, (0, 1))
+
+
+@pytest.mark.parametrize("so_far", [0, 5])
+def test_the_values_that_betting_is_said_to_need_are_just_enough(so_far):
+    count = so_far + int(values_needed(np.full(so_far, 1.2), np.array([1.2]), 1.0, 0.05))
+    short, enough = (BETTING.lower([1.2] * each, 0.05, (0, math.inf)) for each in (count - 1, count))
+    assert short < 1 <= enough
+    assert values_needed(np.empty(0), np.array([0.5, 1.4]), 1.0, 0.05) == math.inf
 
 
 def test_betting_bound_never_falls_as_values_arrive():

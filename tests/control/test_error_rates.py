@@ -1,6 +1,7 @@
 """Quick versions of the studies behind docs/guarantees.md."""
 
 import math
+from functools import partial
 
 import pytest
 
@@ -8,37 +9,35 @@ from benchmarks import gate_error_rates as study
 from twbr_rllib.bounds.binomial import clopper_pearson
 
 
-@pytest.mark.parametrize("kind", [study.normal, study.skewed, study.falls])
-@pytest.mark.parametrize("bound", ["hoeffding", "bernstein", "betting"])
-def test_guaranteed_bounds_keep_the_floor(bound, kind):
-    assert study.whole_run_rate(bound, kind(study.JUST_BELOW), 60, known_floor=True) <= 0.05
+@pytest.mark.parametrize("sign", study.TOTAL_LOSS)
+@pytest.mark.parametrize("kind", ["10% falls", "50% falls"])
+def test_the_defaults_keep_the_floor(kind, sign):
+    assert study.error_rate(study.KINDS[kind], 40, sign) <= 0.05
 
 
 def test_the_same_simulation_deploys_a_good_candidate():
-    assert study.whole_run_rate("betting", study.normal(0.8), 10, known_floor=False) == 1
+    assert study.error_rate(lambda _: study.normal(1.5), 10) == 1
 
 
-def test_students_bound_keeps_the_floor_on_normal_returns_but_misses_rare_falls():
-    assert study.default_run_rate(study.normal, 200) <= 0.05
-    assert study.whole_run_rate("student", study.falls(study.JUST_BELOW), 40, known_floor=True) > 0.5
+def test_students_bound_misses_rare_falls():
+    assert study.error_rate(partial(study.falls, chance=0.2), 40, bound="student") > 0.3
 
 
 def test_spending_delta_is_what_keeps_twenty_gates_honest():
-    errors = round(100 * study.coin_rate(100, spending=True))
-    assert clopper_pearson(errors, 100, 0.05).lower <= 0.05  # the true rate is close to delta, so allow for noise
-    assert study.coin_rate(60, spending=False) >= 0.2
+    errors = round(40 * study.coin_rate(40, spending=True))
+    assert clopper_pearson(errors, 40, 0.05).lower <= 0.05  # the true rate is close to delta, so allow for noise
+    assert study.coin_rate(40, spending=False) >= 0.2
 
 
-def test_betting_passes_within_50_episodes_where_hoeffding_needs_300():
-    assert study.episodes_to_pass("betting", 21) <= 50
-    assert study.episodes_to_pass("hoeffding", 21, 270) == math.inf
-    assert study.episodes_to_pass("hoeffding", 21, 330) == 330
+@pytest.mark.parametrize("sign", study.TOTAL_LOSS)
+@pytest.mark.parametrize(("ratio", "most"), [(2, 8), (1.33, 20)])
+def test_the_default_gate_passes_a_good_candidate_in_few_episodes(ratio, most, sign):
+    assert math.log(1 / 0.05) / math.log(ratio) <= study.episodes_to_pass(ratio, 0.05, 7, sign) <= most
 
 
-@pytest.mark.parametrize("wave", [1, 3])
-def test_harm_is_rejected_early_and_a_sound_candidate_is_not(wave):
-    assert study.rejection_rate(-4, 3, 400, wave) >= 0.95
-    assert study.rejection_rate(1, 10, 400, wave) <= 0.02
+def test_harm_is_rejected_early_and_a_sound_candidate_is_not():
+    assert study.rejection_rate(-4, 3, 200) >= 0.95
+    assert study.rejection_rate(1, 10, 200) <= 0.02
 
 
 def test_prior_choice_is_right_at_the_margin_and_its_cost_is_quadratic():

@@ -2,6 +2,7 @@ import math
 
 import pytest
 
+from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.student import STUDENT
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.control.priors import PriorChoice
@@ -10,9 +11,9 @@ from twbr_rllib.settings.control import ControlSettings
 T_UPPER = 4.6503  # Student's t at 0.025 × 0.75 × 0.5, with three degrees of freedom
 
 
-def choice_between(means, spread=1.0, **settings):
+def choice_between(means, spread=1.0, bound=STUDENT, **settings):
     """Four episodes each, whose mean has a standard error of `spread`."""
-    choice = PriorChoice(ControlSettings(**settings), STUDENT, means, 0.025)
+    choice = PriorChoice(ControlSettings(**settings), bound, means, 0.025)
     for name, mean in means.items():
         choice.records[name].add([Outcome(mean + sign * spread * 3**0.5, 1) for sign in (1, -1, 1, -1)])
     return choice
@@ -29,6 +30,21 @@ def choice_between(means, spread=1.0, **settings):
 def test_the_floor_follows_the_best_mean_and_the_bar_its_upper_bound(best, epsilon, floor, bar):
     choice = choice_between({"a": best - 50, "b": best}, gate={"epsilon": epsilon})
     assert (choice.floor, choice.bar) == pytest.approx((floor, bar), abs=0.01)
+
+
+def test_a_measured_bar_leans_upward_by_a_third_as_much():
+    # Student's t at 0.1, with three degrees of freedom.
+    assert choice_between({"a": 100}, bound=BETTING).bar == pytest.approx(0.9 * 101.6377, abs=1e-3)
+
+
+@pytest.mark.parametrize(("candidate", "wanted"), [(None, None), (80, None), (120, "a"), (300, None)])
+def test_a_measured_bar_is_lowered_only_for_a_candidate_that_it_holds_back(candidate, wanted):
+    assert choice_between({"a": 100}, spread=10, bound=BETTING).most_wanted(candidate) == wanted
+
+
+@pytest.mark.parametrize(("candidate", "wanted"), [(None, "a"), (300, None)])
+def test_close_priors_are_no_longer_told_apart_once_the_candidate_has_overtaken_both(candidate, wanted):
+    assert choice_between({"a": 100, "b": 99}, spread=10, bound=BETTING).most_wanted(candidate) == wanted
 
 
 def test_a_prior_is_certified_only_once_no_other_can_be_better_by_epsilon():

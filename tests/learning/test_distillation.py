@@ -3,11 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.learning.toy import toy_learner, toy_networks, toy_rows
+from tests.learning.toy import SYSTEM, toy_learner, toy_networks, toy_rows
 from tests.policies.foreign import actions, normal
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.policies.imported import NetworkPolicy
 from twbr_rllib.policies.modes import action_gap, with_noise_scaled, without_noise
+from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.records.transitions import Transitions
 
 STATES = toy_rows(200, seed=9).observations
 
@@ -93,3 +95,23 @@ def test_the_gap_is_a_share_of_half_the_range():
     pinned = replace(prior, biases=(prior.biases[0], np.float32([99, 99, 0, 0])))
     expected = np.sqrt(np.mean((2 - actions(without_noise(prior), STATES)) ** 2)) / 2
     assert action_gap(ours, pinned, STATES) == pytest.approx(expected, abs=1e-5)
+
+
+class Integrator:
+    """On a first step it does nothing."""
+
+    def __init__(self):
+        self.total = np.zeros(2)
+
+    def __call__(self, observation):
+        action, self.total = self.total, self.total + 0.1
+        return action
+
+
+def test_a_controller_with_memory_is_copied_as_it_acts_along_its_episodes():
+    path = np.repeat(np.linspace(-1, 1, 16, dtype=np.float32)[:, None], 2, axis=1)
+    episode = replace(toy_rows(15, seed=0), observations=path[:-1], next_observations=path[1:])
+    prior = ScriptedPolicy.named(f"{__name__}:Integrator", 0.0, SYSTEM)
+    candidate = started_from(prior, Transitions.concatenate([episode] * 2)).candidate()
+    copied = without_noise(candidate).act(path[:-1], None)
+    assert copied[:, 0] == pytest.approx(0.1 * np.arange(15), abs=0.05)

@@ -29,6 +29,7 @@ class FakeLearner:
     gains: tuple = (1.0, 1.0)
     updates: int = 0
     rows: int = 0
+    failures: int = 0
     calls: list = field(default_factory=list)
 
     def priors(self):
@@ -39,6 +40,7 @@ class FakeLearner:
 
     def observe(self, transitions, *, failed):
         self.rows += len(transitions)
+        self.failures += failed
 
     def forget_target(self):
         self.calls.append(("forget", self.rows))

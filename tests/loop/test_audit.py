@@ -8,7 +8,7 @@ PRIORS = [FakePolicy("worse", 50), FakePolicy("better", 100)]
 
 
 def audited(timeline, measure=lambda policy, count: [policy.mean] * count):
-    auditor = Auditor(run_settings())
+    auditor = Auditor(run_settings(env="Pendulum-v1"))
     for steps, policy in timeline:
         auditor.audit(policy, PRIORS, measure, steps, era=0)
     return auditor.summary(1000)
@@ -68,12 +68,11 @@ def test_a_policy_is_measured_once():
     assert measured == ["worse", "better"]
 
 
-def test_audited_columns_are_null_before_the_start_and_without_audits():
+def test_without_audits_the_returns_come_from_the_budgets_own_episodes():
     run = start(audit={"episodes": 0})
     assert run.summary().final_return is None
     run.step()
-    assert (run.summary().final_return, run.summary().steps_audit, run.history.progress[0].deployed_return) == (
-        None,
-        0,
-        None,
-    )
+    own = np.mean([row.episode_return for row in run.history.episodes if row.policy_hash == "offline"])
+    summary = run.summary()
+    assert (summary.prior_return, summary.final_return) == pytest.approx((own, own))
+    assert (summary.steps_audit, summary.returns_from, summary.floor_violated) == (0, "budget", None)

@@ -15,6 +15,7 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.checkpoint import dump_checkpoint, load_checkpoint
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.policies.modes import with_noise_scaled
 from twbr_rllib.records.episodes import EpisodeError, Purpose, episode_seed
 
 SETTINGS = runs.settings_of(runs.DEEP)
@@ -71,8 +72,8 @@ def finish(run):
         ("gate", 0, with_nan(0), "environment gave a NaN or infinite observation", "division by zero"),
         ("gate", 5, with_nan(1), "environment gave a NaN or infinite reward", "division by zero"),
         ("gate", 2, hang, "environment gave no answer for 1 s", "set TWBR_STEP_TIMEOUT"),
-        ("collect", 1, lambda result: (*result[:4], {"cost": np.inf}), "infinite cost", "division by zero"),
-        ("collect", 4, with_nan(0), "infinite observation", "division by zero"),
+        ("trial", 1, lambda result: (*result[:4], {"cost": np.inf}), "infinite cost", "division by zero"),
+        ("trial", 4, with_nan(0), "infinite observation", "division by zero"),
         ("prior", 0, burn, "environment raised OSError", "Mend the environment"),
         ("audit", 2, lambda result: (np.zeros(3), *result[1:]), r"`step` gave \(3,\)", "`observation_space`"),
     ],
@@ -131,12 +132,14 @@ def test_a_learner_that_diverges_ends_the_run_and_is_never_played(method, cache_
         "pretrain": runs.DEEP["pretrain"] | {"offline_updates": 0},
     }
     run, learner = runs.start(values, cache_dir)
+    run.step()
+    unlearned = with_noise_scaled(learner.candidate(), 0.25).hash, learner.candidate().hash
     with pytest.raises(FloatingPointError, match=r"diverged.*Lower learner\.reward_scale"):
         finish(run)
     with pytest.raises(InputError, match=r"neither go on.*diverged"):
         finish(run)
     played = {run.deployed.hash, *(row.policy_hash for row in run.history.episodes)}
-    assert played == {prior.hash for prior in learner.priors().values()}
+    assert played <= {*unlearned, *(prior.hash for prior in learner.priors().values())}
 
 
 @dataclass(frozen=True)
@@ -155,7 +158,7 @@ def test_a_candidates_nan_never_reaches_the_system(cache_dir, monkeypatch):
     run.step()
     monkeypatch.setattr(learner, "candidate", Diverged)
     monkeypatch.setattr(learner, "predicted_gains", lambda over: [1.0])
-    place = f"step 2 of the gate episode with seed {episode_seed(0, Purpose.GATE, 0)}"
+    place = r"step 2 of the trial episode with seed \d+"
     with pytest.raises(EpisodeError, match=f"The policy gave a NaN or infinite action at {place}.*Check the policy"):
         finish(run)
     assert np.isfinite(env.actions).all()
@@ -184,6 +187,6 @@ def test_only_an_environment_that_drifts_is_told_the_budget_spent(drifts, cache_
     run.step()
     run.step()
     told = {row.purpose: options for row, options in zip(run.history.episodes, env.options, strict=True)}
-    last_collected = [row.steps for row in run.history.episodes if row.purpose == "collect"][-1]
+    last_trial = [row.steps for row in run.history.episodes if row.purpose == "trial"][-1]
     assert env.options[0] == ({"twbr_steps": 0} if drifts else None)
-    assert told["collect"] == ({"twbr_steps": last_collected - 5} if drifts else None)
+    assert told["trial"] == ({"twbr_steps": last_trial - 5} if drifts else None)

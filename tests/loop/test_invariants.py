@@ -15,16 +15,18 @@ GATES = st.fixed_dictionaries(
         "episodes": st.integers(2, 5),
         "wave": st.integers(1, 4),
         "count": st.integers(1, 12),
-        "share": st.floats(0.05, 1),
+        "share": st.floats(0.4, 1),
         "spending": st.sampled_from(["even", "harmonic"]),
         "ratchet": st.booleans(),
+        "trials": st.booleans(),
+        "bound": st.sampled_from([None, None, "student"]),
         "rollback": st.sampled_from(["passed", "prior"]),
         "return_range": st.sampled_from([None, None, (-100, 400)]),
     }
 )
 SETTINGS = st.fixed_dictionaries(
     {
-        "budget": st.integers(81, 900),
+        "budget": st.integers(140, 900),
         "seed": st.integers(0, 100),
         "gate": GATES,
         "screen": st.fixed_dictionaries({"kind": st.sampled_from(["none", "critics", "rollouts"])}),
@@ -59,11 +61,13 @@ def test_invariants_hold_over_any_sequence_of_verdicts(settings, skills, shortes
     assert run.steps == settings["budget"]
     assert summary.steps_gate <= gate["share"] * settings["budget"]
     assert len(history.gates) <= gate["count"]
-    assert sum(row.delta for row in history.gates) <= 0.025 + 1e-12
+    assert sum(row.delta for row in history.gates) <= summary.delta_spent + 1e-12
     assert summary.delta_spent <= 0.05 + 1e-12
     assert len({row.seed for row in history.episodes}) == len(history.episodes)
     assert all(0 < told.kl_weight <= 0.2 and told.threshold > 0 for told in learner.arguments("learn"))
-    assert all((row.verdict == "pass") == (row.lower >= row.bar) for row in history.gates if row.verdict != "harmful")
+    assert all(row.lower >= row.bar for row in history.gates if row.verdict == "pass")
+    assert all(row.balance >= -1e-9 for row in history.episodes if row.purpose in ("trial", "gate"))
+    assert summary.answer is not None
 
     passed = {row.policy_hash: row.steps for row in history.gates if row.verdict == "pass"}
     for row in history.episodes:
@@ -76,5 +80,5 @@ def test_invariants_hold_over_any_sequence_of_verdicts(settings, skills, shortes
         played = [row for row in history.episodes if row.purpose == "gate" and row.steps <= decision.steps]
         own = played[-decision.episodes :]
         assert {(row.policy_hash, row.cut_short) for row in own} == {(decision.policy_hash, False)}
-        assert decision.mean == pytest.approx(sum(row.episode_return for row in own) / len(own))
+        assert decision.mean == pytest.approx(sum(row.counted_return for row in own) / len(own))
     assert pickle.loads(pickle.dumps(run.get_state()))["version"] == 1

@@ -66,6 +66,7 @@ def test_a_run_leaves_a_low_overlap_regime_as_its_data_grows(cache_dir):
         data={"recipe": "medium", "rows": 6000},
         env_config={"max_episode_steps": 20},
         collect={"steps": 100},
+        gate={"deterministic": False},  # only noisy episodes come near all the actions of the old data
         replay={"threshold": 0.003, "refresh_every": 100, "pool_rows": 2048},
     )
     assert rows[1].regime in ("II", "IV")
@@ -73,10 +74,10 @@ def test_a_run_leaves_a_low_overlap_regime_as_its_data_grows(cache_dir):
 
 
 @pytest.mark.parametrize(("gain", "alarms"), [(1, 0), (-1, 1)])
-def test_the_watch_catches_a_motor_that_reverses_in_the_middle_of_a_run(cache_dir, gain, alarms):
+def test_the_watch_catches_a_motor_that_reverses_under_a_policy_with_a_long_record(cache_dir, gain, alarms):
     changed_at = alarm_at = None
     learner = TINY["learner"] | {"update_ratio": 0.02}
-    for run, env in iterations(cache_dir, budget=10000, watch={"enabled": True}, gate={"count": 1}, learner=learner):
+    for run, env in iterations(cache_dir, budget=10000, gate={"count": 1, "trials": False}, learner=learner):
         if changed_at is None and run.steps >= 5000:
             changed_at = run.steps
             actuator.apply(env, gain)

@@ -9,6 +9,7 @@ from tests.loop.fakes import LENGTH, FakeLearner, FakeTarget, finish, start
 from twbr_rllib.errors import InputError
 
 UNGATED = {"gate": {"enabled": False}, "regimes": {"enabled": False}}
+STRICT = {"trials": False}  # only gates try candidates, so a bad one is not seen before its gate
 
 
 def verdicts(run):
@@ -27,17 +28,26 @@ def test_the_first_iteration_deploys_the_better_prior_and_starts_the_candidate_f
     run = start(learner)
     run.step()
     [row] = run.history.progress
-    assert (run.deployed.hash, row.prior, row.certified, learner.calls) == (
-        "cloned",
-        "cloned",
-        True,
-        [("restart", "cloned")],
-    )
+    assert (run.deployed.hash, row.prior, learner.calls) == ("cloned", "cloned", [("restart", "cloned")])
     assert row.deployed_return == pytest.approx(100, abs=2)
 
 
+@pytest.mark.parametrize(
+    ("priors", "gate", "certified"),
+    [
+        ({"a": 100.0}, {}, True),
+        ({"a": 100.0, "b": 5.0}, {}, False),  # one rare, high return could make `b` the better
+        ({"a": 100.0, "b": 5.0}, {"return_range": (0, 110)}, True),
+        ({"a": 100.0, "b": 5.0}, {"bound": "student"}, False),
+    ],
+)
+def test_a_prior_is_certified_only_if_it_is_alone_or_a_guaranteed_bound_sets_it_apart(priors, gate, certified):
+    run = finish(start(FakeLearner(skill=20.0, prior_means=priors), budget=1000, gate=gate))
+    assert (run.deployed.hash, run.history.progress[-1].certified) == ("a", certified)
+
+
 def test_priors_too_close_to_call_are_uncertified_and_evaluated_as_the_run_goes_on():
-    learner = FakeLearner(prior_means={"offline": 100.0, "cloned": 100.0})
+    learner = FakeLearner(lambda updates: 80 + updates / 10, {"offline": 100.0, "cloned": 100.0})
     run = finish(start(learner, FakeTarget(spread=30), budget=2000))
     history = run.history
     assert not history.progress[0].certified
@@ -62,12 +72,12 @@ def test_a_prior_that_overtakes_is_deployed_and_raises_the_kl_weight():
 
 
 def test_the_last_gate_deploys_all_of_the_learning():
-    run = finish(start(regimes={"enabled": False}))
+    run = finish(start(FakeLearner(skill=lambda updates: 150 + updates / 2), regimes={"enabled": False}))
     assert run.deployed.hash == finish(start(**UNGATED)).deployed.hash == "after 600"
 
 
 def test_an_ungated_run_deploys_every_candidate_and_pays_for_its_priors():
-    run = finish(start(FakeLearner(skill=0.0), **UNGATED))
+    run = finish(start(FakeLearner(skill=0.0), audit={"episodes": 5}, **UNGATED))
     rows, summary = run.history.progress, run.summary()
     assert [row.deployed_hash for row in rows[1:]] == [f"after {row.steps}" for row in rows[1:]]
     assert (summary.steps_gate, summary.guaranteed, summary.floor_violated) == (0, None, True)
@@ -79,7 +89,8 @@ def test_an_ungated_run_pays_nothing_to_lower_a_bar_that_it_never_uses():
         learner = FakeLearner(prior_means={"offline": 100.0, "cloned": -100.0})
         return finish(start(learner, FakeTarget(spread=10), **changes)).summary().steps_prior
 
-    assert prior_steps(**UNGATED) == 2 * 4 * LENGTH < prior_steps()
+    ungated = {"gate": {"enabled": False, "bound": "student"}}
+    assert prior_steps(**ungated) == 2 * 4 * LENGTH < prior_steps(gate={"bound": "student"})
 
 
 def test_no_gate_is_held_during_the_critics_warm_up():
@@ -97,8 +108,8 @@ def test_each_lesson_is_reweighed_first():
 
 @pytest.mark.parametrize("rollback", ["passed", "prior"])
 def test_a_harmful_candidate_is_rolled_back(rollback):
-    learner = FakeLearner(skill=lambda _: 0.0 if run.history.gates else 200.0)
-    run = start(learner, gate={"rollback": rollback, "count": 2})
+    learner = FakeLearner(skill=lambda _: 20.0 if run.history.gates else 200.0)
+    run = start(learner, gate=STRICT | {"rollback": rollback, "count": 2})
     first, _ = finish(run).history.gates
     expected = first.policy_hash if rollback == "passed" else "offline"
     assert verdicts(run) == ["pass", "harmful"]
@@ -107,7 +118,7 @@ def test_a_harmful_candidate_is_rolled_back(rollback):
 
 def test_an_inconclusive_gate_changes_nothing_and_a_harmful_one_raises_caution():
     def progress(skill, verdict):
-        run = finish(start(FakeLearner(skill=skill), FakeTarget(spread=5), gate={"count": 2, "epsilon": 20}))
+        run = finish(start(FakeLearner(skill=skill), FakeTarget(spread=5), gate=STRICT | {"count": 2, "epsilon": 20}))
         assert (verdicts(run)[0], run.deployed.hash) == (verdict, "offline")
         rows = run.history.progress
         at = next(number for number, row in enumerate(rows) if row.steps == run.history.gates[0].steps)
@@ -117,9 +128,9 @@ def test_an_inconclusive_gate_changes_nothing_and_a_harmful_one_raises_caution()
     assert progress(0.0, "harmful") == pytest.approx((2, 0.8), rel=0.1)
 
 
-@pytest.mark.parametrize(("ratchet", "last"), [(False, "pass"), (True, "harmful")])
-def test_the_ratchet_refuses_a_step_back(ratchet, last):
-    learner = FakeLearner(skill=lambda _: 150.0 if run.history.gates else 300.0)
+@pytest.mark.parametrize(("ratchet", "last"), [(False, "inconclusive"), (True, "harmful")])
+def test_the_ratchet_makes_a_step_back_harmful(ratchet, last):
+    learner = FakeLearner(skill=lambda _: 100.0 if run.history.gates else 1000.0)
     run = start(learner, gate={"ratchet": ratchet, "count": 2})
     assert verdicts(finish(run)) == ["pass", last]
 
@@ -141,15 +152,15 @@ def test_soft_priors_anchor_to_both_and_deploy_one():
 
 @pytest.mark.parametrize("kind", ["critics", "rollouts"])
 def test_a_screen_skips_every_gate_but_the_last_for_a_bad_candidate(kind):
-    screened = finish(start(FakeLearner(skill=0.0, gains=(-5.0, 1.0)), screen={"kind": kind}))
-    unscreened = finish(start(FakeLearner(skill=0.0)))
+    screened = finish(start(FakeLearner(skill=50.0, gains=(-5.0, 1.0)), gate=STRICT, screen={"kind": kind}))
+    unscreened = finish(start(FakeLearner(skill=50.0), gate=STRICT))
     assert verdicts(screened) == ["harmful"]
-    assert screened.history.gates[0].delta == 0.025
+    assert screened.history.gates[0].delta == 0.05
     assert screened.summary().steps_gate < unscreened.summary().steps_gate
 
 
 def test_a_screen_that_is_fooled_passes_nothing():
-    run = finish(start(FakeLearner(skill=0.0, gains=(1e6, 1e6)), screen={"kind": "critics"}))
+    run = finish(start(FakeLearner(skill=50.0, gains=(1e6, 1e6)), gate=STRICT, screen={"kind": "critics"}))
     assert (set(verdicts(run)), run.deployed.hash) == ({"harmful"}, "offline")
 
 
@@ -161,7 +172,7 @@ def test_screening_rollouts_let_a_good_candidate_through_to_a_full_gate():
 
 
 def test_a_costly_candidate_is_never_deployed_and_a_costly_prior_is_named():
-    run = finish(start(target=FakeTarget(cost=lambda policy: policy.mean), gate={"max_cost": 80}))
+    run = finish(start(target=FakeTarget(cost=lambda policy: 100), gate={"max_cost": 80}))
     assert (set(verdicts(run)), run.history.progress[0].certified) == ({"harmful"}, False)
     assert "`offline` is deployed although its mean cost" in run.notices[0]
 
@@ -186,24 +197,25 @@ def test_a_return_outside_the_range_voids_the_guarantee_for_the_whole_run():
 def test_a_bar_out_of_reach_is_reported_after_the_first_iteration_and_no_candidate_is_run():
     run = start(gate={"bound": "hoeffding", "return_range": (0, 250)})
     run.step()
-    assert "No candidate can pass" in run.notices[0]
-    assert finish(run).summary().steps_gate == 0
+    assert "no candidate can pass" in run.notices[0]
+    assert (finish(run).summary().steps_gate, run.summary().steps_trial) == (0, 0)
 
 
-def test_a_drift_alarm_evaluates_the_priors_and_certifies_again():
+@pytest.mark.parametrize(("trials", "certified_by"), [(True, 3000), (False, 1900)])
+def test_a_drift_alarm_evaluates_the_priors_and_certifies_again(trials, certified_by):
     target = FakeTarget()
-    run = start(target=target, budget=3000, watch={"enabled": True}, gate={"count": 3, "share": 0.1})
+    run = start(target=target, budget=3000, gate={"count": 3, "share": 0.3, "trials": trials})
     while not run.done:
         target.offset = -500.0 * (run.steps > 1500)
         run.step()
     history, summary = run.history, run.summary()
     reopened = next(row.steps for row in history.episodes if row.purpose == "prior" and row.steps > 1500)
     before, after, *_ = history.gates
-    assert before.steps < 1500 < reopened < after.steps < 1900
+    assert before.steps < 1500 < reopened < after.steps < certified_by
     assert (after.verdict, after.floor) == ("pass", pytest.approx(-440, abs=3))
-    assert (summary.drift_alarms, summary.floor_violated) == (1, False)
+    assert (summary.drift_alarms, summary.answer) == (1, "certified")
     assert summary.certified_from >= reopened
-    assert "lapsed" in run.notices[0]
+    assert ["lapsed" in notice for notice in run.notices] == [True]
 
 
 def test_an_alarm_too_late_to_certify_again_falls_back_to_the_prior():
@@ -213,7 +225,7 @@ def test_an_alarm_too_late_to_certify_again_falls_back_to_the_prior():
         target.offset = -500.0 * (run.steps > 2500)
         run.step()
     assert (verdicts(run), run.deployed.hash, run.summary().certified_from) == (["pass"], "offline", None)
-    assert "without a certificate" in run.notices[0]
+    assert "without a certificate" in run.notices[-1]
 
 
 def test_every_iteration_spends_steps_even_if_the_last_gate_is_skipped():

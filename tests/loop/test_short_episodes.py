@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.loop.fakes import FakeLearner, FakeTarget, finish, run_settings, start
 from twbr_rllib.loop.run import Run
 
@@ -24,7 +26,7 @@ def test_a_stated_cap_on_a_gates_episodes_still_holds():
 
 
 def test_close_priors_play_on_although_a_whole_look_would_not_fit_at_full_length():
-    run = early_ending(FakeLearner(prior_means={"offline": 100.0, "cloned": 100.0}), FakeTarget(spread=60))
+    run = early_ending(FakeLearner(60.0, {"offline": 100.0, "cloned": 100.0}), FakeTarget(spread=60))
     assert 400 < run.summary().steps_prior <= 750
 
 
@@ -39,13 +41,14 @@ def test_a_gate_whose_candidate_lasts_longer_than_expected_ends_within_its_room(
 
     gate = {"baseline": 100, "share": 0.3, "count": 1}
     run = early_ending(FakeLearner(skill=120.0), CandidatesLast(spread=40), gate=gate)
-    assert [(row.episodes, row.verdict) for row in run.history.gates] == [(5, "inconclusive")]
+    [gate] = run.history.gates
+    assert (gate.verdict, run.summary().steps_gate) == ("inconclusive", LIMIT * gate.episodes)
+    assert run.summary().steps_gate <= 0.3 * 3000
     assert run.steps == 3000
 
 
-def test_the_last_gate_keeps_back_less_once_candidates_pass_at_the_first_look():
-    def steps_left_at_the_last_gate(count):
-        last = finish(start(gate={"count": count})).history.gates[-1]
-        return 600 - last.steps + 10 * last.episodes
-
-    assert (steps_left_at_the_last_gate(2), steps_left_at_the_last_gate(3)) == (50, 30)
+@pytest.mark.parametrize(("skill", "fewest"), [(400.0, 3), (200.0, 5), (130.0, 9)])
+def test_the_last_gate_keeps_back_little_more_than_its_candidate_needs(skill, fewest):
+    [last] = finish(start(FakeLearner(skill), gate={"count": 1})).history.gates
+    assert (last.verdict, fewest <= last.episodes <= fewest + 1) == ("pass", True)
+    assert 600 - last.steps <= 10 * (last.episodes // 4 + 2)

@@ -22,7 +22,7 @@ class Calendar:
         self.closed = plan.last_gate_episodes == 0
         self.delta_spent = 0.0
         self._settings, self._plan = settings, plan
-        self._reserve = plan.last_gate_episodes * plan.episode_steps
+        self._reserve = min(plan.last_gate_episodes, plan.max_gate_episodes) * plan.episode_steps
         self._screening = settings.screen.episodes * plan.screen_steps if settings.screen.kind == "rollouts" else 0
         self._held = 0
         self._gate_episodes: float = plan.gate_episodes  # what a gate before the last is expected to play

@@ -68,7 +68,10 @@ class Certifier:
     def is_worth_a_gate(self, reference: Reference, typical: Sequence[Outcome], steps: int, mean_length: float) -> bool:
         """Where trials do the learning, a gate before the last is held only if it is likely to be a quick gain."""
         terms = self._next_terms(reference, steps, mean_length)
-        if not typical or fmean(one.episode_return for one in typical) <= max(terms.bar, terms.deployed_return):
+        expected = fmean(one.episode_return for one in typical) if typical else -math.inf
+        # A fallback that is in place gives way only to one that is better by epsilon.
+        gain_from = lowered(expected, self._settings.gate.epsilon) if self._has_passed else expected
+        if expected <= terms.bar or gain_from <= terms.deployed_return:
             return False
         if self._plan.bound != BETTING:
             return True
@@ -175,6 +178,10 @@ class Certifier:
             self.guaranteed = False
             self.decisions = [replace(decision, guaranteed=False) for decision in self.decisions]
             self._notices["void"] = notice
+
+    @property
+    def _has_passed(self) -> bool:
+        return any(row.verdict is Verdict.PASS for row in self.decisions)
 
     def _is_futile(self, terms: Terms, reference: Reference) -> bool:
         """A last gate that is too short is still worth starting if it can be lengthened."""

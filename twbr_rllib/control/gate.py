@@ -202,8 +202,11 @@ class Gate:
             return Verdict.HARMFUL, Reason.FAILURES
         if refuted := [subject for subject, each in self._requirements.items() if each.refuted]:
             return Verdict.HARMFUL, refuted[0]
-        doubt = self._doubt
-        reason = doubt or next((subject for subject, each in self._requirements.items() if not each.met), None)
+        doubt, unmet = self._doubt, [subject for subject, each in self._requirements.items() if not each.met]
+        # Its own spread keeps a candidate in the test, but never lets it replace a policy with a better mean.
+        if self._returns.mean + self.terms.deployed_error < self.terms.deployed_return:
+            unmet.append(Reason.WORSE)
+        reason = doubt or next(iter(unmet), None)
         if reason is None and self._returns.looks:
             return Verdict.PASS, None
         gives_up = self._returns.exhausted or (at_a_look and (doubt is not None or self._is_out_of_reach))

@@ -121,11 +121,13 @@ class PriorChoice:
     def most_wanted(self, candidate_return: float | None = None) -> str | None:
         """The prior whose next episodes would help most: to settle the choice, and after that to lower the bar.
 
-        A measured bar is lowered only for a candidate above the floor, and only if it takes much of that lead.
+        With a measured bar, the choice stops mattering once the candidate is ahead of every prior. The bar is lowered
+        only for a candidate above the floor, and only if it takes much of that lead.
         """
-        if not self.is_settled_on(self.leader):
-            return min(self.contenders(), key=lambda name: len(self.records[name].outcomes))
         highest, gate = max(self.records, key=self._top), self._settings.gate
+        is_overtaken = self._is_measured and candidate_return is not None and candidate_return > self._top(highest)
+        if not (is_overtaken or self.is_settled_on(self.leader)):
+            return min(self.contenders(), key=lambda name: len(self.records[name].outcomes))
         slack = self._top(highest) - self.records[self.leader].mean
         lead = 0.0 if candidate_return is None else candidate_return - self.floor
         is_worth_it = slack > self.margin and (not self._is_measured or 0 < lead < 3 * slack)

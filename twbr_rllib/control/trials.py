@@ -6,7 +6,7 @@ from statistics import fmean
 from twbr_rllib.control.messages import Outcome
 
 PROBE_EVERY = 4  # trials; one of them has no noise, to show what a gate would see
-_FIRST_NOISE, _LEAST_NOISE, _NOISE_GROWTH = 0.5, 0.2, 1.5
+_FIRST_NOISE, _LEAST_NOISE, _NOISE_GROWTH = 0.25, 0.1, 2.0
 _RECENT, _RECENT_PROBES = 4, 2
 
 
