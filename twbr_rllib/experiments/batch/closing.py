@@ -34,8 +34,8 @@ def advance(
     episodes: dict[int, LoggedEpisode] = {}
     for upload in ledger.standing_uploads:
         episodes |= session.episodes(upload, fresh if upload is ledger.uploads[-1] else None)
-    if fresh:
-        _take_late(session, {entry.slot: episodes[entry.slot] for entry in ledger.uploads[-1].entries if entry.is_late})
+    if fresh and (late := [entry.slot for entry in ledger.uploads[-1].entries if entry.is_late]):
+        _take_late(session, {slot: episodes[slot] for slot in late})
     if closes:
         _close(session, ledger.rounds[-1], episodes, show, system_changed=system_changed)
     elif system_changed:
