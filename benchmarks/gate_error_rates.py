@@ -218,7 +218,7 @@ def study_defaults(runs: int) -> Iterator[str]:
 
 
 def study_hard_priors(runs: int) -> Iterator[str]:
-    """A prior with no spread leaves no slack in the bar. A noisy one may be measured too low, and a long run can tell."""
+    """A steady prior leaves no slack in the bar. A noisy one may be measured too low, which a long run exploits."""
     for spread, budget in ((0.0, 50), (0.25, 50), (0.25, 200)):
         rate, chance = hardest_error_rate(runs, prior_spread=spread, budget=budget)
         yield f"prior's sd {spread:.0%}, {budget} episodes: hardest {rate:.1%} (loses {chance:.0%})"

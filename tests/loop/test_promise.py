@@ -1,6 +1,7 @@
 """What the default settings promise, counted on a target that keeps its own journal."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -122,7 +123,7 @@ def test_a_run_that_goes_well_gives_its_episodes_to_the_newest_candidate():
     before_the_gate = rows[: next(place for place, row in enumerate(rows) if row.purpose == "gate")]
     assert [row.purpose for row in before_the_gate[:5]] == ["prior"] * 4 + ["trial"]
     assert len(before_the_gate) >= 30
-    for earlier, row in zip(before_the_gate[4:], before_the_gate[5:], strict=False):
+    for earlier, row in pairwise(before_the_gate[4:]):
         assert (row.purpose, row.policy_hash) == ("trial", f"after {earlier.steps}")
 
 

@@ -22,6 +22,10 @@ def priors_delta(settings: RunSettings, opening: int) -> float:
 
 
 class Survey:
+    valuation: Valuation | None  # it waits for every prior's first episodes
+    steps_spent: int
+    _first: dict[str, list[Outcome]]
+
     def __init__(self, settings: RunSettings, plan: Plan, prior_hashes: Mapping[str, str]) -> None:
         self.delta_spent = 0.0
         self.stale = False  # the target has drifted, and no room was left to evaluate the priors again
@@ -96,8 +100,8 @@ class Survey:
             self.delta_spent += delta
         self.choice = PriorChoice(settings, self._plan.bound, self._hashes, delta)
         self.opening = True  # nothing is deployed until it ends
-        self.valuation: Valuation | None = None  # it waits for every prior's first episodes
-        self._first: dict[str, list[Outcome]] = {name: [] for name in self._hashes}
+        self.valuation = None
+        self._first = {name: [] for name in self._hashes}
         self._first_look = settings.prior_choice.episodes
         self._start, self.steps_spent = steps, 0
 

@@ -89,7 +89,7 @@ def complete_summary(
         played_return=mean_return(player.rows, account.valuation),
         failures=sum(row.failed for row in player.rows if row.purpose is not Purpose.AUDIT),
         candidate_failures=sum(row.failed for row in by_candidates),
-        failure_return=account.valuation and account.valuation.failure_return,
+        failure_return=account.valuation.failure_return if account.valuation else None,
     )
     if controller.is_over:
         summary = replace(summary, **vars(controller.conclude()))

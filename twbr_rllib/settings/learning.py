@@ -43,7 +43,7 @@ class LearnerSettings(Section):
     critic_warmup: NonNegativeInt = 1000
     """Updates in which only the critics learn, before the actor starts to."""
     warmup_steps: NonNegativeInt = 0
-    """Steps before the first update, in which only the prior or its noisy copy plays. Their updates are then made up for."""
+    """Steps that the prior, or its noisy copy, plays before the first update. Their updates are then made up for."""
     from_scratch: bool = False
     """The candidate and the critics start from random weights, and not from the prior and its critics."""
     critic_subset: PositiveInt | None = None
