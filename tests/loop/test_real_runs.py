@@ -66,8 +66,7 @@ def test_a_run_leaves_a_low_overlap_regime_as_its_data_grows(cache_dir):
         data={"recipe": "medium", "rows": 6000},
         env_config={"max_episode_steps": 20},
         collect={"steps": 100},
-        gate={"deterministic": False},  # only noisy episodes come near all the actions of the old data
-        replay={"threshold": 0.003, "refresh_every": 100, "pool_rows": 2048},
+        replay={"threshold": 0.0045, "refresh_every": 100, "pool_rows": 2048},
     )
     assert rows[1].regime in ("II", "IV")
     assert rows[-1].regime in ("I", "III")

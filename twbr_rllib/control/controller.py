@@ -103,11 +103,16 @@ class Controller:
     def begin_iteration(self) -> None:
         self._collect_until = self.steps + self.plan.collect_steps
 
+    @property
+    def has_played_enough(self) -> bool:
+        """For this iteration. A gate may span several, so that a run can stop and be saved between its episodes."""
+        return self.steps >= self._collect_until
+
     def collect_request(self) -> Request | None:
         """By the newest candidate while the account allows, and otherwise by the deployed policy."""
         calendar, full_length = self.certifier.calendar, self.plan.episode_steps
         is_gates_turn = calendar.is_last(self.steps) or self.gate_request() is not None
-        if self.survey.opening or self.done or self.steps >= self._collect_until or is_gates_turn:
+        if self.survey.opening or self.done or self.has_played_enough or is_gates_turn:
             return None
         room = self._limit - self.steps
         episodes = max(1, min(self._settings.collect.episodes, room // full_length))
@@ -410,7 +415,7 @@ class Controller:
             self.watch.miss(len(outcomes))
         else:
             self.watch.add(request.policy_hash, [outcome.episode_return for outcome in outcomes])
-        due = request.purpose is not Purpose.PRIOR and self.steps >= self._collect_until
+        due = request.purpose is not Purpose.PRIOR and self.has_played_enough
         return due and self.watch.sees_a_change(self.deployed.policy_hash)
 
     def _start_over(self) -> None:

@@ -58,7 +58,8 @@ class Requirement(RunningLower):
 
     @property
     def promising(self) -> bool:
-        return self.mean >= self.terms.bar
+        """A bound that pays for each look gives up sooner than one that may look for ever."""
+        return self.mean + self._bound.anytime * standard_error(self.values) >= self.terms.bar
 
     @property
     def refuted(self) -> bool:
@@ -107,7 +108,7 @@ class Gate:
 
     @property
     def is_promising(self) -> bool:
-        """More episodes like those so far would pass it."""
+        """More episodes may well pass it."""
         return self._doubt is None
 
     def add(self, outcomes: Sequence[Outcome]) -> None:

@@ -49,20 +49,20 @@ class Recorder:
         self._dump: Callable[[], bytes] | None = None
         self._decided: list[dict[str, Any]] = []  # by the gates of an earlier attempt
         self._written_at = self._saved_at = -float("inf")
-        self._saved_gates, self._checkpoint_seconds = 0, float("inf")
+        self._saved_events, self._checkpoint_seconds = 0, float("inf")
         self._has_ended = False
 
     def start(self) -> None:
         self._write(Status.RUNNING)
 
     def resume(self, run: "Run", dump: Callable[[], bytes], load: Callable[[bytes], None], seconds: float) -> None:
-        """Takes the run to its latest checkpoint. From then on there is one after each gate, and every `seconds`."""
+        """Takes the run to its latest checkpoint. From then on there is one after each gate or failure, and every `seconds`."""
         if self._only_if_finished:
             return
         self.notices += self._checkpoints.load_latest(load)
         self._decided = read_part(self.folder.path, "gates", self.identity.run_id).select(_DECISION).to_pylist()
         self._dump, self._checkpoint_seconds = dump, seconds
-        self._saved_at, self._saved_gates = time.monotonic(), len(run.history.gates)
+        self._saved_at, self._saved_events = time.monotonic(), _events(run)
 
     def update(self, run: "Run", *, now: bool = False) -> None:
         """Call it after every step. Each write replaces all of the run's rows, so most calls write nothing."""
@@ -72,11 +72,11 @@ class Recorder:
         if run.done:
             self._finish(run)
             return
-        has_decided = len(run.history.gates) > self._saved_gates  # a decision is recorded before its policy collects
-        self._saved_gates = len(run.history.gates)
-        if has_decided or time.monotonic() - self._saved_at >= self._checkpoint_seconds:
+        # A decision is recorded before its policy collects, and a resume must not forget a failure.
+        has_news, self._saved_events = _events(run) > self._saved_events, _events(run)
+        if has_news or time.monotonic() - self._saved_at >= self._checkpoint_seconds:
             self._save_checkpoint()
-        if now or has_decided or time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
+        if now or has_news or time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
             self._write(Status.RUNNING)
 
     def suspend(self) -> None:
@@ -170,6 +170,11 @@ class Recorder:
     def _require_lock(self) -> None:
         if self._lock:
             self._lock.require()
+
+
+def _events(run: "Run") -> int:
+    """Decisions, and failures that count toward the limit."""
+    return len(run.history.gates) + run.limited_failures
 
 
 def cause_of(error: BaseException) -> BaseException:

@@ -1,6 +1,7 @@
 """One fine-tuning run: the controller decides, the source plays, and the learner learns."""
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -71,6 +72,12 @@ class BaseRun:
     @property
     def priors(self) -> dict[str, Policy]:
         return dict(self._priors)
+
+    @property
+    def limited_failures(self) -> int:
+        """Candidates' failures so far, if they have a limit."""
+        account = self._controller.account
+        return account.failures if math.isfinite(account.max_failures) else 0
 
     @property
     def notices(self) -> list[str]:
@@ -273,7 +280,8 @@ class Run(BaseRun):
             candidate = self._freeze(noise=0.0 if controller.wants_no_noise else 1.0)
             asks_critics = self._settings.gate.enabled and self._settings.screen.kind == "critics"
             controller.submit(candidate, self._learner.predicted_gains(self.deployed) if asks_critics else ())
-        self._play(controller.gate_request)
+        while not controller.has_played_enough and (request := controller.gate_request()):
+            self._play_wave(request)
 
     def _offer_trial(self) -> None:
         if self._controller.wants_trial:
