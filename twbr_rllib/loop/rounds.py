@@ -104,7 +104,7 @@ class RoundRun(BaseRun):
             controller.last_alarm = self.steps
             self._learner.forget_target()
             episodes = []
-        self._go_on(episodes, show)
+        self._go_on(episodes if controller.kept_steps <= self._settings.budget else [], show)  # past it, none learns
         decisions = (row for row in controller.certifier.decisions[-1:] if not any(row is old for old in earlier))
         return replace(result, decision=next(decisions, None))
 
@@ -147,7 +147,9 @@ class RoundRun(BaseRun):
     ) -> None:
         """After a withdrawal: a new learner meets only the episodes that remain, of the system as it is now."""
         self._learner, self._iteration = learner, Iteration()
-        self._go_on([episode for plan, episode in kept if not plan.predates_a_change(self.controller)], show)
+        episodes = [episode for plan, episode in kept if not plan.predates_a_change(self.controller)]
+        within_budget = int(np.sum(np.cumsum([len(episode) for episode in episodes]) <= self._settings.budget))
+        self._go_on(episodes[:within_budget], show)
 
     @property
     def _scribe(self) -> Scribe:

@@ -98,6 +98,7 @@ class Standing(BaseModel):
     answer: Answer | None = None  # None in a folder of version 1, until its state is next read
     conclusion: str | None = None  # the answer in plain words
     episodes_needed: int | None = None  # to certify the policy that is better so far
+    why_no_candidates: str | None = None  # why no later round will have one
     failures: int = 0  # in the closed rounds
     candidate_failures: int | None = None  # among those
     balance: float | None = None  # None until the priors have set a floor

@@ -89,6 +89,7 @@ class Session:
             answer=summary.answer,
             conclusion=summary.statement,
             episodes_needed=summary.episodes_needed,
+            why_no_candidates=run.controller.why_no_candidates,
             failures=summary.failures or 0,
             candidate_failures=summary.candidate_failures,
             balance=None if account.valuation is None else account.balance - account.owed,

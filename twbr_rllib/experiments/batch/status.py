@@ -90,8 +90,9 @@ def next_step(ledger: Ledger, folder: BatchFolder) -> str:
         if standing.episodes_left == 0:
             return f"No round is left, but this plans just those episodes. Next: {propose} --certify"
         return f"To run just those episodes: {propose} --certify\nTo go on learning as well: {propose}"
-    if standing.episodes_left == 0:
-        return f"No round is left. Next: twbr export {folder.path} --out DIR"
+    if standing.episodes_left == 0 or standing.why_no_candidates:
+        ended = "No later round would have a candidate" if standing.episodes_left else "No round is left"
+        return f"{ended}. Next: twbr export {folder.path} --out DIR"
     return f"Next: {propose}"
 
 
