@@ -63,7 +63,7 @@ def test_a_failed_trial_leaves_the_others_running_and_fails_the_command(swept):
     errors = table(folder, "runs").query("status == 'failed'").set_index("run_id")["error"]
     [raised], [diverged] = (errors[errors.str.contains(cause)].index for cause in ("burned out", "learner diverged"))
     assert "in break_down" in (folder / "errors" / f"{raised}.txt").read_text()
-    assert (errors[diverged] in done.stderr, "Traceback" in done.stderr) == (True, False)
+    assert (errors[diverged] in done.stderr, "Traceback" in done.stderr) == (True, False), done.stderr
     assert "4/4" in done.stderr
 
 
@@ -101,9 +101,10 @@ def test_each_trial_is_one_mlflow_run_with_its_parameters_metrics_and_policy(swe
 
 
 def test_a_search_stops_the_weak_samples_names_the_best_and_does_not_run_them_again(study, twbr):
-    """Noise costs return on the ledge."""
+    """Noise costs return on the ledge. Nothing is learned, since a candidate without noise would level the samples."""
     search = "search={samples: 6, space: {priors.calm.noise: {uniform: [0.01, 0.9]}}, asha.reduction_factor: 2}"
-    arguments = [study, "priors.calm.policy=ledge:calm", search, "resources.max_concurrent_trials=1", "--no-mlflow"]
+    only_priors = ["priors.calm.policy=ledge:calm", "learner.update_ratio=0"]
+    arguments = [study, *only_priors, search, "resources.max_concurrent_trials=1", "--no-mlflow"]
     done = subprocess.run([*SWEEP, *arguments, "--json"], capture_output=True, text=True, timeout=1200)
     assert done.returncode == 0, done.stderr
     folder, [best] = Path("results", "study"), json.loads(done.stdout)["best"]
