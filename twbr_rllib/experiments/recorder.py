@@ -56,7 +56,7 @@ class Recorder:
         self._write(Status.RUNNING)
 
     def resume(self, run: "Run", dump: Callable[[], bytes], load: Callable[[bytes], None], seconds: float) -> None:
-        """Takes the run to its latest checkpoint. From then on there is one after each gate or failure, and every `seconds`."""
+        """Takes the run to its latest checkpoint. Another follows each gate or failure, and every `seconds`."""
         if self._only_if_finished:
             return
         self.notices += self._checkpoints.load_latest(load)
