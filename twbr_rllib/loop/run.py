@@ -113,9 +113,10 @@ class BaseRun:
     def _take(self, request: Request, episodes: Sequence[Episode]) -> None:
         """Every episode that the budget pays for feeds both the learner and the controller."""
         self._measure_start(request, episodes[0])
-        for episode in episodes:
-            self._observe(episode)
         controller, alarms = self._controller, self._controller.drift_alarms
+        if controller.budget <= self._settings.budget:  # the learner has room for no more, and learns no more
+            for episode in episodes:
+                self._observe(episode)
         entries = controller.record(request, [self._outcome(episode) for episode in episodes])
         self._state.player.enter(entries, is_gated=self._settings.gate.enabled)
         if controller.drift_alarms > alarms:
