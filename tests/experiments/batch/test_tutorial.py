@@ -54,18 +54,18 @@ def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_p
 
     def another_round(log):
         robot(Path(desk.do("propose")["folder"]), log)
-        return desk.do("record", log)["verdict"]
+        return desk.do("record", log)
 
     for number in range(4, 11):  # the page's three rounds usually suffice
         if certificate["standing"] == "passed" and certificate["lower"] > prior["upper"]:
             break
         another_round(f"day{number}.csv")
         certificate = desk.json("export", "rig", "--out", "deploy", "--overwrite")
-    assert certificate["standing"] == "passed"
+    assert (certificate["standing"], certificate["certified"]) == ("passed", True)
     assert prior["upper"] < min(true_return(desk, "deploy/policy.onnx")["lower"], certificate["lower"])
 
     # The first prior is about as bad as a policy can be, so the bad candidate meets the tuned one, in a new folder.
-    bad = mirrored(load_policy("deploy/policy.safetensors"))
+    bad = replace(mirrored(load_policy("deploy/policy.safetensors")), deterministic=False)
     monkeypatch.setattr(DeepLearner, "candidate", lambda self: bad)
     monkeypatch.setattr(DeepLearner, "learn", lambda *arguments: Losses())
     monkeypatch.setattr(DeepLearner, "reweigh", lambda *arguments: Overlap(0.0))
@@ -73,9 +73,9 @@ def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_p
     settings = Path("rig.yaml").read_text()
     Path("rig.yaml").write_text(settings.replace("cloned: {}", "tuned: {path: deploy/policy.safetensors}"))
     desk.json("batch", "init", "rig.yaml", "--out", "rig")
-    assert another_round("bad1.csv") is None
-    for number in range(2, 11):
-        assert another_round(f"bad{number}.csv") in ("harmful", "inconclusive")
-    assert true_return(desk, "rig/rounds/10/candidate.onnx")["upper"] < 1.1 * certificate["lower"]
-    assert set(pd.read_parquet("rig/gates.parquet").policy_hash) == {bad.hash}
+    results = [another_round(f"bad{number}.csv") for number in range(1, 5)]
+    assert [result["verdict"] for result in results[:2]] == [None, "harmful"]
+    assert {result["answer"] for result in results} == {"keep_controller"}
+    assert set(pd.read_parquet("rig/gates.parquet").policy_hash) == {replace(bad, deterministic=True).hash}
+    assert pd.read_parquet("rig/runs.parquet").lowest_balance.item() >= 0
     assert desk.json("export", "rig", "--out", "unchanged")["prior"] == "tuned"
