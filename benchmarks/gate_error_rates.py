@@ -34,7 +34,7 @@ DELTA = 0.05
 PRIOR, FLOOR = 1.0, 0.9
 JUST_BELOW = FLOOR - 0.001
 TOTAL_LOSS = {"rewards": 0.0, "costs": -2 * PRIOR}
-LOTTERY_CHANCES = (0.0, 0.01, 0.03, 0.1, 0.2, 0.35, 0.5, 0.7)
+LOTTERY_CHANCES = (0.0, 0.03, 0.1, 0.35, 0.5, 0.7, 0.8, 0.9)
 
 
 def normal(mean: float, spread: float = 0.1) -> Returns:
