@@ -38,7 +38,7 @@ class Study:
             "code": [str(Path(__file__).with_name("saboteur.py"))],
             "data": "calm.parquet",
             "budget": 1200,
-            "gate": {"count": 4},
+            "gate": {"count": 4, "trials": False},  # with trials, so feeble a learner would earn only the last gate
             "collect": {"episodes": 2},
             "audit": {"episodes": 2},
         }

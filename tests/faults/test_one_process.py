@@ -53,6 +53,24 @@ def test_a_killed_run_goes_on_from_its_last_gate(study, out, run, kill, twbr):
     assert study.times_started(0) == 1
 
 
+def test_a_run_that_is_killed_in_a_trial_and_in_a_gate_repeats_only_the_interrupted_waves(study, out, twbr):
+    def run(folder):
+        return twbr("run", study.file, "gate.trials=true", "resources.checkpoint_seconds=0", "--out", folder)
+
+    run(whole := out.with_name("whole"))
+    expected = read_table(whole, "episodes")
+    study.clear_orders()
+    for purpose, place in (("trial", 4), ("gate", 2)):
+        seed = expected[expected["purpose"] == purpose]["seed"].iloc[place]
+        (study.orders / f"{seed}.order").write_text("vanish")
+        with pytest.raises(BaseException, match="vanished"):
+            run(out)
+    assert run(out)[0] == 0
+    assert read_table(out, "episodes").equals(expected)
+    # A wave has at most two episodes, and an iteration one wave of trials or two of a gate.
+    assert 2 <= len((study.orders / "played").read_text().split()) - len(expected) <= 4
+
+
 def test_a_checkpoint_is_written_when_its_time_has_come_and_two_are_kept(out, kill, monkeypatch):
     monkeypatch.setattr(recorder, "SECONDS_BETWEEN_WRITES", 0)
     kill(FIRST_GATE, "resources.checkpoint_seconds=0")
