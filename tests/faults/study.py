@@ -41,6 +41,7 @@ class Study:
             "gate": {"count": 4, "trials": False},  # with trials, so feeble a learner would earn only the last gate
             "collect": {"episodes": 2},
             "audit": {"episodes": 2},
+            "resources": {"checkpoint_seconds": 600},  # so that a resume has episodes to play again
         }
         self.file.write_text(json.dumps(values))
         _record_data(values, folder / "calm.parquet")

@@ -55,7 +55,7 @@ def test_a_killed_run_goes_on_from_its_last_gate(study, out, run, kill, twbr):
 
 def test_a_run_that_is_killed_in_a_trial_and_in_a_gate_repeats_only_the_interrupted_waves(study, out, twbr):
     def run(folder):
-        return twbr("run", study.file, "gate.trials=true", "resources.checkpoint_seconds=0", "--out", folder)
+        return twbr("run", study.file, "gate.trials=true", "resources.checkpoint_seconds=null", "--out", folder)
 
     run(whole := out.with_name("whole"))
     expected = read_table(whole, "episodes")

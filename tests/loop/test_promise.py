@@ -16,17 +16,18 @@ PID = {"pid": -100.0}
 
 @dataclass
 class Plant(FakeTarget):
-    """Rewards are costs. Where `trips(policy, purpose)`, the episode ends after two steps, and so do its costs."""
+    """Rewards are costs. Where `trips(policy, purpose)`, the episode ends early, and so do its costs."""
 
     trips: object = lambda policy, purpose: False
     ending: dict = field(default_factory=lambda: {"failed": True})
+    trip_after: int = 2
     journal: list = field(default_factory=list)
 
     def play(self, policy, purpose, seeds, max_steps, steps):
         episodes = []
         for episode in super().play(policy, purpose, seeds, max_steps, steps):
             if tripped := self.trips(policy, purpose):
-                rows = episode.transitions[:2]
+                rows = episode.transitions[: self.trip_after]
                 ends = np.arange(len(rows)) == len(rows) - 1
                 episode = replace(episode, transitions=replace(rows, terminations=ends), **self.ending)
             self.journal.append((policy.hash, purpose, len(episode), tripped))
@@ -90,6 +91,37 @@ def test_a_prior_that_always_falls_lets_candidates_fall_too_unless_a_limit_is_se
     run = finish(start(FakeLearner(500.0, {"hop": 100.0}), Plant(trips=lambda *_: True), gate=gate))
     assert run.summary().candidate_failures in failures
     assert gate or run.summary().answer == "certified"
+
+
+def test_a_trained_prior_that_trips_neither_leads_nor_excuses_the_candidates():
+    plant = Plant(trips=candidates_trip, trip_after=LENGTH)
+    priors = {"pid": {"policy": "ours:pid"}, "cloned": {}}
+    run = finish(start(FakeLearner(-50.0, PID | {"cloned": -85.0}), plant, priors=priors))
+    assert (run.deployed.hash, run.summary().candidate_failures) == ("pid", 3)
+    assert plant.count_trips() == 4 + 3  # the clone's first episodes, and the limit
+
+
+def test_a_policy_that_trips_after_it_has_passed_gives_way_to_the_prior():
+    run = on_plant(
+        Plant(trips=lambda policy, purpose: purpose == "collect" and policy.hash not in PID), gate={"count": 1}
+    )
+    assert [row.verdict for row in run.history.gates] == ["pass"]
+    assert (run.deployed.hash, run.summary().answer, run.summary().failures) == ("pid", "keep_controller", 1)
+
+
+def test_nothing_is_played_between_a_failure_and_the_end_of_its_iteration():
+    run = on_plant(Plant(trips=candidates_trip))
+    assert {row.steps for row in run.history.episodes if row.failed} <= {row.steps for row in run.history.progress}
+
+
+def test_a_claim_that_is_true_of_any_policy_certifies_none():
+    run = finish(start(FakeLearner(0.0, {"idle": 0.0}), FakeTarget(spread=0)))
+    assert (run.deployed.hash, run.summary().answer) == ("idle", "keep_controller")
+
+
+def test_a_voided_range_is_named_as_the_cause():
+    summary = on_plant(Plant(), budget=2000, gate={"return_range": (-200, -60)}).summary()
+    assert (summary.answer, "outside the declared range" in summary.statement) == ("keep_controller", True)
 
 
 def test_a_marked_success_is_neither_charged_nor_a_failure():

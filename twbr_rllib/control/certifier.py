@@ -210,7 +210,7 @@ class Certifier:
             delta=delta,
             max_episodes=max_episodes,
             failure_return=reference.failure_return,
-            prior_failure_rate=priors.records[priors.leader].failure_rate,
+            prior_failure_rate=priors.yardstick.failure_rate,
             deployed_return=fmean(deployed) if deployed else -math.inf,
             deployed_error=standard_error(deployed),
             is_last=is_last,

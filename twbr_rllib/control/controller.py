@@ -216,7 +216,10 @@ class Controller:
             return []
         if self.account.valuation is None or (self.survey.valuation is None and not is_a_candidates):
             return []
-        return [self.account.book(outcome, is_a_candidates=is_a_candidates) for outcome in outcomes]
+        entries = [self.account.book(outcome, is_a_candidates=is_a_candidates) for outcome in outcomes]
+        if is_a_candidates and math.isfinite(self.account.max_failures) and any(entry.failed for entry in entries):
+            self._collect_until = self.steps  # so that the failure is saved before anything else is played
+        return entries
 
     def weigh(self, request: Request, outcomes: Sequence[Outcome]) -> None:
         """Takes booked episodes as evidence."""
@@ -232,9 +235,7 @@ class Controller:
         elif request.purpose is Purpose.TRIAL:
             self._weigh_trial(self._counted(outcomes))
         else:
-            self._deployed_outcomes += self._counted(outcomes)
-            if not self._settings.gate.enabled:
-                self.trials.see(self._counted(outcomes), has_noise=True)
+            self._weigh_deployed(self._counted(outcomes))
 
     def settle(self) -> None:
         """While no episode is under way: brings the account and the gates' sizes up to date."""
@@ -245,7 +246,7 @@ class Controller:
             return
         self.account.revalue(survey.valuation, survey.choice.floor)
         self.account.credit(survey.take_first_episodes())
-        self.account.tolerate_failures(are_routine=survey.choice.records[survey.choice.leader].fails_routinely)
+        self.account.tolerate_failures(are_routine=survey.choice.yardstick.fails_routinely)
         if self._settings.gate.enabled and not survey.opening and not certifier.calendar.closed:
             self._obstacle = certifier.obstacle(self.reference)
             if certifier.test is None:
@@ -268,7 +269,7 @@ class Controller:
 
     def conclude(self) -> answer.Conclusion:
         """The plain answer, if the run were to end now."""
-        prior, decisions = self.schedule.prior, self.certifier.decisions
+        prior = self.schedule.prior
         if self.survey.opening or self.survey.stale:
             return answer.keep_controller(prior, None, "the priors were not measured on the target as it is now")
         prior_return = self.survey.choice.records[prior].mean
@@ -280,9 +281,18 @@ class Controller:
             _, outcomes, needed = sequel
             mean = fmean(one.episode_return for one in outcomes)
             return answer.better_so_far(mean, len(outcomes), prior, prior_return, needed)
-        reason = decisions[-1].reason if decisions else None
-        cause = self.why_no_candidates if self._settings.gate.enabled else None
-        return answer.keep_controller(prior, prior_return, cause or _NO_PASS[reason or Reason.RETURN])
+        return answer.keep_controller(prior, prior_return, self._why_no_certificate)
+
+    @property
+    def _why_no_certificate(self) -> str:
+        last = next(reversed(self.certifier.decisions), None)
+        if self.certifier.is_void:
+            return "an episode lay outside the declared range, so nothing can be certified"
+        if self._settings.gate.enabled and (cause := self.why_no_candidates):
+            return cause
+        if last is not None and last.verdict is Verdict.PASS and self.deployed.prior is not None:
+            return "the pass of the last candidate no longer stands"
+        return _NO_PASS[last.reason if last and last.reason else Reason.RETURN]
 
     def extend(self) -> int:
         """Raises the budget by the episodes that the better policy still needs, and gives their count."""
@@ -305,7 +315,10 @@ class Controller:
         certifier, best = self.certifier, self.survey.choice.records[self.survey.choice.leader]
         if not outcomes or self.why_no_candidates or fmean(one.episode_return for one in outcomes) <= best.mean:
             return None
-        if self._settings.gate.max_failure_rate is None and fmean(one.failed for one in outcomes) > best.failure_rate:
+        if (
+            self._settings.gate.max_failure_rate is None
+            and fmean(one.failed for one in outcomes) > self.survey.choice.yardstick.failure_rate
+        ):
             return None
         if (test := certifier.sequel(self.reference, policy_hash)) is None:
             return None
@@ -353,9 +366,22 @@ class Controller:
         trials.see(outcomes, has_noise=not trials.is_probing)
         if not trials.is_probing and account.total_loss:
             trials.adapt_noise((account.floor - fmean(one.episode_return for one in outcomes)) / account.total_loss)
-        choice = self.survey.choice
-        if any(one.failed for one in outcomes) and not choice.records[choice.leader].fails_routinely:
+        if any(one.failed for one in outcomes) and not self.survey.choice.yardstick.fails_routinely:
             self._roll_back()
+
+    def _weigh_deployed(self, outcomes: Sequence[Outcome]) -> None:
+        """A pass is withdrawn once the policy has tripped more often than the prior. That spends no delta."""
+        gate, prior = self._settings.gate, self.survey.choice.yardstick
+        self._deployed_outcomes += outcomes
+        trips, episodes = sum(one.is_reported_failure for one in self._deployed_outcomes), len(self._deployed_outcomes)
+        if not gate.enabled:
+            self.trials.see(outcomes, has_noise=True)
+        elif gate.max_failure_rate is None and not prior.fails_routinely and trips > prior.failure_rate * episodes:
+            self.notices["withdrawn"] = (
+                f"By step {self.steps:,}, the policy that had passed had failed in {trips} of {episodes} episodes, "
+                "which is more often than the prior. So the prior was deployed again."
+            )
+            self._deploy_prior()
 
     def _weigh_gate(self, outcomes: Sequence[Outcome]) -> None:
         test = self.certifier.test

@@ -204,6 +204,8 @@ class Gate:
         if refuted := [subject for subject, each in self._requirements.items() if each.refuted]:
             return Verdict.HARMFUL, refuted[0]
         doubt, unmet = self._doubt, [subject for subject, each in self._requirements.items() if not each.met]
+        if self._returns.lower <= self.terms.failure_return and self.bound.guaranteed:
+            unmet.append(Reason.RETURN)  # that much is true of any policy
         # Its own spread keeps a candidate in the test, but never lets it replace a policy with a better mean.
         if self._returns.mean + self.terms.deployed_error < self.terms.deployed_return:
             unmet.append(Reason.WORSE)

@@ -28,6 +28,7 @@ class Outcome:
     early_return: float = 0.0  # over the steps that a screening rollout would play
     median_reward: float = 0.0
     raw_return: float | None = None  # once `Valuation.counted` has replaced `episode_return`
+    is_reported_failure: bool = False  # once it is counted: the environment called it a failure, as in a trip
     best_return: float | None = None  # if an operator stopped it; `episode_return` is then the worst it could have had
 
     @property

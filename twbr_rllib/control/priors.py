@@ -42,8 +42,8 @@ class PriorRecord:
 
     @property
     def failure_rate(self) -> float:
-        """Aborts are left out, since a prior's failures excuse a candidate's."""
-        return sum(one.failed and not one.is_aborted for one in self.outcomes) / len(self.outcomes)
+        """It excuses a candidate's trips, so an abort or a poor return is left out."""
+        return sum(one.is_reported_failure for one in self.outcomes) / len(self.outcomes)
 
     @property
     def fails_routinely(self) -> bool:
@@ -66,13 +66,26 @@ class PriorChoice:
     those share delta, although we cannot know which they are.
     """
 
-    def __init__(self, settings: ControlSettings, bound: Bound, names: Collection[str], delta: float) -> None:
+    def __init__(
+        self,
+        settings: ControlSettings,
+        bound: Bound,
+        names: Collection[str],
+        delta: float,
+        trained: Collection[str] = (),
+    ) -> None:
         # With no highest return, nothing can bound a prior from above. The bounds then only guide the choice.
         self._is_measured = bound.guaranteed and settings.gate.return_range is None
         bound, delta = (STUDENT, _GUIDING_DELTA) if self._is_measured else (bound, delta)
         lower_delta = delta * (1 - UPPER_SHARE) / max(1, len(names) - 1)
         self.records = {name: PriorRecord(settings, bound, lower_delta, delta * UPPER_SHARE) for name in names}
-        self._settings = settings
+        self._settings, self._trained = settings, tuple(trained)
+
+    @property
+    def yardstick(self) -> PriorRecord:
+        """The prior whose failures a candidate's are compared with: the best of the user's own, if they gave any."""
+        own = [record for name, record in self.records.items() if name not in self._trained]
+        return max(own, key=lambda record: record.mean) if own else self.records[self.leader]
 
     @property
     def leader(self) -> str:
@@ -81,7 +94,7 @@ class PriorChoice:
 
     @property
     def bar(self) -> float:
-        return self._less_epsilon(max(map(self._top, self.records)))
+        return self._less_epsilon(max(map(self._top, self._eligible)))
 
     @property
     def floor(self) -> float:
@@ -94,8 +107,8 @@ class PriorChoice:
 
     def contenders(self) -> list[str]:
         """The priors that may still be the best. One always is, even if its own bounds have crossed."""
-        highest_lower = max(record.lower for record in self.records.values())
-        return [name for name, record in self.records.items() if max(record.upper, record.lower) >= highest_lower]
+        highest_lower = max(record.lower for record in self._eligible.values())
+        return [name for name, record in self._eligible.items() if max(record.upper, record.lower) >= highest_lower]
 
     def is_settled_on(self, name: str) -> bool:
         """No other prior can be better by the margin."""
@@ -110,8 +123,10 @@ class PriorChoice:
     def choose(self, incumbent: str | None) -> str:
         """An incumbent gives way only to a clear lead, and never gives up a certificate for none."""
         leader = self._settings.prior_choice.fixed or self.leader
-        if incumbent is None or (self.certifies(incumbent) and not self.certifies(leader)):
-            return incumbent or leader
+        if incumbent is None or incumbent not in self._eligible:
+            return leader
+        if self.certifies(incumbent) and not self.certifies(leader):
+            return incumbent
         if leader == incumbent or self.is_settled_on(leader):
             return leader
         lead = self.records[leader].mean - self.records[incumbent].mean
@@ -124,7 +139,7 @@ class PriorChoice:
         With a measured bar, the choice stops mattering once the candidate is ahead of every prior. The bar is lowered
         only for a candidate above the floor, and only if it takes much of that lead.
         """
-        highest, gate = max(self.records, key=self._top), self._settings.gate
+        highest, gate = max(self._eligible, key=self._top), self._settings.gate
         is_overtaken = self._is_measured and candidate_return is not None and candidate_return > self._top(highest)
         if not (is_overtaken or self.is_settled_on(self.leader)):
             return min(self.contenders(), key=lambda name: len(self.records[name].outcomes))
@@ -141,11 +156,21 @@ class PriorChoice:
         weights = softmax(self._settings.prior_choice.sharpness * lowers / self.margin)
         return dict(zip(self.records, weights.tolist(), strict=True))
 
+    @property
+    def _eligible(self) -> dict[str, PriorRecord]:
+        """A prior that we trained is out once it fails more often than the user's own."""
+        if len(self._trained) in (0, len(self.records)):
+            return self.records
+        most = self.yardstick.failure_rate
+        return {
+            name: each for name, each in self.records.items() if name not in self._trained or each.failure_rate <= most
+        }
+
     def _top(self, name: str) -> float:
         return self.records[name].leaned_mean if self._is_measured else self.records[name].upper
 
     def _best_rival(self, name: str) -> float:
-        return max((record.upper for other, record in self.records.items() if other != name), default=-math.inf)
+        return max((record.upper for other, record in self._eligible.items() if other != name), default=-math.inf)
 
     def _less_epsilon(self, estimate: float) -> float:
         gate = self._settings.gate

@@ -61,4 +61,6 @@ class RoundSurvey(Survey):
     def _blank(self) -> PriorChoice:
         prior_choice = self._settings.prior_choice.model_copy(update={"episodes": self._first_look})
         settings = self._settings.model_copy(update={"prior_choice": prior_choice})
-        return PriorChoice(settings, self._plan.bound, self._hashes, opening_delta(settings, self._openings))
+        return PriorChoice(
+            settings, self._plan.bound, self._hashes, opening_delta(settings, self._openings), self._trained
+        )

@@ -18,7 +18,7 @@ def critics_object(settings: ScreenSettings, predicted_gains: Sequence[float]) -
 def rollouts_object(settings: ScreenSettings, epsilon: Slack, choice: PriorChoice, rollouts: Sequence[Outcome]) -> bool:
     """The candidate fails where the best prior never has, or starts worse by more than that part of epsilon."""
     best = choice.records[choice.leader]
-    if best.failure_rate == 0 and any(rollout.failed for rollout in rollouts):
+    if choice.yardstick.failure_rate == 0 and any(rollout.failed for rollout in rollouts):
         return True
     slack = (best.mean - lowered(best.mean, epsilon)) * settings.length
     is_worse = fmean(rollout.episode_return for rollout in rollouts) < _usual_start(choice) - slack

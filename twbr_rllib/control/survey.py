@@ -89,6 +89,10 @@ class Survey:
         if not self.stale:
             self._open(steps)
 
+    @property
+    def _trained(self) -> list[str]:
+        return [name for name, prior in self._settings.priors.items() if prior.is_trained and name in self._hashes]
+
     def _add(self, name: str, outcomes: Sequence[Outcome]) -> None:
         self.choice.records[name].add(outcomes)
 
@@ -98,7 +102,7 @@ class Survey:
         delta = priors_delta(settings, self._openings)
         if settings.gate.baseline is None and not self._plan.is_bar_measured:
             self.delta_spent += delta
-        self.choice = PriorChoice(settings, self._plan.bound, self._hashes, delta)
+        self.choice = PriorChoice(settings, self._plan.bound, self._hashes, delta, self._trained)
         self.opening = True  # nothing is deployed until it ends
         self.valuation = None
         self._first = {name: [] for name in self._hashes}

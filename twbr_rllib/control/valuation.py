@@ -63,6 +63,7 @@ class Valuation:
             cost=cost,
             failed=outcome.failed or value < self.failure_return or cost != outcome.cost,
             raw_return=outcome.episode_return,
+            is_reported_failure=outcome.failed and not outcome.is_aborted,
         )
 
 

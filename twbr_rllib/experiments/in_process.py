@@ -25,7 +25,7 @@ def run_in_process(
     tell: Callable[[Iterable[str]], None],
     *,
     device: str,
-    checkpoint_seconds: float,
+    checkpoint_seconds: float | None,
     stop: StopRequest,
 ) -> Run:
     """Goes on from the run's checkpoint, if it has one. After a request to stop, it writes one and returns."""

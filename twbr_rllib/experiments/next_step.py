@@ -9,9 +9,11 @@ from twbr_rllib.records.rows import Answer
 
 
 def next_command(folder: ResultsFolder, run: Row) -> str | None:
-    """None where there is nothing to certify, and no policy that has an ONNX form."""
+    """None where there is nothing to certify, and no certified policy that has an ONNX form."""
     if run["answer"] == Answer.BETTER_SO_FAR:
         return certify_command(folder, run)
+    if run["answer"] == Answer.KEEP_CONTROLLER:
+        return None
     if not folder.policy(run["run_id"]).exists() or json.loads(run["settings"])["linear"]["enabled"]:
         return None
     return shlex.join(["twbr", "export", _as_typed(folder), run["run_id"], "--out", "deploy"])

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from twbr_rllib.envs.registry import is_shipped_simulator
 from twbr_rllib.errors import InputError
 from twbr_rllib.experiments.checkpoints import Checkpoints
 from twbr_rllib.experiments.folder import ResultsFolder
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from twbr_rllib.loop.run import Run
 
 SECONDS_BETWEEN_WRITES = 10.0
+SIMULATOR_CHECKPOINT_SECONDS = 60.0
 _DECISION = ("steps", "policy_hash", "episodes", "verdict")
 
 
@@ -55,12 +57,16 @@ class Recorder:
     def start(self) -> None:
         self._write(Status.RUNNING)
 
-    def resume(self, run: "Run", dump: Callable[[], bytes], load: Callable[[bytes], None], seconds: float) -> None:
+    def resume(
+        self, run: "Run", dump: Callable[[], bytes], load: Callable[[bytes], None], seconds: float | None
+    ) -> None:
         """Takes the run to its latest checkpoint. Another follows each gate or failure, and every `seconds`."""
         if self._only_if_finished:
             return
         self.notices += self._checkpoints.load_latest(load)
         self._decided = read_part(self.folder.path, "gates", self.identity.run_id).select(_DECISION).to_pylist()
+        if seconds is None:  # what a resume plays again costs a real system steps
+            seconds = SIMULATOR_CHECKPOINT_SECONDS if is_shipped_simulator(self.identity.env) else 0.0
         self._dump, self._checkpoint_seconds = dump, seconds
         self._saved_at, self._saved_events = time.monotonic(), _events(run)
 

@@ -241,8 +241,10 @@ class Run(BaseRun):
     def _iterate(self) -> None:
         controller, start, self._iteration = self._controller, self.steps, Iteration()
         controller.begin_iteration()
+        failures = self.limited_failures
         self._play(controller.collect_request)
-        self._play(controller.prior_request)
+        if self.limited_failures <= failures:  # otherwise nothing is played until the failure has been saved
+            self._play(controller.prior_request)
         if self._state.progress:
             self._restart_if_told()
             self._learn()

@@ -25,8 +25,8 @@ class Resources(Section):
     """CPUs that Ray sets aside for a remote learner."""
     max_concurrent_trials: PositiveInt | None = None
     """Trials at a time. By default, as many as fit."""
-    checkpoint_seconds: float = Field(60, ge=0)
-    """The time between a run's checkpoints. It also writes one after each gate, and when it is asked to stop."""
+    checkpoint_seconds: float | None = Field(None, ge=0)
+    """The time between checkpoints. Unset: 60 on a shipped simulator, and 0 on yours. Each gate brings one too."""
     max_retries: NonNegativeInt = 3
     """How often a trial that was killed, or lost its node, starts again from one and the same checkpoint."""
 
