@@ -1,8 +1,9 @@
 """The tutorial of docs/batch.md: how long its commands take, and how many seeds certify a better policy.
 
-python benchmarks/batch_rounds.py [SEEDS]
+python benchmarks/batch_rounds.py [SEEDS] [--timing]
 """
 
+import argparse
 import contextlib
 import io
 import json
@@ -51,7 +52,7 @@ def rounds(twbr: Twbr, folder: str, seed: int) -> Iterator[dict]:
     twbr(f"batch init rig.yaml --out {folder} seed={seed}")
     for number in range(1, ROUNDS + 1):
         robot(Path(twbr(f"batch propose {folder}")["folder"]), f"{folder}-{number}.csv", seed)
-        yield twbr(f"batch record {folder} {folder}-{number}.csv")
+        yield twbr(f"batch record {folder} {folder}-{number}.csv --close")  # the robot may have stopped a candidate
 
 
 def true_return(policy: str) -> dict:
@@ -70,25 +71,32 @@ def first_better(seed: int) -> str:
     return "not within ten rounds"
 
 
-def main(seeds: int = 6) -> None:
+def time_all_rounds() -> None:
+    for result in rounds(timed, "timed", seed=0):
+        means = ", ".join(f"{mean:.0f}" for mean in result["mean_returns"])
+        print(f"Round {result['round']}: {result['verdict']}, with mean returns of {means}", flush=True)
+    in_process("export timed --out deploy")
+    print(f"The policy that is deployed after round {ROUNDS}: {true_return('deploy/policy.onnx')['mean_return']:.0f}")
+    timed("batch amend timed 2 --reason timing")
+    for command, times in seconds.items():
+        wall, cpu = map(max, zip(*times, strict=True))
+        print(f"The slowest {command}: {wall:.1f} s, and {cpu:.1f} s of CPU")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("seeds", type=int, nargs="?", default=3)
+    parser.add_argument("--timing", action="store_true", help="also time the commands of all ten rounds")
+    options = parser.parse_args()
     with TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         for name, text in re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL):
             Path(name).write_text(text)
         in_process(re.findall(r"^twbr (collect .*)", PAGE.read_text(), re.MULTILINE)[0])
-        for seed in range(seeds):
+        for seed in range(options.seeds):
             print(f"Seed {seed}: {first_better(seed)}", flush=True)
-        for result in rounds(timed, "timed", seed=0):
-            means = ", ".join(f"{mean:.0f}" for mean in result["mean_returns"])
-            print(f"Round {result['round']}: {result['verdict']}, with mean returns of {means}", flush=True)
-        in_process("export timed --out deploy")
-        print(
-            f"The policy that is deployed after round {ROUNDS}: {true_return('deploy/policy.onnx')['mean_return']:.0f}"
-        )
-        timed("batch amend timed 2 --reason timing")
-        for command, times in seconds.items():
-            wall, cpu = map(max, zip(*times, strict=True))
-            print(f"The slowest {command}: {wall:.1f} s, and {cpu:.1f} s of CPU")
+        if options.timing:
+            time_all_rounds()
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -19,6 +19,7 @@ from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.progress import silent
 
 EPISODES = 30
+GATES = 8  # in ten rounds: the first is the priors', and the pilot shares its gate with the third
 ONE_PRIOR = {"cloned": 100.0}
 PRIOR, COLLECT, TRIAL, GATE = Purpose.PRIOR, Purpose.COLLECT, Purpose.TRIAL, Purpose.GATE
 STUDENT = {"bound": "student"}  # for the tests of a fixed-sample bound, and of the delta that it gives to the priors
@@ -64,6 +65,10 @@ class Rig:
         self.result = self.run.finish_round(plan, logs, self.policies, silent)
         return self.result.decision
 
+    def verdict(self):
+        """Plays rounds until a gate has one."""
+        return next(filter(None, (self.round() for _ in range(10))))
+
     def certify(self, **options):
         return self.round(plan=self.run.planner.plan_to_certify(None), **options)
 
@@ -79,6 +84,10 @@ class Rig:
 
 def shares(plan):
     return [(request.purpose, request.episodes) for request in plan.requests]
+
+
+def tried(plan):
+    return sum(request.episodes for request in plan.requests if request.purpose.is_a_candidates)
 
 
 def aborting(purpose):
@@ -108,17 +117,83 @@ def test_the_first_round_measures_every_prior_and_the_second_tests_a_candidate()
     rig = Rig(priors={"offline": 100.0, "cloned": 50.0})
     assert shares(rig.plan()) == [(PRIOR, 15), (PRIOR, 15)]
     assert rig.round() is None
-    # The allowance is 19 + 2 total losses, and the two priors' first episodes have earned nothing between them.
-    assert shares(rig.plan())[1:] in ([(TRIAL, 2), (GATE, 19)], [(TRIAL, 1), (GATE, 19)])
+    assert shares(rig.plan())[1:] == [(GATE, 3)]
     assert rig.plan().requests[0].prior == "offline"
+
+
+@pytest.mark.parametrize("gate", [{}, STUDENT, {"trials": False}, {"max_failure_rate": 0.5}])
+def test_an_operator_who_never_stops_sees_three_failures_of_a_first_candidate_that_always_fails(gate):
+    rig = Rig(skill=-50.0, gate=gate)
+    for _ in range(5):
+        rig.round()
+    assert [tried(plan) for plan in rig.plans] == [0, 3, 0, 0, 0]
+    assert rig.run.summary().candidate_failures == 3
+
+
+@pytest.mark.parametrize("gate", [{}, STUDENT])
+@pytest.mark.parametrize("most", [1, 2, 3])
+def test_a_promising_pilot_s_gate_goes_on_with_the_same_candidate_even_if_it_is_shorter_than_a_gate(most, gate):
+    rig = Rig(skill=lambda updates: 120.0 + updates / 1000, gate=gate | {"max_failures": most})
+    assert [rig.round(), rig.round()] == [None, None]
+    pilot, sequel = rig.plans[1], rig.plan()
+    assert (tried(pilot), pilot.is_pilot, sequel.is_pilot, sequel.goes_on) == (most, True, False, True)
+    assert sequel.requests[-1] == replace(pilot.requests[-1], episodes=19)
+    assert rig.verdict().verdict == "pass"
+
+
+@pytest.mark.parametrize("gate", [{}, STUDENT])
+def test_a_pilot_that_is_not_promising_ends_its_gate(gate):
+    rig = Rig(skill=90.2, spread=0.0, gate=gate | {"baseline": 101.0, "max_failures": 1})
+    rig.round()
+    rig.round()
+    assert tried(rig.plans[1]) == 1
+    assert not rig.plan().goes_on
+
+
+def test_a_last_round_with_too_few_failures_left_holds_only_a_gate_that_can_be_finished_later():
+    betting, student = (Rig(rounds=2, gate=gate | {"max_failures": 2}) for gate in ({}, STUDENT))
+    student.round()
+    assert (tried(student.plan()), "a pilot of 2" in student.plan().why_no_candidate) == (0, True)
+    betting.round()
+    assert (betting.round().episodes, betting.certify().verdict) == (2, "pass")
+
+
+def test_a_failure_brings_back_a_pilot_of_the_failures_that_are_left():
+    rig = Rig()
+    rig.round()
+    rig.round()
+    rig.round(aborting(TRIAL))
+    rig.round()
+    assert [plan.is_pilot for plan in rig.plans] == [False, True, False, True]
+    assert tried(rig.plans[3]) == 2
+    assert tried(rig.plan()) > 3
+
+
+def test_a_late_failure_a_withdrawal_and_a_change_each_bring_back_the_pilot():
+    late, withdrawn, changed = rigs = Rig(), Rig(), Rig()
+    for rig in rigs:
+        rig.round()
+        rig.round()
+    fall = replace(late.played[1][-1], seed=999, failed=True)
+    late.run.take_late(late.plans[1], late.plans[1].requests[-1], fall, was_booked=False)
+    withdrawn.withdraw(2, has_priors=False)
+    withdrawn.learn_again(1)
+    changed.run.declare_change(silent)
+    assert [tried(rig.plan()) for rig in rigs] == [2, 3, 3]
+
+
+def test_there_is_no_pilot_where_the_prior_fails_so_often_that_failures_have_no_limit():
+    rig = Rig()
+    rig.round(lambda request, episodes: [replace(each, failed=at < 15) for at, each in enumerate(episodes)])
+    assert (rig.plan().is_pilot, shares(rig.plan())[-1]) == (False, (GATE, 19))
 
 
 def test_once_the_balance_has_grown_trials_take_all_but_the_gate_s_needs_and_the_watch_s_tenth():
     rig = Rig()
     rig.round()
-    assert rig.round().guaranteed
+    assert rig.verdict().guaranteed
     (_, kept), (_, trials), (_, tested) = shares(rig.plan())
-    # No test of a candidate with G = 200 / 90 needs fewer than ln(9 / 0.05) / ln G = 6.5 episodes.
+    # No test of a candidate with G = 200 / 90 needs fewer than ln(7 / 0.05) / ln G = 6.2 episodes.
     assert (kept, trials) == (3, 27 - tested)
     assert 7 <= tested <= 12
     assert rig.round().verdict == "pass"
@@ -133,11 +208,12 @@ def test_there_are_no_trials_under_the_strict_rule_or_in_the_last_round(changes,
 
 
 def test_a_small_allowance_limits_the_gate_and_the_plan_says_what_can_be_lost():
-    rig = Rig(spread=0.0, gate={"allowance": 200.0})
+    rig = Rig(skill=100.0, spread=0.0, rounds=4, gate={"allowance": 200.0, "count": 1})
     rig.round()
-    plan = rig.plan()  # the first round has earned 30 × 10
-    assert shares(plan) == [(COLLECT, 25), (GATE, 5)]
-    assert (plan.stakes.balance, plan.stakes.most_loss, plan.stakes.stop_after) == (500, 450, 1)
+    rig.round()
+    plan = rig.plan()  # the prior's 57 episodes have earned 10 each, and so have the pilot's 3
+    assert shares(plan) == [(COLLECT, 22), (GATE, 8)]
+    assert (plan.stakes.balance, plan.stakes.most_loss, plan.stakes.stop_after) == (800, 720, 1)
 
 
 def test_without_cover_the_deployed_policy_plays_until_it_has_earned_a_gate():
@@ -168,7 +244,7 @@ def test_a_gain_of_a_fifth_is_certified_over_two_rounds_and_is_better_so_far_bet
     summary = rig.run.summary()
     assert summary.answer == "better_so_far"
     decision = rig.round()
-    assert (decision.verdict, decision.episodes) == ("pass", 19 + summary.episodes_needed)
+    assert (decision.verdict, decision.episodes) == ("pass", 3 + min(summary.episodes_needed, 19))
     assert decision.episodes <= 27
     assert decision.policy_hash == rig.plans[1].requests[-1].policy_hash
     assert (rig.run.summary().answer, rig.run.summary().returns_from) == ("certified", "budget")
@@ -176,13 +252,13 @@ def test_a_gain_of_a_fifth_is_certified_over_two_rounds_and_is_better_so_far_bet
 
 
 def test_certifying_plays_just_the_episodes_that_are_needed_past_the_budget_and_pays_delta_once():
-    rig = Rig(skill=103.0, rounds=2)
+    rig = Rig(skill=106.0, rounds=2)
     rig.round()
     assert rig.round().verdict == "inconclusive"
     needed = rig.controller.conclude().episodes_needed
     assert rig.run.planner.episodes_left == 0
     assert (rig.certify().verdict, shares(rig.plans[-1])) == ("pass", [(GATE, needed)])
-    assert [(row.episodes, row.delta) for row in rig.run.history.gates] == [(19 + needed, 0.05)]
+    assert [(row.episodes, row.delta) for row in rig.run.history.gates] == [(3 + needed, 0.05)]
     assert (rig.run.summary().delta_spent, rig.run.planner.episodes_left) == (0.05, 0)
 
 
@@ -209,13 +285,12 @@ def test_what_student_s_t_passed_is_only_better_so_far_until_a_guaranteed_gate_h
     assert (rig.run.deployed.hash, rig.controller.certified) == ("cloned", False)
 
 
-def test_a_fixed_sample_bound_spends_a_round_s_whole_delta_on_one_look():
+def test_a_fixed_sample_bound_spends_its_whole_delta_on_one_look_after_the_pilot_and_the_next_round():
     rig = Rig(spread=20.0, gate=STUDENT)
-    rig.round()
-    decision = rig.round()
-    returns = [episode.total_reward() for episode in rig.played[1][-19:]]
-    assert decision.delta == pytest.approx(0.025 / 9)
-    assert decision.lower == pytest.approx(stats.t.ppf(0.025 / 9, 18, np.mean(returns), stats.sem(returns)))
+    decision = rig.verdict()
+    returns = [episode.total_reward() for episode in (*rig.played[1][-3:], *rig.played[2][-19:])]
+    assert decision.delta == pytest.approx(0.025 / GATES)
+    assert decision.lower == pytest.approx(stats.t.ppf(0.025 / GATES, 21, np.mean(returns), stats.sem(returns)))
     priors = [episode.total_reward() for episode in rig.played[0]]
     # The priors have half of delta, their first opening half of that, the upper bounds 3/4, and the first look half.
     assert decision.bar == pytest.approx(stats.t.isf(0.05 * 3 / 32, 29, np.mean(priors), stats.sem(priors)) - 10)
@@ -224,8 +299,8 @@ def test_a_fixed_sample_bound_spends_a_round_s_whole_delta_on_one_look():
 def test_all_rounds_together_spend_no_more_than_delta_and_then_the_run_ends():
     rig = Rig(skill=lambda updates: 200.0 + updates / 10)
     decisions = [rig.round() for _ in range(10)]
-    assert [decision.verdict for decision in decisions[1:]] == ["pass"] * 9
-    assert sum(decision.delta for decision in decisions[1:]) == pytest.approx(0.05)
+    assert [decision.verdict for decision in decisions[2:]] == ["pass"] * GATES
+    assert sum(decision.delta for decision in decisions[2:]) == pytest.approx(0.05)
     assert rig.run.summary().delta_spent == pytest.approx(0.05)
     assert rig.run.planner.episodes_left == 0
     assert rig.learner.rows == 10 * EPISODES * LENGTH
@@ -244,9 +319,10 @@ def test_candidates_just_below_the_floor_are_seldom_certified_and_better_ones_ar
 def test_a_round_that_lacks_any_episode_cannot_pass_and_still_spends_its_delta(purpose):
     rig = Rig()
     rig.round()
+    rig.round()
     decision = rig.round(lambda request, episodes: episodes[request.purpose is purpose :])
     assert (decision.verdict, rig.run.deployed.hash) == ("inconclusive", "cloned")
-    assert rig.calendar.delta_spent == pytest.approx(0.05 / 9)
+    assert rig.calendar.delta_spent == pytest.approx(0.05 / GATES)
     assert rig.controller.certifier.unfinished is None
     assert all(row.balance is not None for row in rig.run.history.episodes[30:])
 
@@ -255,7 +331,7 @@ def test_a_gate_with_no_episodes_spends_its_delta():
     rig = Rig()
     rig.round()
     assert rig.round(lambda request, episodes: []) is None
-    assert rig.calendar.delta_spent == pytest.approx(0.05 / 9)
+    assert rig.calendar.delta_spent == pytest.approx(0.05 / GATES)
 
 
 def test_a_candidate_that_was_stopped_early_can_still_be_found_harmful():
@@ -269,16 +345,18 @@ def test_a_candidate_that_was_stopped_early_can_still_be_found_harmful():
 def test_a_stop_at_the_first_failure_is_a_harmful_verdict(purpose):
     rig = Rig()
     rig.round()
+    rig.round()
     decision = rig.round(stopping_at_a_fall(purpose))
     assert (decision.verdict, decision.reason, rig.result.is_stopped) == ("harmful", "failures", True)
     assert (rig.learner.arguments("restart"), rig.run.summary().candidate_failures) == (["cloned", "cloned"], 1)
-    assert len(rig.controller.survey.choice.records["cloned"].outcomes) == 30 + rig.plans[1].requests[0].episodes
+    assert len(rig.controller.survey.choice.records["cloned"].outcomes) == 57 + rig.plans[2].requests[0].episodes
 
 
 def test_after_three_failures_no_round_has_a_candidate():
     rig = Rig()
     rig.round()
     for _ in range(3):
+        rig.round()  # a pilot
         rig.round(stopping_at_a_fall(TRIAL))
     assert shares(rig.plan()) == [(COLLECT, 30)]
     assert "failed in 3 episodes" in rig.plan().why_no_candidate
@@ -312,10 +390,10 @@ def test_a_round_that_is_voided_spends_its_gate_s_delta_all_the_same():
     rig = Rig()
     rig.round()
     assert rig.round(meanwhile=rig.controller.declare_change) is None
-    assert rig.calendar.delta_spent == pytest.approx(0.05 / 9)
-    assert shares(rig.plan()) == [(PRIOR, 15), (GATE, 15)]
+    assert rig.calendar.delta_spent == pytest.approx(0.05 / GATES)
+    assert shares(rig.plan()) == [(PRIOR, 27), (GATE, 3)]
     assert rig.round(lambda request, episodes: episodes[request.purpose is PRIOR :]) is None
-    assert rig.calendar.delta_spent == pytest.approx(2 * 0.05 / 9)
+    assert rig.calendar.delta_spent == pytest.approx(2 * 0.05 / GATES)
 
 
 def test_giving_up_the_priors_round_until_it_suits_is_paid_for_each_time():
@@ -373,11 +451,11 @@ def test_an_abort_of_a_prior_lowers_its_standing_and_never_the_bar(gate):
 
 def test_withdrawing_a_gate_s_round_deploys_the_pass_before_it_takes_its_gains_and_refunds_nothing():
     rig = Rig(skill=lambda updates: 200.0 + updates / 10)
-    _, second = rig.round(), rig.round()
+    second = rig.verdict()
     balance, third = rig.account.balance, rig.round()
     spent = rig.run.summary().delta_spent
-    assert rig.withdraw(3, has_priors=False) == [third.policy_hash]
-    rig.learn_again(1, 2)
+    assert rig.withdraw(4, has_priors=False) == [third.policy_hash]
+    rig.learn_again(1, 2, 3)
     assert (rig.run.deployed.hash, rig.run.summary().delta_spent) == (second.policy_hash, spent)
     assert rig.account.balance == pytest.approx(balance)
 
@@ -398,10 +476,10 @@ def test_a_withdrawal_refunds_no_loss_and_no_failure_even_when_the_priors_are_me
 
 def test_withdrawing_the_priors_episodes_voids_every_bar_and_a_candidate_is_tested_while_they_are_measured():
     rig = Rig(skill=lambda updates: 200.0 + updates / 10)
-    _, second, third = rig.round(), rig.round(), rig.round()
+    second, third = rig.verdict(), rig.round()
     assert rig.withdraw(1, has_priors=True) == [second.policy_hash, third.policy_hash]
-    rig.learn_again(2, 3)
-    assert (rig.run.deployed.hash, rig.controller.certified, rig.learner.rows) == ("cloned", False, 60 * LENGTH)
+    rig.learn_again(2, 3, 4)
+    assert (rig.run.deployed.hash, rig.controller.certified, rig.learner.rows) == ("cloned", False, 90 * LENGTH)
     assert shares(rig.plan()) == [(PRIOR, 15), (GATE, 15)]
     assert rig.round().verdict == "pass"
 
@@ -480,8 +558,8 @@ def test_no_sequence_of_rounds_overdraws_the_account(seed):
 
 
 def test_the_watch_voids_certificates_and_the_learner_forgets_when_the_target_drifts():
-    rig = Rig(skill=lambda updates: 200.0 if updates < 400 else 150.0, gate={"trials": False})
-    assert [rig.round() for _ in range(4)][1].verdict == "pass"
+    rig = Rig(skill=lambda updates: 200.0 if updates < 700 else 150.0, gate={"trials": False})
+    assert [rig.round() for _ in range(5)][2].verdict == "pass"
     rig.target.offset = -50.0
     rig.round()
     assert (rig.controller.drift_alarms, rig.run.deployed, rig.controller.certified) == (
@@ -489,7 +567,7 @@ def test_the_watch_voids_certificates_and_the_learner_forgets_when_the_target_dr
         FakePolicy("cloned", 100.0),
         False,
     )
-    assert rig.learner.calls[-1] == ("forget", 4 * EPISODES * LENGTH)
+    assert rig.learner.calls[-1] == ("forget", 5 * EPISODES * LENGTH)
 
 
 def test_rows_from_before_a_change_are_never_learned_again():
@@ -510,14 +588,12 @@ def test_rows_from_before_a_change_are_never_learned_again():
 
 
 @pytest.mark.parametrize("gate", [{}, STUDENT])
-def test_a_gain_that_is_forecast_to_take_one_round_passes_about_half_the_time(gate):
+def test_a_gain_that_is_forecast_to_take_the_pilot_and_one_round_passes_about_half_the_time(gate):
     forecast = RoundForecast(settings_for(gate=gate), LENGTH, EPISODES, mean=100.0, spread=20.0)
-    gain = next(gain for gain in range(100) if forecast.need(gain).rounds == 2)
+    gain = next(gain for gain in range(100) if forecast.need(gain).rounds == 3)
 
     def passes(seed):
         rig = Rig(100.0 + gain, spread=20.0, seed=seed, gate=gate)
-        rig.round()
-        decision = rig.round()
-        return decision is not None and decision.verdict == "pass"
+        return any(decision and decision.verdict == "pass" for decision in (rig.round() for _ in range(3)))
 
     assert 0.35 < np.mean([passes(seed) for seed in range(60)]) < 0.7

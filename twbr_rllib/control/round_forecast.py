@@ -26,7 +26,7 @@ class Need:
 
     gain: float  # over the best prior's mean return
     episodes: int | None
-    rounds: int | None  # with the first, which measures the priors
+    rounds: int | None  # with the first, which measures the priors, and the pilot
 
 
 class RoundForecast:
@@ -43,8 +43,10 @@ class RoundForecast:
         self.tested = int(settings.gate.share * episodes)  # a candidate's episodes in a round
         self._settings = settings
         self._require_room(episodes, episode_steps)
-        self.size = gate_size(settings, self.plan, self.tested, [self.tested] * (self.rounds - 2), held=0)
-        self._most = self.tested * min(self.rounds - 1, _MOST_ROUNDS)
+        self.pilot = int(min(controller.pilot_episodes, self.tested))  # its episodes in the second round
+        later = [self.tested] * (self.rounds - 2)
+        self.size = gate_size(settings, self.plan, self.tested, later, pilot=self.pilot, held=0)
+        self._most = self.pilot + sum(later[: _MOST_ROUNDS - 1])
         # A betting gate is given the episodes that it turns out to need.
         is_flexible = self.plan.bound == BETTING and settings.gate.max_episodes is None
         self.max_episodes = self._most if is_flexible else self.size.max_episodes
@@ -59,7 +61,8 @@ class RoundForecast:
         episodes = self._bets_needed(gain) if self.plan.bound == BETTING else self._sample_needed(gain)
         if episodes > self._most:
             return Need(gain, None, None)
-        return Need(gain, int(episodes), 1 + math.ceil(episodes / self.tested))
+        played = episodes if self.plan.bound == BETTING else max(episodes, self.size.first_look)
+        return Need(gain, int(episodes), 2 + math.ceil((played - self.pilot) / self.tested))
 
     def _measure_priors(self, controller: RoundController, episodes: int) -> None:
         requests = [
@@ -83,7 +86,8 @@ class RoundForecast:
         return self._gate.episodes_needed([*map(valuation.counted, self._typical(self.mean + gain, _TYPICAL_EPISODES))])
 
     def _sample_needed(self, gain: float) -> float:
-        sizes = (*range(self._settings.gate.episodes, self.tested), *range(self.tested, self._most + 1, self.tested))
+        first = self.size.first_look
+        sizes = (*range(self._settings.gate.episodes, first), *range(first, self._most + 1, self.tested))
         return next(
             (episodes for episodes in sizes if self._certifies(episodes, self.mean + gain - self.bar)), math.inf
         )
@@ -92,7 +96,7 @@ class RoundForecast:
         delta, gate, bound = self._gate.terms.delta, self._settings.gate, self.plan.bound
         if gate.max_failure_rate and (1 - gate.max_failure_rate) ** episodes > delta:
             return False
-        looks = 1 if bound.anytime else len(look_sizes(min(episodes, self.tested), episodes))
+        looks = 1 if bound.anytime else len(look_sizes(min(episodes, self.size.first_look), episodes))
         low, high = gate.return_range or (0.0, 10 * self.spread)
         return self.spread * half_width(bound, episodes, delta / looks, self.spread / (high - low)) <= margin
 

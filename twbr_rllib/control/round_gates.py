@@ -19,7 +19,7 @@ from twbr_rllib.settings.run import RunSettings
 class GateSize:
     """Known before the round's first episode."""
 
-    first_look: int  # the candidate's episodes in this round
+    first_look: int  # the candidate's episodes in this round, or in a pilot and the round after it
     max_episodes: int
     gates_left: int  # this one included
     bound: str | None = None  # if the round was planned for another than the run's
@@ -31,19 +31,33 @@ def usual_gate_limit(plan: Plan, share: int) -> int:
 
 
 def gate_size(
-    settings: RunSettings, plan: Plan, room: int, later: Sequence[int], held: int, needed: float = math.inf
+    settings: RunSettings,
+    plan: Plan,
+    room: int,
+    later: Sequence[int],
+    *,
+    pilot: float,
+    held: int,
+    needed: float = math.inf,
 ) -> GateSize:
-    """From the episodes that a candidate can have in this round and in each later one, and those it seems to need."""
-    gate, rounds, capacity = settings.gate, 1 + len(later), room + sum(later)
+    """From the episodes that a candidate can have in this round and in each later one, and those it seems to need.
+
+    A pilot counts as one round with the next, so that a fixed-sample bound spends no delta on so few episodes.
+    """
+    gate, fewest_gates = settings.gate, 1
+    if later and (plan.bound == BETTING or pilot < room):
+        fewest_gates = 2  # it may end early, and then the rounds that are left need delta
+    if pilot < room:
+        room, later = max(int(pilot) + sum(later[:1]), gate.episodes), later[1:]
+    rounds, capacity = 1 + len(later), room + sum(later)
     if plan.bound == BETTING:
         expected = int(needed) if later and math.isfinite(needed) else room
         most = min(gate.max_episodes or max(usual_gate_limit(plan, room), 2 * expected), capacity)
         now, gates = min(room, expected, most), math.ceil(rounds / math.ceil(min(expected, most) / room))
-        gates = max(gates, min(rounds, 2))  # it may end early, and then the rounds that are left need delta
     else:
         most = min(gate.max_episodes or max(room, plan.gate_episodes), capacity)
         now, gates = min(room, most), rounds // math.ceil(most / room) or 1
-    return GateSize(now, most, min(gates, max(gate.most_gates - held, 1)))
+    return GateSize(now, most, min(max(gates, fewest_gates), max(gate.most_gates - held, 1)))
 
 
 class RoundGate(Gate):
@@ -57,7 +71,8 @@ class RoundGate(Gate):
     def _judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
         if self.is_stopped:
             return Verdict.HARMFUL, Reason.FAILURES
-        verdict, reason = super()._judge(at_a_look=at_a_look or self.bound == BETTING)
+        # Giving up costs no delta, so a pilot may end a gate before its first look.
+        verdict, reason = super()._judge(at_a_look=at_a_look or self.bound == BETTING or not self._returns.looks)
         if self.is_spoiled and verdict is not Verdict.HARMFUL:
             return Verdict.INCONCLUSIVE, reason or Reason.RETURN
         return verdict, reason

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.control.calendar import with_margin
@@ -45,6 +46,7 @@ class RoundPlan:
     stakes: Stakes | None = None
     probe: str | None = None  # the policy of the trials that show what a gate would see
     certifies: bool = False  # it holds only the gate of the policy that is better so far
+    is_pilot: bool = False  # its candidates play no more episodes than may still fail
 
     def has_lost_its_bar(self, controller: RoundController) -> bool:
         """The priors were started afresh when its returns may have been known, so those are no evidence."""
@@ -83,8 +85,9 @@ class Planner:
         free = episodes - sum(priors.values())
         cover = int(min(free, controller.account.affordable - covered))
         size, why_not = self._gate(episodes, free, cover, candidates.tested)
-        tested = size.first_look if size else 0
-        trials = max(min(cover, free - self._kept_for_the_watch(episodes)) - tested, 0)
+        pilot = controller.pilot_episodes
+        tested = int(min(size.first_look, pilot)) if size else 0
+        trials = max(int(min(cover, pilot, free - self._kept_for_the_watch(episodes))) - tested, 0)
         trials *= self._holds_trials(episodes, size)
         has_probes = size is None and test is None and trials > 1 and not self._why_no_newer_policy(candidates.tested)
         probes, rest = math.ceil(trials / PROBE_EVERY) * has_probes, free - tested - trials
@@ -105,13 +108,15 @@ class Planner:
             opening=controller.survey.openings,
             stakes=self._stakes(covered + tested + trials),
             probe=candidates.tested if probes else None,
+            is_pilot=0 < tested + trials == pilot < cover,
         )
 
     def plan_to_certify(self, most: int | None) -> RoundPlan:
         """After an answer of `better_so_far`: only the episodes that its policy still needs, whatever the budget."""
         controller = self.controller
         test, needed = controller.better_so_far()
-        if not (episodes := int(min(needed, most or needed, controller.account.affordable))):
+        covered = min(needed, most or needed, controller.account.affordable)
+        if not (episodes := int(min(covered, controller.pilot_episodes))):
             way_out = "Plan a round without --certify, in which the deployed policy earns it back."
             raise InputError(f"No episode can be planned: {self._short_account}. {way_out * bool(self.episodes_left)}")
         played, terms = len(test.gate.outcomes), test.gate.terms
@@ -123,6 +128,7 @@ class Planner:
             opening=controller.survey.openings,
             stakes=self._stakes(episodes),
             certifies=True,
+            is_pilot=episodes < covered,
         )
 
     @property
@@ -162,15 +168,19 @@ class Planner:
 
     def _new_gate(self, room: int, later: list[int]) -> tuple[GateSize | None, str | None]:
         controller, certifier, plan = self.controller, self.controller.certifier, self.controller.plan
-        size = gate_size(self.settings, plan, room, later, certifier.calendar.held)
+        pilot, fewest = controller.pilot_episodes, self.settings.gate.episodes
+        if pilot < fewest and not later and plan.bound != BETTING:
+            return None, f"a gate needs {fewest} episodes (gate.episodes), and the last round is a pilot of {pilot:g}"
+        sized = partial(gate_size, self.settings, plan, room, later, pilot=pilot, held=certifier.calendar.held)
+        size = sized()
         if controller.survey.opening:
             return size, None
         if typical := controller.trials.typical:
             is_promising, needed = certifier.foretell(controller.reference, size, typical)
-            needed = with_margin(needed)
-            if later and self.settings.gate.trials and (why_not := self._why_wait(is_promising, needed, room, later)):
+            needed, now = with_margin(needed), int(min(room, pilot))
+            if later and self.settings.gate.trials and (why_not := self._why_wait(is_promising, needed, now, later)):
                 return None, why_not
-            size = gate_size(self.settings, plan, room, later, certifier.calendar.held, needed)
+            size = sized(needed=needed)
         gate = certifier.sized_gate(controller.reference, size)
         obstacle = None if certifier.can_be_lengthened(gate) else gate.obstacle()
         return (None, obstacle) if obstacle else (size, None)
@@ -197,7 +207,7 @@ class Planner:
         account, survey = self.controller.account, self.controller.survey
         if account.valuation is None:
             return None
-        fails_too = not survey.opening and survey.choice.records[survey.choice.leader].failure_rate > 0
+        fails_too = not survey.opening and survey.choice.yardstick.failure_rate > 0
         allowed = account.failures_left if fails_too or self.settings.gate.max_failure_rate else 1
         stop_after = int(allowed) if 0 < allowed < math.inf else None
         return Stakes(account.valuation, account.balance, uncertified * account.total_loss, stop_after)

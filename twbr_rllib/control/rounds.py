@@ -42,6 +42,7 @@ class RoundController(Controller):
     certifier: RoundCertifier
     account: RoundAccount
     trials: RoundTrials
+    _clean_rounds: tuple[int, ...] = ()  # those in which candidates played, since their last failure or a change
 
     def __init__(
         self, settings: RunSettings, max_episode_steps: int, prior_hashes: Mapping[str, str], usual_episodes: int
@@ -87,6 +88,15 @@ class RoundController(Controller):
     @property
     def wants_trial(self) -> bool:
         return self._settings.gate.trials and self._is_learning and self._can_explore and not self.why_no_candidates
+
+    @property
+    def pilot_episodes(self) -> float:
+        """The most that candidates may play in the next round. Nothing interrupts a round, so all of them may fail."""
+        return math.inf if self._clean_rounds else self.account.failures_left
+
+    def see_candidates(self, *, failed: bool) -> None:
+        """They have played in this round, or one of their failures has come to light."""
+        self._clean_rounds = () if failed else (*self._clean_rounds, self.round)
 
     def take_lesson(self) -> Lesson | None:
         return self.schedule.take_lesson(min(self.kept_steps, self.budget)) if self._is_learning else None
@@ -140,7 +150,7 @@ class RoundController(Controller):
             trials.policy_hash = probe_hash
         if noisy and account.total_loss:
             trials.adapt_noise((account.floor - fmean(one.episode_return for one in noisy)) / account.total_loss)
-        if any(one.failed for one in (*noisy, *probes)) and not choice.records[choice.leader].fails_routinely:
+        if any(one.failed for one in (*noisy, *probes)) and not choice.yardstick.fails_routinely:
             self._roll_back()
 
     def settle(self) -> None:
@@ -176,6 +186,7 @@ class RoundController(Controller):
 
         lapsed = [each for each in self.certificates if lapses(each.gate_rounds, each.bar_rounds)]
         self.certificates = [each for each in self.certificates if each not in lapsed]
+        self._clean_rounds = tuple(each for each in self._clean_rounds if each not in rounds)
         self.certifier.ratchet = max((each.ratchet for each in self.certificates), default=-math.inf)
         if lapses(self._gate_rounds, self._bar_rounds):
             self.certifier.break_off(self.steps)
@@ -248,7 +259,7 @@ class RoundController(Controller):
 
     def _start_over(self) -> None:
         self.certifier.break_off(self.steps)
-        self._survey_rounds = ()
+        self._survey_rounds = self._clean_rounds = ()
         super()._start_over()
         self.changed_at_opening, self.account.has_target_changed = self.survey.openings, True
 

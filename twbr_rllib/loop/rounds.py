@@ -92,10 +92,15 @@ class RoundRun(BaseRun):
         controller.begin_round(plan.requests)
         gaps = {request.prior for request, played in parts if request.prior is not None and not played.is_whole}
         result = self._book_round(plan, parts, gaps)
+        has_tried = any(request.purpose.is_a_candidates and played.episodes for request, played in parts)
+        if result.candidate_failures or (has_tried and not plan.predates_a_change(controller)):
+            controller.see_candidates(failed=result.candidate_failures > 0)
         for request, played in parts:
             if not request.purpose.is_a_candidates and self._is_evidence(plan, request, played, gaps):
                 controller.weigh(request, self._outcomes(played.episodes))
         earlier = list(controller.certifier.decisions)
+        if has_tried:
+            controller.trials.forget()
         self._weigh_candidates(plan, parts, is_stopped=result.is_stopped)
         if gaps and not plan.has_lost_its_bar(controller):
             controller.survey.bridge_gap()
@@ -118,11 +123,14 @@ class RoundRun(BaseRun):
     def take_late(self, plan: RoundPlan, request: Request, episode: LoggedEpisode, *, was_booked: bool) -> None:
         """Of a round that is over. The next round learns from it."""
         self._see_rewards([episode])
+        failures = self.controller.account.failures
         if was_booked:
             self._scribe.note(episode, request.purpose, counts=False)
             self.controller.spend(self._outcomes([episode]))
         else:
             self._book(request, [episode], counts=False)
+        if self.controller.account.failures > failures:
+            self.controller.see_candidates(failed=True)
         if not plan.predates_a_change(self.controller):
             self._observe(episode)
 
@@ -195,8 +203,6 @@ class RoundRun(BaseRun):
 
     def _weigh_candidates(self, plan: RoundPlan, parts: Sequence[tuple[Request, Logs]], *, is_stopped: bool) -> None:
         controller = self.controller
-        if any(request.purpose.is_a_candidates and played.episodes for request, played in parts):
-            controller.trials.forget()
         if plan.gate is not None:
             excused = (Purpose.TRIAL,) if is_stopped else ()
             is_whole = all(played.is_whole or request.purpose in excused for request, played in parts)

@@ -81,5 +81,12 @@ def desk(blank, tmp_path_factory):
 
 @pytest.fixture
 def plan(desk):
-    """The second round's: 9 and 13 are the prior's, 10 and 14 are trials with noise, and the other four the gate's."""
+    """The second round's, a pilot: 10, 12 and 15 are the gate's, and the other five the prior's."""
+    return desk.propose()
+
+
+@pytest.fixture
+def full_plan(desk):
+    """The third round's, after the pilot has passed: 17, 19, 21 and 23 are trials with noise, the others the gate's."""
+    desk.round()
     return desk.propose()

@@ -49,20 +49,22 @@ def test_withdrawing_the_only_upload_starts_afresh(desk):
 
 @pytest.mark.parametrize(("start", "verdict"), [(None, "pass"), (77, "inconclusive")])
 def test_in_an_open_round_a_corrected_log_counts_and_a_second_attempt_does_not(desk, plan, start, verdict):
-    desk.do("record", write("a.csv", [play(plan[2], bonus=0)]))
+    desk.do("record", write("a.csv", [play(plan[1], bonus=0)]))
     desk.do("amend", 2, "--reason", "the bonus was left out")
-    episodes = [play(line, start=start if line is plan[2] else None) for line in plan]
+    episodes = [play(line, start=start if line is plan[1] else None) for line in plan]
     result = desk.do("record", write("b.csv", episodes))
     assert result["verdict"] == verdict
-    assert ("episode 11 run again after a withdrawal" in result["statement"]) == (start is not None)
+    assert ("episode 10 run again after a withdrawal" in result["statement"]) == (start is not None)
 
 
-def test_a_second_attempt_stays_one_when_it_is_withdrawn_and_uploaded_again(desk, plan):
-    for upload, start in enumerate([None, 77], 2):
-        desk.do("record", write("a.csv", [play(plan[1], start=start)]))
+def test_a_second_attempt_stays_one_when_it_is_withdrawn_and_uploaded_again(desk, full_plan):
+    for upload, start in enumerate([None, 77], 3):
+        desk.do("record", write("a.csv", [play(full_plan[0], start=start)]))
         desk.do("amend", upload, "--reason", "a mistake")
-    result = desk.do("record", write("b.csv", [play(line, start=77 if line is plan[1] else None) for line in plan]))
-    assert "episode 10 run again after a withdrawal" in result["statement"]
+    result = desk.do(
+        "record", write("b.csv", [play(line, start=77 if line is full_plan[0] else None) for line in full_plan])
+    )
+    assert "episode 17 run again after a withdrawal" in result["statement"]
 
 
 def test_a_noiseless_episode_that_was_withdrawn_returns_to_its_own_place(desk):
@@ -96,7 +98,7 @@ def test_amend_names_what_it_cannot_withdraw(desk):
 @pytest.mark.parametrize("is_open", [True, False])
 def test_a_withdrawal_refunds_no_failure_and_no_loss_and_a_second_upload_charges_none_twice(desk, plan, is_open):
     before = desk.do("status")["balance"]
-    desk.do("record", write("a.csv", [play(plan[2])[:12]]), *["--close"] * (not is_open))
+    desk.do("record", write("a.csv", [play(plan[1])[:12]]), *["--close"] * (not is_open))
     desk.do("amend", 2, "--reason", "it never happened")
     if is_open:
         assert desk.do("status")["stop_candidate"]

@@ -6,6 +6,7 @@ import shlex
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 
@@ -46,6 +47,22 @@ def mirrored(policy):
     return replace(policy, weights=(*policy.weights[:-1], weights), biases=(*policy.biases[:-1], biases))
 
 
+def test_the_tutorial_s_robot_stops_a_candidate_at_its_first_failure(tmp_path, capsys, monkeypatch):
+    source = re.search(r"^# robot\.py\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)[1]
+    (tmp_path / "robot.py").write_text(source)
+    robot, folder = runpy.run_path(str(tmp_path / "robot.py"))["run"], tmp_path / "2"
+    idle = SimpleNamespace(run=lambda *arguments: [[[0.0]]])
+    monkeypatch.setattr(robot.__globals__["onnxruntime"], "InferenceSession", lambda path: idle)
+    folder.mkdir()
+    # A pendulum's return lies between -3300 and 0, so episode 1 cannot fail and episode 2 must.
+    lines = ["1,c,,gate,-4000,,1", "2,c,,gate,1,,1", "3,c,,trial,-4000,,1", "4,p,,collect,,,"]
+    header = "episode,policy,noise,purpose,stop_below,stop_above_cost,stop_after"
+    (folder / "plan.csv").write_text("\n".join([header, *lines]))
+    robot(folder, tmp_path / "log.csv")
+    assert pd.read_csv(tmp_path / "log.csv").episode.unique().tolist() == [1, 2, 4]
+    assert "--close" in capsys.readouterr().out
+
+
 def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_python, tmp_path, monkeypatch):  # noqa: F811
     monkeypatch.chdir(tmp_path)
     desk = Desk(twbr)
@@ -54,9 +71,9 @@ def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_p
 
     def another_round(log):
         robot(Path(desk.do("propose")["folder"]), log)
-        return desk.do("record", log)
+        return desk.do("record", log, "--close")
 
-    for number in range(4, 11):  # the page's three rounds usually suffice
+    for number in range(5, 11):  # the page's four rounds usually suffice
         if certificate["standing"] == "passed" and certificate["lower"] > prior["upper"]:
             break
         another_round(f"day{number}.csv")

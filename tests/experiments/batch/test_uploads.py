@@ -18,14 +18,14 @@ def test_a_whole_round_gets_its_verdict_from_the_returns_in_the_log(desk, plan):
     episodes = [play(line) for line in plan]
     result = desk.do("record", write("day2.csv", episodes))
     assert (result["verdict"], result["recorded"], result["closed"]) == ("pass", list(range(9, 17)), True)
-    assert result["gate"]["mean"] == pytest.approx(sum(map(total, map(play, of("gate", plan)))) / 4, rel=1e-6)
+    assert result["gate"]["mean"] == pytest.approx(sum(map(total, map(play, of("gate", plan)))) / 3, rel=1e-6)
     assert (result["answer"], result["certified"], result["failures"]) == ("certified", True, 0)
 
 
-def test_a_round_may_come_in_parts_in_any_order_and_under_any_labels(desk, plan):
-    episodes = [[[99 - place, *row[1:]] for row in play(line)] for place, line in enumerate(plan)]
+def test_a_round_may_come_in_parts_in_any_order_and_under_any_labels(desk, full_plan):
+    episodes = [[[99 - place, *row[1:]] for row in play(line)] for place, line in enumerate(full_plan)]
     first = desk.do("record", write("evening.csv", episodes[:4:-1]))
-    assert (first["recorded"], first["missing"], first["closed"]) == ([11, 12, 14], [9, 10, 13, 15, 16], False)
+    assert (first["recorded"], first["missing"], first["closed"]) == ([18, 20, 23], [17, 19, 21, 22, 24], False)
     for place, episode in enumerate(episodes[:5]):
         write(f"morning-{place}.csv", [episode])
     assert desk.do("record", "morning-*.csv")["verdict"] == "pass"
@@ -41,14 +41,14 @@ def test_noiseless_episodes_enter_the_bounds_in_an_order_that_no_upload_can_choo
 
 
 @pytest.mark.parametrize("digits", [".3f", ".4g", ".17g"])
-def test_rounding_is_forgiven(desk, plan, digits):
-    assert desk.do("record", write("day2.csv", map(play, plan), digits))["verdict"] == "pass"
+def test_rounding_is_forgiven(desk, full_plan, digits):
+    assert desk.do("record", write("day3.csv", map(play, full_plan), digits))["verdict"] == "pass"
 
 
-def test_one_action_that_is_off_by_a_hundredth_is_caught_at_its_step(desk, plan):
-    episode = play(plan[1])
+def test_one_action_that_is_off_by_a_hundredth_is_caught_at_its_step(desk, full_plan):
+    episode = play(full_plan[0])
     episode[23][4] += 0.01
-    assert "starts as episode 10, but its action at step 23" in desk.refusal("record", write("a.csv", [episode]))
+    assert "starts as episode 17, but its action at step 23" in desk.refusal("record", write("a.csv", [episode]))
 
 
 def test_the_same_file_is_never_counted_twice_whatever_is_done_to_it(desk, plan):
@@ -72,14 +72,14 @@ def test_of_overlapping_files_only_the_new_episodes_count(desk, plan):
     assert len(pd.read_parquet("rig/episodes.parquet")) == 16
 
 
-def test_a_file_that_was_copied_in_mid_episode_does_not_cost_the_round(desk, plan):
-    episodes = [play(line) for line in plan]
+def test_a_file_that_was_copied_in_mid_episode_does_not_cost_the_round(desk, full_plan):
+    episodes = [play(line) for line in full_plan[1:] + full_plan[:1]]
     desk.do("record", write("noon.csv", [episodes[0], episodes[1][:15]]))
     taken_over = [*episodes[1][:15], *([*row[:4], 0.0, row[5]] for row in episodes[1][15:])]
-    assert desk.do("record", write("a.csv", [taken_over, episodes[2]]))["recorded"] == [11]
+    assert desk.do("record", write("a.csv", [taken_over, episodes[2]]))["recorded"] == [20]
     refusal = desk.refusal("record", write("night.csv", episodes))
-    assert "episode 10 counts as aborted, after 15 steps, from noon.csv (its episode 2) in upload 2" in refusal
-    desk.do("amend", 2, "--reason", "copied too soon")
+    assert "episode 19 counts as aborted, after 15 steps, from noon.csv (its episode 2) in upload 3" in refusal
+    desk.do("amend", 3, "--reason", "copied too soon")
     assert desk.do("record", "night.csv")["verdict"] == "pass"
 
 
@@ -99,13 +99,13 @@ def test_the_old_data_is_no_upload(desk, plan):
     assert "an episode of the old data" in desk.refusal("record", "old.csv")
 
 
-def test_a_log_from_the_wrong_policy_refuses_the_upload_and_is_named(desk, plan):
+def test_a_log_from_the_wrong_policy_refuses_the_upload_and_is_named(desk, full_plan):
     desk.round()
-    later, stale = desk.propose(), plan[1]["folder"] / "trial.onnx"
+    later, stale = desk.propose(), full_plan[0]["folder"] / "trial.onnx"
     trial = of("trial", later)[0]
     assert (
         f"it was played by the wrong policy: it has the noise of episode {trial['episode']}, which is planned for the "
-        "exploring candidate of round 3, but its actions are those of the exploring candidate of round 2."
+        "exploring candidate of round 4, but its actions are those of the exploring candidate of round 3."
     ) in desk.refusal(
         "record", write("a.csv", [play(later[-1]), play(trial | {"policy": str(stale.resolve())}, bonus=0)])
     )
@@ -118,8 +118,8 @@ def test_a_prior_s_episodes_cannot_stand_in_for_the_candidate_s(desk, plan):
     )
 
 
-def test_a_trial_that_was_fed_zeros_is_one_episode_too_many_of_the_candidate(desk, plan):
-    log = write("a.csv", [play(line, noise_scale=0) for line in plan])
+def test_a_trial_that_was_fed_zeros_is_one_episode_too_many_of_the_candidate(desk, full_plan):
+    log = write("a.csv", [play(line, noise_scale=0) for line in full_plan])
     assert "fed zeros for its noise acts like it" in desk.refusal("record", log)
 
 
@@ -127,36 +127,36 @@ def test_a_trial_that_was_fed_zeros_is_one_episode_too_many_of_the_candidate(des
     ("mistake", "named"),
     [
         ({"noise_scale": -1}, "come from no policy of this folder"),
-        ({"stale": 2}, "episode 10 with an action lag: the policy saw 2 steps back"),
+        ({"stale": 2}, "episode 17 with an action lag: the policy saw 2 steps back"),
     ],
 )
-def test_a_policy_that_was_fed_wrongly_is_named(desk, plan, mistake, named):
-    assert named in desk.refusal("record", write("a.csv", [play(plan[1], **mistake)]))
+def test_a_policy_that_was_fed_wrongly_is_named(desk, full_plan, mistake, named):
+    assert named in desk.refusal("record", write("a.csv", [play(full_plan[0], **mistake)]))
 
 
-def test_actions_that_are_logged_a_row_late_are_named(desk, plan):
-    episode = play(plan[1])
+def test_actions_that_are_logged_a_row_late_are_named(desk, full_plan):
+    episode = play(full_plan[0])
     late = [[*row[:4], before[4], row[5]] for row, before in zip(episode, [episode[0], *episode], strict=False)]
     assert "each action is logged 1 step late" in desk.refusal("record", write("a.csv", [late]))
 
 
-def test_a_second_attempt_at_an_episode_is_refused(desk, plan):
-    attempts = [play(plan[1]), play(plan[1], start=77)]
-    assert "another attempt at episode 10" in desk.refusal("record", write("a.csv", attempts))
+def test_a_second_attempt_at_an_episode_is_refused(desk, full_plan):
+    attempts = [play(full_plan[0]), play(full_plan[0], start=77)]
+    assert "another attempt at episode 17" in desk.refusal("record", write("a.csv", attempts))
 
 
 def test_a_round_with_its_worst_episodes_left_out_names_them_and_cannot_pass(desk, plan):
     episodes = [play(line) for line in plan]
     worst = min((episode for episode, line in zip(episodes, plan, strict=True) if line["purpose"] == "gate"), key=total)
     said = desk.say("record", write("day2.csv", [episode for episode in episodes if episode is not worst]))
-    assert "MISSING episode 16, of the candidate of round 2" in said
+    assert "MISSING episode 15, of the candidate of round 2" in said
     result = desk.do("record", "--close")
     assert result["gate"]["worst_return"] > result["gate"]["bar"]
     assert result["verdict"] == "inconclusive"
-    assert "cannot pass, because it had episode 16 left out" in result["statement"]
+    assert "cannot pass, because it had episode 15 left out" in result["statement"]
 
     late = desk.do("record", write("found.csv", [worst]))
-    assert (late["late"], late["deployed"]) == ([16], result["deployed"])
+    assert (late["late"], late["deployed"]) == ([15], result["deployed"])
     assert desk.json("export", "rig", "--out", "deploy")["prior"] == "cloned"
 
 
@@ -205,15 +205,24 @@ def test_how_an_episode_ended_does_not_depend_on_the_others_in_its_file(desk, pl
     ]
 
 
-@pytest.mark.parametrize("purpose", ["gate", "trial"])
-def test_the_first_fall_stops_the_candidate_and_stopping_is_not_held_against_the_user(desk, plan, purpose):
-    rows = play(of(purpose, plan)[0], bonus=0)[:2]
-    fall = write("a.csv", [[[*row, row is rows[-1]] for row in rows]], header=[*HEADER, "terminated"])
-    said = desk.say("record", fall)
+def fall(line):
+    rows = play(line, bonus=0)[:2]
+    return write("a.csv", [[[*row, row is rows[-1]] for row in rows]], header=[*HEADER, "terminated"])
+
+
+def test_a_trial_s_fall_stops_the_gate_s_candidate_too(desk, full_plan):
+    assert "STOP RUNNING THE CANDIDATE. It failed in a.csv." in desk.say("record", fall(of("trial", full_plan)[0]))
+    result = desk.do("record", "--close")
+    assert (result["verdict"], result["failures"]) == ("harmful", 1)
+    assert "left out" not in result["statement"]
+
+
+def test_the_first_fall_stops_the_candidate_and_stopping_is_not_held_against_the_user(desk, plan):
+    said = desk.say("record", fall(of("gate", plan)[0]))
     assert "STOP RUNNING THE CANDIDATE. It failed in a.csv." in said
-    assert "Still to run: episodes 9, 13, of the prior `cloned`. Next" in said
+    assert "Still to run: episodes 9, 11, 13, 14, 16, of the prior `cloned`. Next" in said
     result = desk.do("record", write("b.csv", map(play, of("collect", plan))), "--close")
-    assert (result["verdict"], result["failures"], result["priors"]["cloned"]["episodes"]) == ("harmful", 1, 10)
+    assert (result["verdict"], result["failures"], result["priors"]["cloned"]["episodes"]) == ("harmful", 1, 13)
     assert "left out" not in result["statement"]
     assert "a column `success` in its log" in result["notices"][0]
     [row] = pd.read_parquet("rig/episodes.parquet").query("failed").itertuples()
@@ -238,8 +247,8 @@ def test_a_candidate_far_below_the_floor_is_called_off_after_its_first_episodes(
     ],
 )
 def test_changed_timing_is_refused_until_it_is_declared_and_then_voids_certificates(desk, change, named):
-    assert desk.round()["verdict"] == "pass"
-    log = write("day3.csv", [play(line, **change) for line in desk.propose()])
+    assert [desk.round()["verdict"] for _ in range(2)] == ["pass"] * 2  # only the second has noise, to show the lag
+    log = write("day4.csv", [play(line, **change) for line in desk.propose()])
     assert named in desk.refusal("record", log)
     result = desk.do("record", log, "--system-changed")
     assert (result["verdict"], result["certified"]) == (None, False)
@@ -263,7 +272,8 @@ def test_times_that_cannot_be_read_are_not_passed_over_in_silence(desk, plan):
 
 
 def test_the_estimate_of_the_lag_can_be_overruled_and_the_sample_time_cannot(desk):
-    desk.round()  # only actions with noise show the lag
+    desk.round()
+    desk.round()  # only actions with noise show the lag, and the pilot has none
     plan = desk.propose()
     slow = write("a.csv", [play(line, sample_time=0.2) for line in plan])
     assert "the sample time is 0.2" in desk.refusal("record", slow, "--same-lag")
@@ -275,7 +285,7 @@ def test_the_estimate_of_the_lag_can_be_overruled_and_the_sample_time_cannot(des
 
 def test_timing_that_differs_from_the_old_data_is_only_named(blank):
     blank.init()
-    assert [note for _ in range(2) for note in blank.round(sample_time=0.05, motor_lag=1)["notices"]] == [
+    assert [note for _ in range(3) for note in blank.round(sample_time=0.05, motor_lag=1)["notices"]] == [
         "Compared with the old data, the sample time is 0.05, and was 0.1.",
         "Compared with the old data, the action lag is 1 step, and was 0.",
     ]

@@ -49,12 +49,20 @@ def write_handout(place: Path, ledger: Ledger, planned: Round, policies: Mapping
         (place / "history.onnx").write_bytes(
             history_graph(History(history, system.observation_size, system.action_size))
         )
-    rows: list[Any] = [("episode", "policy", "noise", "purpose")]
+    rows: list[Any] = [("episode", "policy", "noise", "purpose", "stop_below", "stop_above_cost", "stop_after")]
     for slot in planned.slots:
         request = planned.request_of(slot)
         noise = f"noise/{slot.number}.csv" if action_mode(policies[request.policy_hash]) == "stochastic" else ""
         if noise:
             np.savetxt(place / noise, noise_of(slot, system), fmt=f"%.{_DECIMALS}f", delimiter=",")
-        rows.append((slot.number, policy_file(request, planned.plan, ledger), noise, request.purpose.value))
+        file_name, stops = policy_file(request, planned.plan, ledger), _stop_columns(request, planned.plan)
+        rows.append((slot.number, file_name, noise, request.purpose.value, *stops))
     with (place / "plan.csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def _stop_columns(request: Request, plan: RoundPlan) -> tuple[float | None, float | None, int | None]:
+    """The stop rule of plan.txt, for a program. None is written as a blank."""
+    if (stakes := plan.stakes) is None or stakes.stop_after is None or not request.purpose.is_a_candidates:
+        return None, None, None
+    return stakes.valuation.failure_return, stakes.valuation.highest_cost, stakes.stop_after

@@ -40,6 +40,7 @@ def outlook(settings: RunSettings, system: System, old: Transitions, asked: Outl
         "rounds": forecast.rounds,
         "episodes": asked.episodes,
         "candidate_episodes": forecast.tested,
+        "pilot_episodes": forecast.pilot,
         "max_gate_episodes": forecast.max_episodes,
         "assumed_mean": forecast.mean,
         "assumed_spread": spread,
@@ -50,9 +51,10 @@ def outlook(settings: RunSettings, system: System, old: Transitions, asked: Outl
         "guaranteed": forecast.plan.bound.guaranteed,
         "needs": [asdict(need) for need in needs],
     }
+    pilot = f"the second is a pilot that gives a candidate {forecast.pilot}, " * (forecast.pilot < forecast.tested)
     premise = (
         f"The budget pays for {forecast.rounds} rounds of {asked.episodes} episodes. The first measures the priors, "
-        f"and each later one gives a gate up to {forecast.tested}. If the best prior's return is "
+        f"{pilot}and each later one gives a gate up to {forecast.tested}. If the best prior's return is "
         f"{forecast.mean:.4g}, with a standard deviation of {spread:.3g} (--spread), the bar will be about "
         f"{forecast.bar:.4g}. A candidate then has an even chance to pass with:"
     )

@@ -49,6 +49,7 @@ def describe(planned: Round, ledger: Ledger, folder: BatchFolder) -> Message:
     text = paragraphs(
         f"Round {planned.number} has {counted(options.episodes, 'episode')}. {place / 'plan.csv'} lists them in order.",
         *(f"{part['episodes']} × {part['policy']}: {part['reason']}" for part in parts),
+        _about_pilot(plan),
         _about_candidate(planned, ledger),
         _about_account(planned),
         stop_rule(planned, files),
@@ -57,8 +58,19 @@ def describe(planned: Round, ledger: Ledger, folder: BatchFolder) -> Message:
         f"Next: twbr batch record {folder.path} FILE...",
     )
     facts = {"round": planned.number, "folder": place, **options.model_dump(), "plan": parts}
+    facts["pilot"] = plan.is_pilot
     facts |= {"why_no_candidate": plan.why_no_candidate, "failure_return": stakes and stakes.valuation.failure_return}
     return Message(facts | {key: getattr(stakes, key, None) for key in ("balance", "most_loss", "stop_after")}, text)
+
+
+def _about_pilot(plan: RoundPlan) -> str:
+    if not plan.is_pilot:
+        return ""
+    episodes = sum(request.episodes for request in plan.requests if request.purpose.is_a_candidates)
+    return (
+        "This round is a pilot: until candidates have played a round without a failure, they get only "
+        f"{counted(episodes, 'episode')}, as many as may still fail (gate.max_failures)."
+    )
 
 
 def _about_candidate(planned: Round, ledger: Ledger) -> str:
