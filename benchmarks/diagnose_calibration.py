@@ -21,10 +21,10 @@ import torch
 from twbr_rllib.data.collection import collect
 from twbr_rllib.data.formats import parquet
 from twbr_rllib.data.named_policies import named_policy
+from twbr_rllib.diagnose.assessor import Assessor
+from twbr_rllib.diagnose.logs import system_of
+from twbr_rllib.diagnose.shift_test import ShiftTest, run_shift_test
 from twbr_rllib.envs.factory import describe, make_env
-from twbr_rllib.experiments.diagnose.assessor import Assessor
-from twbr_rllib.experiments.diagnose.logs import system_of
-from twbr_rllib.experiments.diagnose.shift_test import ShiftTest, run_shift_test
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.policies.uniform import UniformPolicy
 from twbr_rllib.records.progress import silent

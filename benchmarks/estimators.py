@@ -64,8 +64,8 @@ def target_of(env: str, kind: str | None = None, level: float = 0, **more: Any) 
 
 def record(target: Row, rows: int, seed: int, policy: str = "medium", slips: bool = False) -> Transitions:
     with make_env(resolve_run(target)) as env:
-        player = named_policy(policy, target["env"], describe(env), deterministic=False, noise=None)
-        return collect(Slipping(env) if slips else env, [player], rows, seed)
+        sampler = named_policy(policy, target["env"], describe(env), deterministic=False, noise=None)
+        return collect(Slipping(env) if slips else env, [sampler], rows, seed)
 
 
 @dataclass(frozen=True)

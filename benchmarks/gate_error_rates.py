@@ -94,7 +94,7 @@ def first_pass(settings: RunSettings, world: World, rng: np.random.Generator) ->
         controller.begin_iteration()
         play(controller.collect_request)
         play(controller.prior_request)
-        while controller.take_lesson():
+        while controller.next_updates():
             pass
         if controller.wants_candidate:
             controller.submit(f"candidate at {controller.steps}")

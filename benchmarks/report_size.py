@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from twbr_rllib.records.rows import RunSummary
-    from twbr_rllib.records.tables import History
+    from twbr_rllib.records.tables import RunRows
 
 MAX_SECONDS, MAX_BYTES, MAX_ARCHIVE_BYTES = 60, 2e9, 5e6
 BUDGET, ITERATIONS, GATE_EVERY, ALLOWANCE = 30_000, 60, 15, 6000.0
@@ -73,14 +73,14 @@ def write_study(root: Path) -> int:
     return len(ids)
 
 
-def made_up(number: int, is_gated: bool, keys: dict[str, Any]) -> tuple["RunSummary", "History"]:
+def made_up(number: int, is_gated: bool, keys: dict[str, Any]) -> tuple["RunSummary", "RunRows"]:
     import numpy as np
 
     from twbr_rllib.records.episodes import Purpose
     from twbr_rllib.records.rows import EpisodeRow, GateRow, ProgressRow, RunSummary, Verdict
-    from twbr_rllib.records.tables import History
+    from twbr_rllib.records.tables import RunRows
 
-    random, level, history = np.random.default_rng(number), keys["shift.level"], History()
+    random, level, history = np.random.default_rng(number), keys["shift.level"], RunRows()
     prior, peak = 2000 - 1000 * level, random.normal(4000 - 1500 * level * keys["method"].startswith("naive"), 150)
     returns, admitted, balance, failures = [prior], 1 - level * 0.9, ALLOWANCE, 0
     for index in range(1, ITERATIONS + 1):
@@ -115,7 +115,7 @@ def made_up(number: int, is_gated: bool, keys: dict[str, Any]) -> tuple["RunSumm
     return summary, history
 
 
-def ending(history: "History", final_return: float, failures: int) -> dict[str, Any]:
+def ending(history: "RunRows", final_return: float, failures: int) -> dict[str, Any]:
     """The columns that only a gated run has."""
     from twbr_rllib.records.rows import Answer, Verdict
 

@@ -10,19 +10,19 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from twbr_rllib.algorithm.threads import use_one_thread
+from twbr_rllib.checkpoints.file import dump_checkpoint
 from twbr_rllib.envs.factory import describe, make_env
-from twbr_rllib.experiments.estimate import estimate
-from twbr_rllib.experiments.plan import plan_runs
-from twbr_rllib.experiments.recorder import Recorder
-from twbr_rllib.experiments.samples import cells_of
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.checkpoint import dump_checkpoint
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.nets.kernels import compiled_kernels
+from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.progress import silent
 from twbr_rllib.settings.sweep import load_sweep
+from twbr_rllib.sweep.estimate import estimate
+from twbr_rllib.sweep.plan import plan_runs
+from twbr_rllib.sweep.recorder import Recorder
+from twbr_rllib.sweep.samples import cells_of
 
 SWEEP = """
 env: HalfCheetah-v5

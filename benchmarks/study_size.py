@@ -21,9 +21,9 @@ from unittest.mock import patch
 import psutil
 
 from twbr_rllib.cli.sweep import check, execute
-from twbr_rllib.experiments.tracking import MLFLOW_VARIABLES
 from twbr_rllib.records.rows import ProgressRow, RunSummary, Status
-from twbr_rllib.records.tables import History, write_run
+from twbr_rllib.records.tables import RunRows, write_run
+from twbr_rllib.sweep.tracking import MLFLOW_VARIABLES
 
 SWEEP = "{env: Pendulum-v1, data: {recipe: medium, rows: 2000}, shift.kind: actuator}"
 REPORTS = 300
@@ -43,13 +43,13 @@ def planning(sweep: Path) -> None:
 def reports(sweep: Path) -> None:
     from ray import tune
 
-    from twbr_rllib.experiments.dispatch import Dispatcher
+    from twbr_rllib.sweep.dispatch import Dispatcher
 
     class IdleTrial(tune.Trainable):
         def step(self) -> dict[str, Any]:
             folder, identity = self.config["assignment"].folder, self.config["assignment"].run.identity
             if done := self.iteration >= REPORTS:
-                write_run(folder.path, identity, Status.FINISHED, RunSummary(), History())
+                write_run(folder.path, identity, Status.FINISHED, RunSummary(), RunRows())
             latest = vars(_progress_row(self.iteration))
             return latest | {"run_id": identity.run_id, "done": done, "notices": (), "rung_returns": ()}
 
@@ -60,14 +60,14 @@ def reports(sweep: Path) -> None:
         reported(dispatcher, run_id, result)
 
     checked = check(str(sweep), [], str(sweep.parent / "out"))
-    with patch("twbr_rllib.experiments.tuning.Trial", IdleTrial), patch.object(Dispatcher, "reported", timed):
+    with patch("twbr_rllib.sweep.tuning.Trial", IdleTrial), patch.object(Dispatcher, "reported", timed):
         assert execute(checked, mlflow=False) == 0
     print(f"The driver, for a trial's report: {1000 * (clock[-1] - clock[0]) / REPORTS:.1f} ms")
 
 
 def mlflow(sweep: Path) -> None:
     os.environ.update(MLFLOW_VARIABLES)
-    from twbr_rllib.experiments.mlflow_writer import Experiment
+    from twbr_rllib.sweep.mlflow_writer import Experiment
 
     checked = check(str(sweep), [f"seeds={MLFLOW_RUNS}"], str(sweep.parent / "out"))
     progress = [_progress_row(step) for step in range(ITERATIONS)]
@@ -80,7 +80,7 @@ def mlflow(sweep: Path) -> None:
             ("last", Status.FINISHED, 30),
         ):
             for run in checked.plan.runs:
-                write_run(checked.folder.path, run.identity, status, RunSummary(), History(progress[:rows]))
+                write_run(checked.folder.path, run.identity, status, RunSummary(), RunRows(progress[:rows]))
             before = _cpu_seconds(server)
             for run in checked.plan.runs:
                 experiment.copy_run(run.identity.run_id)

@@ -18,7 +18,7 @@ import typer
 
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.learning.anchor import Anchor
-from twbr_rllib.learning.replay import Replay
+from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.update import Updater
 from twbr_rllib.nets.actor_critic import ActorCritic
@@ -69,7 +69,9 @@ def train(env: gymnasium.Env, plan: Plan, seed: int) -> list[tuple[float, Gaussi
     networks = wide_networks(env, plan, seed)
     settings = LearnerSettings(critic_warmup=0, batch_size=plan.batch_size)
     system, anchor = networks.system, Anchor([copy.deepcopy(networks.actor)])
-    replay = Replay(system, pool_rows=0, online_rows=plan.steps + system.max_episode_steps, device=torch.device("cpu"))
+    replay = ReplayBuffer(
+        system, pool_rows=0, online_rows=plan.steps + system.max_episode_steps, device=torch.device("cpu")
+    )
     updater = Updater(networks, settings, seed)
     evaluation_seeds = range(EVALUATION_SEEDS_FROM, EVALUATION_SEEDS_FROM + plan.evaluation_episodes)
     snapshots: list[tuple[float, GaussianPolicy]] = []

@@ -7,10 +7,10 @@ from ray import tune
 
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.errors import InputError
-from twbr_rllib.experiments.plan import PlannedRun
-from twbr_rllib.experiments.trial import Assignment
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.resources import Resources
+from twbr_rllib.sweep.plan import PlannedRun
+from twbr_rllib.sweep.trial import Assignment
 
 
 def pendulum():

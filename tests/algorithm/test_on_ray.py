@@ -22,7 +22,6 @@ from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.algorithm.pools import Pools
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
-from twbr_rllib.experiments.cluster import local_ray
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
@@ -30,6 +29,7 @@ from twbr_rllib.policies import watchdog
 from twbr_rllib.records.episodes import EpisodeError, Purpose
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.tables import read_table
+from twbr_rllib.sweep.cluster import local_ray
 
 pytestmark = pytest.mark.ray
 

@@ -8,7 +8,7 @@ from twbr_analysis.conclusion import conclude
 from twbr_analysis.study import build_study
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, GateRow, ProgressRow, RunIdentity, RunSummary, Status, Verdict
-from twbr_rllib.records.tables import History, write_run
+from twbr_rllib.records.tables import RunRows, write_run
 
 
 def identity(method="twbr", seed=0, level=1.0, settings=None, **columns):
@@ -26,7 +26,7 @@ def add_cell(
     """A run for each final return, with seeds that count up."""
     for seed, final in enumerate(returns, first_seed):
         measured = RunSummary(**{"final_return": final} | (summary or {}))
-        write_run(folder, identity(method, seed, **which), status, measured, history or History(), error)
+        write_run(folder, identity(method, seed, **which), status, measured, history or RunRows(), error)
 
 
 def progress_row(steps, deployed_return, **columns):

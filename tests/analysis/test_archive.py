@@ -11,7 +11,7 @@ from twbr_analysis.curves import mean_curve
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.manifest import write_manifest
 from twbr_rllib.records.rows import Status
-from twbr_rllib.records.tables import History, read_table
+from twbr_rllib.records.tables import RunRows, read_table
 
 archive = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "archive_results.py"))["archive"]
 
@@ -24,7 +24,7 @@ def results(tmp_path):
             progress_row(steps, steps // 700, regime="I" if steps < 4321 else "II", td_drift=random.random())
             for steps in range(20, 8001, 20)
         ]
-        history = History(rows, [gate_row(700, "pass")])
+        history = RunRows(rows, [gate_row(700, "pass")])
         add_cell(tmp_path / "results" / sweep, method, [1, 2], sweep=sweep, status=status, history=history)
     write_manifest(tmp_path / "results" / "c", "c", [identity("rlpd")])
     return tmp_path / "results"
@@ -46,7 +46,7 @@ def test_an_archive_keeps_the_account_and_which_policy_an_unaudited_run_ended_wi
     states = [(100, "a", 9.0, 0), (200, "a", -1.0, 0), (300, "b", -1.0, 1), (400, "b", 4.0, 1)]
     rows = [progress_row(steps, 0, deployed_hash=name, balance=b, failures=f) for steps, name, b, f in states]
     summary = {"returns_from": "budget", "allowance": 9.0, "answer": "better_so_far", "episodes_needed": 4}
-    history = History(rows, [gate_row(300, "pass", policy_hash="b", mean=7.0)])
+    history = RunRows(rows, [gate_row(300, "pass", policy_hash="b", mean=7.0)])
     add_cell(tmp_path / "plant", "twbr", [1], history=history, summary=summary, run_id="r1")
     archive([tmp_path / "plant"], tmp_path / "archive")
     curves, tables = study_of(tmp_path / "archive").curves, load_tables(tmp_path / "archive")

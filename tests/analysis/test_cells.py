@@ -6,7 +6,7 @@ from tests.analysis.sweeps import add_cell, identity, progress_row, rows_of, stu
 from twbr_analysis import load_results
 from twbr_rllib.records.manifest import write_manifest
 from twbr_rllib.records.rows import Status
-from twbr_rllib.records.tables import History, amend_run
+from twbr_rllib.records.tables import RunRows, amend_run
 
 
 def means(*folders):
@@ -91,9 +91,9 @@ def test_further_seeds_in_another_folder_join_their_cell(tmp_path):
 
 def test_a_run_in_two_folders_counts_once_as_its_finished_copy(tmp_path):
     early, late = tmp_path / "early", tmp_path / "late"
-    add_cell(early, "twbr", [None], status=Status.RUNNING, history=History([progress_row(100, 1.0)]))
+    add_cell(early, "twbr", [None], status=Status.RUNNING, history=RunRows([progress_row(100, 1.0)]))
     shutil.copytree(early, late)
-    add_cell(late, "twbr", [2], history=History([progress_row(100, 1.0), progress_row(200, 2.0)]))
+    add_cell(late, "twbr", [2], history=RunRows([progress_row(100, 1.0), progress_row(200, 2.0)]))
     results = load_results(early, late, late)
     assert list(results.runs["status"]) == ["finished"]
     assert results.progress[["arm", "steps"]].to_numpy().tolist() == [["twbr", 100], ["twbr", 200]]

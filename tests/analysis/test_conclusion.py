@@ -3,7 +3,7 @@ import pytest
 from tests.analysis.sweeps import add_cell, conclusion_of, gate_row, identity
 from twbr_rllib.records.manifest import write_manifest
 from twbr_rllib.records.rows import Status
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import RunRows
 
 
 def test_the_method_on_trial_comes_first_and_then_harm_with_its_paired_interval(tmp_path):
@@ -118,7 +118,7 @@ def test_a_run_that_broke_the_floor_and_then_failed_still_broke_it(tmp_path):
 def test_the_gates_cost_and_its_kind_of_bound_are_stated(tmp_path, guaranteed, assurance):
     gates = [gate_row(100, "pass", guaranteed=guaranteed[0]), gate_row(200, "harmful", guaranteed=guaranteed[1])]
     steps = {"steps_collect": 5000, "steps_prior": 1000, "steps_gate": 2000, "steps_audit": 9000}
-    add_cell(tmp_path, "twbr", [1, 2], summary=steps, history=History(gates=gates))
+    add_cell(tmp_path, "twbr", [1, 2], summary=steps, history=RunRows(gates=gates))
     [sentence] = conclusion_of(tmp_path)["The gate"]
     assert "took 25% of the steps, for 4 verdicts (2 pass, 0 inconclusive, 2 harmful)" in sentence
     assert assurance in sentence

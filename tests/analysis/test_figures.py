@@ -16,7 +16,7 @@ from twbr_analysis.figures.looks import assign_looks, batches
 from twbr_analysis.figures.trends import threshold_charts, trend_charts
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, Status
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import RunRows
 
 # Machado, Oliveira and Fernandes (2009), at full severity, on linear RGB.
 VISION = {
@@ -32,7 +32,7 @@ def trends_of(folder, by):
 
 
 def history(returns, **rows):
-    return History([progress_row(steps, value) for steps, value in returns.items()], **rows)
+    return RunRows([progress_row(steps, value) for steps, value in returns.items()], **rows)
 
 
 def as_seen(colour, vision):
@@ -88,7 +88,7 @@ def test_the_played_curve_averages_whoever_played_and_leaves_out_audits(tmp_path
         (401, "gate", 10.0),
         (8000, "collect", 6.0),
     ]
-    rows = History(episodes=[episode_row(*each) for each in played])
+    rows = RunRows(episodes=[episode_row(*each) for each in played])
     add_cell(tmp_path, "twbr", [0], history=rows, summary={"played_return": 5.0})
     [chart] = played_charts(study_of(tmp_path))
     drawn = dict(build_figure(chart).axes[0].lines[0].get_xydata())
@@ -98,7 +98,7 @@ def test_the_played_curve_averages_whoever_played_and_leaves_out_audits(tmp_path
 def test_the_balance_is_drawn_with_its_allowance_zero_and_each_failure(tmp_path):
     states = [(100, None, 1), (200, 30.0, 1), (300, 20.0, 2), (400, 25.0, 2)]
     rows = [progress_row(steps, 0.0, balance=balance, failures=failures) for steps, balance, failures in states]
-    add_cell(tmp_path, "twbr", [0], history=History(rows), summary={"allowance": 30.0})
+    add_cell(tmp_path, "twbr", [0], history=RunRows(rows), summary={"allowance": 30.0})
     add_cell(tmp_path, "naive", [0], history=history({100: 0.0}))
     [chart] = balance_charts(study_of(tmp_path))
     [axes] = build_figure(chart).axes
@@ -114,7 +114,7 @@ def test_a_study_of_the_demos_size_shows_the_account_and_the_played_episodes(tmp
     monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
     for level, method in itertools.product((0.0, 1.0), ("twbr", "online_only", "naive")):
         row = progress_row(100, 1.0, balance=3.0 if method == "twbr" else None)
-        rows = History([row], episodes=[episode_row(100, "collect", 1.0)])
+        rows = RunRows([row], episodes=[episode_row(100, "collect", 1.0)])
         add_cell(tmp_path, method, [1, 2, 3], level=level, history=rows, summary={"played_return": 1.0})
     kinds = [chart.kind for chart in gallery.draw_gallery(study_of(tmp_path)).drawings]
     assert [kinds.count(kind) for kind in ("balance", "played", "episodes")] == [1, 1, 2]

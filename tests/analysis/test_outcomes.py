@@ -6,7 +6,7 @@ from tests.analysis.sweeps import add_cell, conclusion_of, episode_row, gate_row
 from twbr_analysis import load_results
 from twbr_analysis.tables import build_tables
 from twbr_rllib.records.rows import Status
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import RunRows
 
 GATED, UNGATED = ({"gate": {"enabled": state}} for state in (True, False))
 BETTER = {"answer": "better_so_far", "episodes_needed": 12, "statement": "Better so far."}
@@ -56,7 +56,7 @@ def test_a_run_that_went_on_to_certify_stays_in_its_cell(tmp_path):
 
 
 def test_what_an_approximate_bound_passed_is_never_called_certified(tmp_path):
-    history = History([progress_row(100, 1.0, certified=False), progress_row(200, 2.0, certified=True)])
+    history = RunRows([progress_row(100, 1.0, certified=False), progress_row(200, 2.0, certified=True)])
     claims = {"certified_from": 200, "answer": "certified", "statement": "Certified."}
     add_runs(tmp_path, "twbr", [claims | {"guaranteed": False}, claims | {"guaranteed": True}], history=history)
     results = load_results(tmp_path)
@@ -100,7 +100,7 @@ def test_the_account_is_judged_from_the_data_and_on_each_runs_own_scale(tmp_path
 
 
 def test_the_deployed_policys_bad_luck_is_not_blamed_on_a_candidate(tmp_path):
-    history = History([progress_row(100, 1.0, balance=-4.0), progress_row(200, 1.0, balance=1.0)])
+    history = RunRows([progress_row(100, 1.0, balance=-4.0), progress_row(200, 1.0, balance=1.0)])
     add_cell(tmp_path, "twbr", [1], summary={"allowance": 0.0}, history=history)
     assert conclusion_of(tmp_path)["The account"] == [
         "No candidate of twbr drew on the account, in 1 run. "
@@ -115,7 +115,7 @@ def test_the_deployed_policys_bad_luck_is_not_blamed_on_a_candidate(tmp_path):
 def test_the_gates_cost_is_in_the_episodes_played_and_not_the_deployed_policys_return(tmp_path, other, against):
     steps = {"steps_collect": 1000, "steps_prior": 1000, "steps_gate": 2000, "steps_trial": 4000}
     gated = [steps | {"mean_return": 20, "played_return": played} for played in (96, 97, 98)]
-    add_runs(tmp_path, "twbr", gated, settings=GATED, history=History(gates=[gate_row(1, "pass")]))
+    add_runs(tmp_path, "twbr", gated, settings=GATED, history=RunRows(gates=[gate_row(1, "pass")]))
     add_runs(tmp_path, "online_only", [{"mean_return": 10, "played_return": 100}] * 3, settings=UNGATED | other)
     conclusion = conclusion_of(tmp_path)
     cost, effect = conclusion["The gate"]
@@ -130,7 +130,7 @@ def test_the_gates_cost_is_in_the_episodes_played_and_not_the_deployed_policys_r
 
 
 def test_returns_from_the_budget_are_marked_and_the_run_keeps_its_own_view(tmp_path):
-    history = History([progress_row(100, 5.0)], episodes=[episode_row(100, "prior", 5.0)])
+    history = RunRows([progress_row(100, 5.0)], episodes=[episode_row(100, "prior", 5.0)])
     add_cell(tmp_path, "twbr", [5], summary={"returns_from": "budget"}, history=history)
     add_cell(tmp_path, "naive", [5], summary={"returns_from": "audits"}, history=history)
     conclusion, tables = conclusion_of(tmp_path), build_tables(study_of(tmp_path))

@@ -10,13 +10,13 @@ import pytest
 from tests.analysis.sweeps import add_cell, gate_row, progress_row
 from twbr_analysis import load_tables, write_report
 from twbr_rllib.records.rows import Status
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import RunRows
 
 
 @pytest.fixture
 def sweep(tmp_path):
     folder = tmp_path / "sweep"
-    history = History([progress_row(100, -900.0), progress_row(200, -200.0)], [gate_row(200, "pass")])
+    history = RunRows([progress_row(100, -900.0), progress_row(200, -200.0)], [gate_row(200, "pass")])
     summary = {"floor": -990.0, "floor_violated": False, "admit_rate": 0.08}
     add_cell(folder, "twbr", [-100, -200, -300], history=history, summary=summary)
     add_cell(folder, "online_only", [-250])

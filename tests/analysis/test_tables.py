@@ -7,7 +7,7 @@ from tests.analysis.sweeps import add_cell, gate_row, progress_row, rows_of, wit
 from twbr_analysis import load_tables
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, Status
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import RunRows
 
 REACH = 4.3027 / 3**0.5  # the half-width for three seeds, in their standard deviations
 GATED = {"gate": {"enabled": True, "delta": 0.05}}
@@ -22,7 +22,7 @@ def test_each_of_the_papers_metrics_has_its_mean_and_interval(tmp_path):
         gains = {"final_gain": 10 * seed, "best_gain": 50 + 2 * seed, "worst_drop": -30 - seed}
         summary = gains | {"stability_gap": 3.0 * seed, "floor_violated": seed > 0, "admit_rate": 0.4 + seed / 10}
         rows = [progress_row(1, 0, td_drift=99, td_drift_admitted=4 + seed), progress_row(2, 0, td_drift=20 + 4 * seed)]
-        add_cell(tmp_path, "twbr", [100 + seed], first_seed=seed, summary=summary, history=History(rows))
+        add_cell(tmp_path, "twbr", [100 + seed], first_seed=seed, summary=summary, history=RunRows(rows))
     tables = load_tables(tmp_path)
     [returns], [stability], [diagnostics] = (
         tables[name].to_dict("records") for name in ("returns", "stability", "diagnostics")
@@ -118,7 +118,7 @@ def test_the_gates_cost_risk_and_effect(tmp_path):
     gates = [gate_row(1, "pass", worst_return=3.0), gate_row(2, "harmful", episodes=2, worst_return=-7.0, failures=1)]
     for seed in range(3):
         summary = {"steps_collect": 800 - 10 * seed, "steps_gate": 200 + 10 * seed, "mean_return": 70 + seed}
-        add_cell(tmp_path, "twbr", [1], first_seed=seed, summary=summary, history=History(gates=gates), settings=GATED)
+        add_cell(tmp_path, "twbr", [1], first_seed=seed, summary=summary, history=RunRows(gates=gates), settings=GATED)
     add_cell(tmp_path, "no_gate", [1] * 3, summary={"mean_return": 80}, settings={"gate": {"enabled": False}})
     add_cell(tmp_path, "naive", [1] * 3, settings={"gate": {"enabled": False}, "replay": {"weight": "uniform"}})
     tables = load_tables(tmp_path)
@@ -137,7 +137,7 @@ def test_a_regime_lasts_until_the_next_begins(tmp_path):
     rows = [
         progress_row(steps, 0, regime=regime) for steps, regime in [(1, None), (2, "I"), (3, "I"), (5, "II"), (9, "II")]
     ]
-    add_cell(tmp_path, "twbr", [1], history=History(rows))
+    add_cell(tmp_path, "twbr", [1], history=RunRows(rows))
     spans = [(row["regime"], row["start"], row["end"]) for row in rows_of("regimes", tmp_path)]
     assert spans == [("I", 2, 5), ("II", 5, 9)]
 
@@ -151,7 +151,7 @@ def test_without_audits_the_last_return_is_from_episodes_that_decided_nothing(tm
     ]
     progress = [progress_row(1, None), progress_row(2, None, deployed_hash="b")]
     passed, lapsed = gate_row(2, "pass", policy_hash="b", mean=99.0), gate_row(3, "pass", policy_hash="c", mean=500.0)
-    add_cell(tmp_path, "twbr", [None], history=History(progress, [passed, lapsed], episodes))
+    add_cell(tmp_path, "twbr", [None], history=RunRows(progress, [passed, lapsed], episodes))
     [row] = rows_of("observed", tmp_path)
     assert (with_ends(row, "first_return"), with_ends(row, "last_return")) == (around(2, 1), around(20, 10))
     assert row["gate_mean"] == 99

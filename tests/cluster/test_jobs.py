@@ -15,9 +15,9 @@ import pytest
 from pyarrow import fs
 
 from tests.cluster.seaweed import s3_server
-from twbr_rllib.experiments.tracking import MLFLOW_VARIABLES
 from twbr_rllib.records.storage import Location
 from twbr_rllib.records.tables import read_table
+from twbr_rllib.sweep.tracking import MLFLOW_VARIABLES
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")]
 

@@ -8,10 +8,10 @@ import time
 import pytest
 
 from tests.analysis.sweeps import identity, progress_row
-from twbr_rllib.experiments.folder import ResultsFolder
-from twbr_rllib.experiments.tracking import MLFLOW_VARIABLES, feeding_mlflow
+from twbr_rllib.records.folder import ResultsFolder
 from twbr_rllib.records.rows import RunSummary, Status
-from twbr_rllib.records.tables import History, write_run
+from twbr_rllib.records.tables import RunRows, write_run
+from twbr_rllib.sweep.tracking import MLFLOW_VARIABLES, feeding_mlflow
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -24,7 +24,7 @@ def _mlflow_stays_here():
 
 
 def client_of(folder):
-    from twbr_rllib.experiments.mlflow_writer import MlflowClient, sqlite_uri
+    from twbr_rllib.sweep.mlflow_writer import MlflowClient, sqlite_uri
 
     return MlflowClient(sqlite_uri(folder))
 
@@ -43,7 +43,7 @@ def folder(tmp_path, empty_store):
 
 
 def record(folder, run_id, status, steps):
-    history = History(progress=[progress_row(step, step / 10) for step in steps])
+    history = RunRows(progress=[progress_row(step, step / 10) for step in steps])
     write_run(folder, identity(run_id=run_id), status, RunSummary(final_return=7.0), history)
 
 
@@ -88,8 +88,8 @@ def test_a_second_mlflow_run_of_a_trial_is_removed(twbr, folder):
 
 @pytest.mark.parametrize("call", ["create_run", "log_batch", "set_terminated", "set_tag"])
 def test_a_reply_that_is_lost_doubles_nothing(folder, monkeypatch, capsys, call):
-    from twbr_rllib.experiments.mlflow_backlog import Backlog
-    from twbr_rllib.experiments.mlflow_writer import MlflowClient
+    from twbr_rllib.sweep.mlflow_backlog import Backlog
+    from twbr_rllib.sweep.mlflow_writer import MlflowClient
 
     def arrives_but_times_out(*arguments, **options):
         real(*arguments, **options)
@@ -108,7 +108,7 @@ def test_a_reply_that_is_lost_doubles_nothing(folder, monkeypatch, capsys, call)
 
 
 def test_runs_that_end_during_an_outage_arrive_after_it(folder, monkeypatch):
-    from twbr_rllib.experiments.mlflow_backlog import Backlog
+    from twbr_rllib.sweep.mlflow_backlog import Backlog
 
     backlog = Backlog(ResultsFolder(folder), "demo")
     assert backlog.copy()
@@ -135,7 +135,7 @@ def test_a_server_that_never_answers_does_not_hold_up_the_sweep(folder, monkeypa
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "600")
-        monkeypatch.setattr("twbr_rllib.experiments.tracking.SECONDS_TO_CATCH_UP", 0.2)
+        monkeypatch.setattr("twbr_rllib.sweep.tracking.SECONDS_TO_CATCH_UP", 0.2)
         started = time.monotonic()
         with feeding_mlflow(ResultsFolder(folder), "demo", said.append) as feed:
             for number in range(10_000):  # more than a pipe holds

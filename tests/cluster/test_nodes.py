@@ -5,11 +5,11 @@ import pytest
 
 from twbr_rllib.cli.sweep import check
 from twbr_rllib.errors import InputError
-from twbr_rllib.experiments import nodes
-from twbr_rllib.experiments.capacity import CLUSTER, trials_at_a_time
-from twbr_rllib.experiments.nodes import _problem_here, _require_room
 from twbr_rllib.records.storage import Location
 from twbr_rllib.settings.resources import Resources
+from twbr_rllib.sweep import nodes
+from twbr_rllib.sweep.capacity import CLUSTER, trials_at_a_time
+from twbr_rllib.sweep.nodes import _problem_here, _require_room
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from unittest.mock import DEFAULT, patch
 from ray._private.node import Node
 from ray.scripts.scripts import main
 
-from twbr_rllib.experiments.daemons import sturdy_daemons
+from twbr_rllib.sweep.daemons import sturdy_daemons
 
 UNUSED = ("start_api_server", "start_monitor", "start_ray_client_server", "start_log_monitor")
 

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from tests.faults.study import AFTER_FIRST_GATE, CAUSES, FIRST_EPISODE, FIRST_GATE, LAST_GATE, SECOND_GATE
-from twbr_rllib.experiments import recorder
 from twbr_rllib.records.tables import read_table
+from twbr_rllib.sweep import recorder
 
 
 @pytest.fixture

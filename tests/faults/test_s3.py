@@ -11,11 +11,11 @@ from pyarrow.fs import FileSystem
 from tests.cluster.seaweed import s3_server
 from tests.faults.servers import relaying
 from tests.faults.study import AFTER_FIRST_GATE, LAST_GATE
-from twbr_rllib.experiments.folder import ResultsFolder
-from twbr_rllib.experiments.locks import driving
 from twbr_rllib.records import storage
 from twbr_rllib.records.files import StorageError
+from twbr_rllib.records.folder import ResultsFolder
 from twbr_rllib.records.storage import Location
+from twbr_rllib.sweep.locks import driving
 
 pytestmark = pytest.mark.faults
 

@@ -11,7 +11,7 @@ from twbr_rllib.control.schedule import Schedule
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.extra_terms import ExtraTerms
 from twbr_rllib.learning.losses import squashed_log_density
-from twbr_rllib.learning.replay import Replay
+from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.nets.gaussian import Gaussian
 from twbr_rllib.settings.learning import LearnerSettings
 
@@ -77,13 +77,13 @@ def test_rlpd_ignores_the_prior_at_the_start_and_still_returns_to_it_after_harm(
 
 def test_wsrl_learns_nothing_during_its_warmup_and_then_makes_up_for_it():
     schedule = Schedule(toy_settings(method="wsrl", budget=10_000), "prior")
-    assert schedule.take_lesson(4999) is None
-    assert sum(lesson.updates for lesson in iter(lambda: schedule.take_lesson(5000), None)) == 4 * 5000
+    assert schedule.next_updates(4999) is None
+    assert sum(lesson.updates for lesson in iter(lambda: schedule.next_updates(5000), None)) == 4 * 5000
 
 
 def test_a_pooled_batch_holds_each_source_in_proportion_to_its_rows(monkeypatch):
-    splits, split = [], Replay.split
-    monkeypatch.setattr(Replay, "split", lambda *arguments: splits.append(split(*arguments)) or splits[-1])
+    splits, split = [], ReplayBuffer.split
+    monkeypatch.setattr(ReplayBuffer, "split", lambda *arguments: splits.append(split(*arguments)) or splits[-1])
     iterate(toy_learner(method="naive_pooled", learner__batch_size=50), toy_rows(500, 1), 1)
     assert set(splits) == {(10, 40)}  # of 500 online rows and 2,000 offline
 

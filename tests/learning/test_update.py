@@ -9,10 +9,10 @@ from tests.learning.toy import SYSTEM, toy_networks, toy_rows
 from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.fast_gradients import FastGradients
 from twbr_rllib.learning.gradients import ReferenceGradients
-from twbr_rllib.learning.replay import Replay
+from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.learning.update import Updater
 from twbr_rllib.nets.mlp import StackedMLP
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 
 BATCH = 32
@@ -22,16 +22,16 @@ CPU = torch.device("cpu")
 
 def marked_replay(weights):
     """Online rows have reward -1, and pool row i has reward i."""
-    replay = Replay(SYSTEM, pool_rows=len(weights), online_rows=10, device=CPU)
-    replay.add_online(Rows(-torch.ones(10, 8), 2))
-    replay.set_pool(Rows(torch.arange(len(weights))[:, None].expand(-1, 8), 2))
+    replay = ReplayBuffer(SYSTEM, pool_rows=len(weights), online_rows=10, device=CPU)
+    replay.add_online(PackedRows(-torch.ones(10, 8), 2))
+    replay.set_pool(PackedRows(torch.arange(len(weights))[:, None].expand(-1, 8), 2))
     replay.set_weights(torch.tensor(weights))
     return replay
 
 
 def trained(settings, updates):
     networks = toy_networks(hidden=(16, 16))
-    replay = Replay(SYSTEM, pool_rows=0, online_rows=100, device=CPU)
+    replay = ReplayBuffer(SYSTEM, pool_rows=0, online_rows=100, device=CPU)
     replay.add_online(networks.scaling.pack(toy_rows(100, seed=0)))
     Updater(networks, settings, seed=0).run(updates, replay, Anchor([toy_networks(1).actor]), kl_weight=0.1)
     return networks
@@ -45,7 +45,7 @@ def test_the_fast_step_has_the_reference_gradients(critics, weights, extra):
     torch.manual_seed(0)
     actors = [toy_networks(seed).actor for seed in range(1, len(weights) + 1)]
     anchor = Anchor(actors, weights, noise_scale=0.8)
-    batch, noise, row_weights = Rows(torch.randn(BATCH, 8), 2), torch.randn(BATCH, 2), torch.rand(BATCH)
+    batch, noise, row_weights = PackedRows(torch.randn(BATCH, 8), 2), torch.randn(BATCH, 2), torch.rand(BATCH)
     found = []
     for kind in (FastGradients, ReferenceGradients):
         networks = toy_networks(hidden=(16, 16), critics=critics)
@@ -96,7 +96,11 @@ def test_a_batch_is_half_offline_with_all_rows_admitted_and_online_with_none(wei
 
 def test_the_priors_stored_outputs_follow_every_change_of_rows_and_of_prior():
     torch.manual_seed(0)
-    replay, first, second = Replay(SYSTEM, pool_rows=300, online_rows=900, device=CPU), toy_networks(1), toy_networks(2)
+    replay, first, second = (
+        ReplayBuffer(SYSTEM, pool_rows=300, online_rows=900, device=CPU),
+        toy_networks(1),
+        toy_networks(2),
+    )
 
     def check(prior):
         rows = replay.batch(torch.arange(300 + len(replay.online)))
@@ -104,9 +108,9 @@ def test_the_priors_stored_outputs_follow_every_change_of_rows_and_of_prior():
 
     states = []
     for count in (10, 500, 390):
-        replay.add_online(Rows(torch.randn(count, 8), 2))
+        replay.add_online(PackedRows(torch.randn(count, 8), 2))
         check(first)
-        replay.set_pool(Rows(torch.randn(300, 8), 2))
+        replay.set_pool(PackedRows(torch.randn(300, 8), 2))
         check(first)
         states.append(replay.get_state())
     check(second)
@@ -118,7 +122,7 @@ def test_gradients_stay_on_the_networks_device():
     """A meta tensor has no values, so reading one back, or mixing in a CPU tensor, raises."""
     networks, priors = toy_networks().to("meta"), [toy_networks().to("meta").actor]
     gradients, noise = FastGradients(networks, SETTINGS), torch.empty(BATCH, 2, device="meta")
-    batch = Rows(torch.empty(BATCH, 8, device="meta"), 2)
+    batch = PackedRows(torch.empty(BATCH, 8, device="meta"), 2)
     gradients.of_critics(batch, noise[:, 0], noise)
     gradients.of_actor(batch, 0, Anchor(priors), batch.packed[:, :4], 0.1, noise)
     assert networks.actor.flat.grad.is_meta

@@ -8,7 +8,7 @@ from twbr_rllib.learning.estimation import train_model
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.mismatch.catalog import build_filter
 from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.records.learning import Prescription
+from twbr_rllib.records.learning import Hyperparameters
 from twbr_rllib.records.progress import silent
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
@@ -62,4 +62,4 @@ def toy_learner(priors=None, **overrides):
 
 def prescribe(**changes):
     usual = {"anchor": {"prior": 1.0}, "kl_weight": 0.001, "threshold": 0.08, "offline_mass": 1.0}
-    return Prescription(**usual | changes)
+    return Hyperparameters(**usual | changes)

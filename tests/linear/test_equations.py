@@ -4,17 +4,17 @@ from scipy.optimize import minimize
 from scipy.special import rel_entr, softmax
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.experiments.theory.cost import inverse_error
-from twbr_rllib.experiments.theory.samples import expected_rows
 from twbr_rllib.linear.certificate import certify, fit_model, mismatch_bound, transfer_weights
 from twbr_rllib.linear.features import TableFeatures
 from twbr_rllib.linear.fitted import fit_critic
 from twbr_rllib.linear.policy import LinearPolicy, improved
 from twbr_rllib.linear.problems import random_linear
 from twbr_rllib.linear.ridge import RidgeModel
-from twbr_rllib.linear.rows import Rows
+from twbr_rllib.linear.rows import FeatureRows
 from twbr_rllib.settings.linear import LinearSettings
 from twbr_rllib.settings.transfer import WeightSettings
+from twbr_rllib.theory.cost import inverse_error
+from twbr_rllib.theory.samples import expected_rows
 
 
 def test_row_by_row_updates_and_removals_equal_a_direct_regression():
@@ -33,7 +33,9 @@ def test_the_running_inverse_is_accurate_after_100_000_updates():
 
 
 def one_pair(count, reward, next_state):
-    return Rows(np.ones((1, 1)), np.array([reward]), np.zeros((1, 1, 1)), np.eye(2)[[next_state]], np.array([count]))
+    return FeatureRows(
+        np.ones((1, 1)), np.array([reward]), np.zeros((1, 1, 1)), np.eye(2)[[next_state]], np.array([count])
+    )
 
 
 def test_the_certificate_adds_a_radius_for_each_model_at_half_of_delta():
@@ -75,7 +77,7 @@ def test_fitted_iteration_on_exact_rows_finds_the_exact_values(dimension):
 
 
 def test_fitted_iteration_stays_bounded_where_the_projected_backup_expands():
-    doubling = Rows(np.array([[0.5]]), np.array([1.0]), np.ones((1, 1, 1)), np.ones((1, 1)), np.ones(1))
+    doubling = FeatureRows(np.array([[0.5]]), np.array([1.0]), np.ones((1, 1, 1)), np.ones((1, 1)), np.ones(1))
     assert fit_critic(doubling, discount=0.9, ridge=0) == pytest.approx([20])
 
 

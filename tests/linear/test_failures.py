@@ -11,13 +11,13 @@ import pytest
 
 from twbr_rllib.linear.features import TableFeatures
 from twbr_rllib.linear.learner import LinearLearner
-from twbr_rllib.records.learning import Prescription
+from twbr_rllib.records.learning import Hyperparameters
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.resolve import resolve_run
 
 STAY, LEFT, RIGHT = range(3)  # each action leads to the state of its own number
 FEATURES = TableFeatures.one_hot(3, 3)
-LESSON = Prescription({"cloned": 1.0}, kl_weight=0.01, threshold=1e9, offline_mass=1.0, failure_reward=-2)
+LESSON = Hyperparameters({"cloned": 1.0}, kl_weight=0.01, threshold=1e9, offline_mass=1.0, failure_reward=-2)
 
 
 def steps(*actions):

@@ -4,16 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from twbr_rllib.checkpoints.file import decode_state, encode_state
 from twbr_rllib.data.collection import collect
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.linear.problems import DECISION, RIGHT, WRONG, counterexample
-from twbr_rllib.loop.checkpoint import decode_state, encode_state
-from twbr_rllib.records.learning import Prescription
+from twbr_rllib.records.learning import Hyperparameters
 from twbr_rllib.settings.resolve import resolve_run
 
 TASK = {"env": "twbr/Counterexample-v0", "env_config": {"lump_sum": 10}, "method": "twbr_linear"}
-LESSON = Prescription({"cloned": 1.0}, kl_weight=0.05, threshold=0.4, offline_mass=1.0)
+LESSON = Hyperparameters({"cloned": 1.0}, kl_weight=0.05, threshold=0.4, offline_mass=1.0)
 FEATURES = counterexample().features
 
 

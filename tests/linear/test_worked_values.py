@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from twbr_rllib.experiments.theory.choice import fixed_episodes
-from twbr_rllib.experiments.theory.samples import expected_rows
 from twbr_rllib.linear.certificate import confidence_radius, transfer_weights
 from twbr_rllib.linear.fitted import fit_critic
 from twbr_rllib.linear.problems import DECISION, GOOD, RIGHT, WRONG, counterexample, leaking_chain
 from twbr_rllib.linear.ridge import RidgeModel
 from twbr_rllib.settings.transfer import WeightSettings
+from twbr_rllib.theory.choice import fixed_episodes
+from twbr_rllib.theory.samples import expected_rows
 
 ALWAYS_WRONG = np.eye(2)[[WRONG] * 3]
 

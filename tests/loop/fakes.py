@@ -45,13 +45,13 @@ class FakeLearner:
     def forget_target(self):
         self.calls.append(("forget", self.rows))
 
-    def reweigh(self, prescription):
-        self.calls.append(("reweigh", prescription))
+    def reweigh(self, hyperparameters):
+        self.calls.append(("reweigh", hyperparameters))
         rate = self.overlap(self.rows) if callable(self.overlap) else self.overlap
         return Overlap(1.0 if rate is None else rate, rate)
 
-    def learn(self, updates, prescription):
-        self.calls.append(("learn", prescription))
+    def learn(self, updates, hyperparameters):
+        self.calls.append(("learn", hyperparameters))
         self.updates += updates
         return Losses(critic_loss=2.0)
 

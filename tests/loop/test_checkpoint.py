@@ -16,6 +16,7 @@ from stable_baselines3 import SAC
 from tests.loop.golden import shelf
 from tests.loop.golden.runs import DEEP, FOLDER, LINEAR, halfway, settings_of, start
 from twbr_rllib.bounds.binomial import BINOMIAL
+from twbr_rllib.checkpoints.file import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
 from twbr_rllib.control.controller import Controller, Deployment
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.data.collection import collect, origin_of
@@ -24,7 +25,6 @@ from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning import cache
 from twbr_rllib.loop import stored, version1
-from twbr_rllib.loop.checkpoint import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
 from twbr_rllib.policies.priors import load_prior, run_priors
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.presets import shipped_presets
@@ -169,7 +169,7 @@ def test_a_controller_goes_on_from_the_middle_of_a_gate():
     while not original.wants_candidate:
         original.begin_iteration()
         original.record(original.collect_request(), [Outcome(1.1, 5, 0.0)])
-        original.take_lesson()
+        original.next_updates()
     original.submit("b")
     original.record(original.gate_request(), [Outcome(4.0, 5, 0.0), Outcome(4.1, 5, 0.1)])
     copy = decode_state(encode_state(original), known=[settings])

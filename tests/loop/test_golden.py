@@ -8,12 +8,12 @@ import safetensors.numpy
 from tests.loop.golden.listing import listing
 from tests.loop.golden.runs import FOLDER, RUNS, facts, halfway, start
 from twbr_rllib.algorithm.saving import read_folder
-from twbr_rllib.loop.checkpoint import dump_checkpoint, load_checkpoint
-from twbr_rllib.loop.stored import CLASSES, format_version
+from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
+from twbr_rllib.checkpoints.stored import CLASSES, format_version
 
 ADD_A_MIGRATION = (
     "What a checkpoint holds has changed, so users' checkpoints would no longer open. Add a migration to "
-    "twbr_rllib/loop/stored.py, and run `python -m tests.loop.golden.write`. docs/checkpoints.md shows how."
+    "twbr_rllib/checkpoints/stored.py, and run `python -m tests.loop.golden.write`. docs/checkpoints.md shows how."
 )
 
 

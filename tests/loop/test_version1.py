@@ -8,13 +8,13 @@ import pytest
 from tests.loop.golden.runs import DEEP, FOLDER, start
 from twbr_rllib import TWBRConfig
 from twbr_rllib.algorithm.saving import read_folder, rebuild_config
+from twbr_rllib.checkpoints.file import CorruptCheckpoint, dump_checkpoint, load_checkpoint
 from twbr_rllib.errors import InputError
-from twbr_rllib.experiments.preflight import check_sweep
-from twbr_rllib.experiments.samples import cells_of
-from twbr_rllib.loop.checkpoint import CorruptCheckpoint, dump_checkpoint, load_checkpoint
 from twbr_rllib.records.progress import silent
 from twbr_rllib.records.tables import SCHEMAS, read_table
 from twbr_rllib.settings.sweep import load_sweep
+from twbr_rllib.sweep.preflight import check_sweep
+from twbr_rllib.sweep.samples import cells_of
 
 RESULTS = FOLDER / "v1_results"
 STOPPED = {"twbr": "8d8f04bb5b0c5a1d", "tripping": "c1b4645d5cd459d0", "ranged": "5be3f73af0da65cd"}  # by method

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.history import History, with_histories
+from twbr_rllib.records.history import ObservationHistory, with_histories
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -27,7 +27,7 @@ def test_a_history_holds_the_latest_steps_of_its_own_episode():
 
 
 def test_each_number_has_a_name():
-    assert History(2, 1, 1).names(["q"], ["u"]) == ["q", "u at t-1", "change of q at t-1"]
+    assert ObservationHistory(2, 1, 1).names(["q"], ["u"]) == ["q", "u at t-1", "change of q at t-1"]
 
 
 def test_shuffled_rows_are_refused():

@@ -11,7 +11,7 @@ from tests.analysis.sweeps import gate_row, identity, progress_row
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, RunSummary, Status
-from twbr_rllib.records.tables import SCHEMAS, History, read_table, set_status, write_run
+from twbr_rllib.records.tables import SCHEMAS, RunRows, read_table, set_status, write_run
 
 EPISODE = EpisodeRow(
     steps=200,
@@ -24,11 +24,11 @@ EPISODE = EpisodeRow(
     counted_return=-1.5,
     balance=2.0,
 )
-HISTORY = History([progress_row(200, -1.5)], [gate_row(200, "pass")], [EPISODE])
+HISTORY = RunRows([progress_row(200, -1.5)], [gate_row(200, "pass")], [EPISODE])
 
 
 def start(folder, run_id):
-    write_run(folder, identity(run_id=run_id, shift_kind=None), Status.RUNNING, RunSummary(), History())
+    write_run(folder, identity(run_id=run_id, shift_kind=None), Status.RUNNING, RunSummary(), RunRows())
 
 
 def finish(folder, run_id):

@@ -7,8 +7,8 @@ from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 
 from twbr_rllib.algorithm.module import spaces_of
-from twbr_rllib.algorithm.threads import use_one_thread
 from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.rollout import play_episodes
 from twbr_rllib.records.episodes import Episode
 

@@ -7,10 +7,10 @@ from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
-from twbr_rllib.algorithm.threads import use_one_thread
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -51,11 +51,11 @@ class GroupLearner:
     def forget_target(self) -> None:
         self._call("forget_target")
 
-    def reweigh(self, prescription: Prescription) -> Overlap:
-        return self._call("reweigh", prescription)
+    def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
+        return self._call("reweigh", hyperparameters)
 
-    def learn(self, updates: int, prescription: Prescription) -> Losses:
-        return self._call("learn", updates, prescription)
+    def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
+        return self._call("learn", updates, hyperparameters)
 
     def candidate(self) -> Policy:
         return self._call("candidate")

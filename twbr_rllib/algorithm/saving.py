@@ -13,8 +13,8 @@ from pyarrow.fs import FileSystem, FileType, LocalFileSystem
 from ray.tune import Checkpoint
 
 from twbr_rllib.algorithm.config import OWN_KEYS, TWBRConfig
+from twbr_rllib.checkpoints.file import decode_state, encode_state
 from twbr_rllib.errors import InputError
-from twbr_rllib.loop.checkpoint import decode_state, encode_state
 from twbr_rllib.records.storage import Location
 from twbr_rllib.settings.plugins import import_object, load_code
 from twbr_rllib.settings.run import RunSettings

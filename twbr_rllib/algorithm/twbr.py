@@ -24,11 +24,11 @@ from twbr_rllib.algorithm.saving import (
     rebuild_config,
     write_folder,
 )
+from twbr_rllib.checkpoints import file as checkpoint
 from twbr_rllib.control.answer import Conclusion
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.snapshots import can_hold, load_policy_into
-from twbr_rllib.loop import checkpoint
 from twbr_rllib.loop.run import Run
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy

@@ -14,7 +14,7 @@ from twbr_rllib.cli.data_options import files_and_settings
 from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
-    from twbr_rllib.experiments.batch.folder import BatchFolder
+    from twbr_rllib.batch.folder import BatchFolder
     from twbr_rllib.records.progress import ShowProgress
 
 MAX_EPISODES = 10_000  # in a round
@@ -53,8 +53,8 @@ def init(
 
     sweep = load_sweep(file, overrides or [])
 
-    from twbr_rllib.experiments.batch.creation import create
-    from twbr_rllib.experiments.batch.outlook import Outlook
+    from twbr_rllib.batch.creation import create
+    from twbr_rllib.batch.outlook import Outlook
 
     with _working() as show:
         message = create(sweep, out.expanduser(), Outlook(episodes, rounds, gain or (), spread), show)
@@ -91,7 +91,7 @@ def propose(
     """Write the next round's policies, and the plan of its episodes."""
     batch = _open(folder)
 
-    from twbr_rllib.experiments.batch import proposal
+    from twbr_rllib.batch import proposal
 
     with redirect_stdout(sys.stderr):
         message = proposal.propose(batch, proposal.Wishes(episodes, limit, deterministic, certify))
@@ -115,7 +115,7 @@ def record(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a round's logs against its plan. Once it has them all, give the verdict and learn."""
-    from twbr_rllib.experiments.batch import recording
+    from twbr_rllib.batch import recording
 
     files, settings = files_and_settings(arguments)
     batch, reading = _open(folder), _reading(settings)
@@ -136,7 +136,7 @@ def amend(
     """Withdraw a mistaken upload. Certificates that rest on it lapse, and no delta is refunded."""
     batch = _open(folder)
 
-    from twbr_rllib.experiments.batch import amendment
+    from twbr_rllib.batch import amendment
 
     with _working() as show:
         message = amendment.amend(batch, upload, reason, show)
@@ -146,14 +146,14 @@ def amend(
 @command.command()
 def status(folder: Folder, as_json: JsonFlag = False) -> None:
     """List the rounds and the uploads, and say what comes next."""
-    from twbr_rllib.experiments.batch import status as standing
+    from twbr_rllib.batch import status as standing
 
     print_result(*standing.status(_open(folder)), as_json=as_json)
 
 
 def _open(path: Path) -> "BatchFolder":
     """Refuses a wrong folder before torch is loaded."""
-    from twbr_rllib.experiments.batch.folder import BatchFolder
+    from twbr_rllib.batch.folder import BatchFolder
 
     folder = BatchFolder(path.expanduser())
     folder.ledger()

@@ -31,8 +31,8 @@ def command(
     if quick and only:
         raise InputError("--quick chooses its own parts. Give either it or --only.")
 
-    from twbr_rllib.experiments.bench.parts import PARTS, learner
-    from twbr_rllib.experiments.bench.summary import HEADLINES, as_text, describe_machine
+    from twbr_rllib.bench.parts import PARTS, learner
+    from twbr_rllib.bench.summary import HEADLINES, as_text, describe_machine
 
     figures = dict.fromkeys(HEADLINES)
     with redirect_stdout(sys.stderr), progress_bars() as show:

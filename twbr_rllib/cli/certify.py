@@ -21,9 +21,9 @@ def command(
     It plays at most the episodes that the run's answer stated, on the same system, and learns nothing. It imports the
     code that the run named. Run again after a stop, it goes on with the same test.
     """
-    from twbr_rllib.experiments.choosing import choose_run
-    from twbr_rllib.experiments.folder import ResultsFolder
-    from twbr_rllib.experiments.next_step import batch_certify_command, is_batch_folder
+    from twbr_rllib.records.folder import ResultsFolder
+    from twbr_rllib.sweep.choosing import choose_run
+    from twbr_rllib.sweep.next_step import batch_certify_command, is_batch_folder
 
     if is_batch_folder(folder := ResultsFolder(results)):
         raise InputError(
@@ -32,9 +32,9 @@ def command(
         )
     run = choose_run(folder, selectors or [])
 
-    from twbr_rllib.experiments.certifying import certify_run
-    from twbr_rllib.experiments.signals import StopRequest
-    from twbr_rllib.experiments.summary import describe_run
+    from twbr_rllib.sweep.certifying import certify_run
+    from twbr_rllib.sweep.signals import StopRequest
+    from twbr_rllib.sweep.summary import describe_run
 
     stop, has_ended = StopRequest(), False
     with redirect_stdout(sys.stderr), progress_bars() as show, suppress(KeyboardInterrupt), stop.at_once():

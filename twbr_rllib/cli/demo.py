@@ -11,8 +11,8 @@ from twbr_rllib.cli.sweep_options import OutFolder, Overrides
 
 def command(overrides: Overrides = None, out: OutFolder = None, as_json: JsonFlag = False) -> None:
     """Run a small sweep, and write its report."""
-    from twbr_rllib.experiments.summary import folder_status
     from twbr_rllib.settings.sweep_file import shipped_sweeps
+    from twbr_rllib.sweep.summary import folder_status
 
     checked = check(str(shipped_sweeps()["demo"]), overrides or [], out)
     status = execute(checked)

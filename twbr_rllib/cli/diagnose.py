@@ -60,11 +60,11 @@ def _settings(given: options.DataOptions, files: str) -> "RunSettings":
 def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, overwrite: bool, as_json: bool) -> None:
     import torch
 
-    from twbr_rllib.experiments.diagnose.conclusion import conclude, headline, summarise
-    from twbr_rllib.experiments.diagnose.diagnosis import diagnose
-    from twbr_rllib.experiments.diagnose.folder import FILES, page_of, prepare_folder, write_folder
-    from twbr_rllib.experiments.diagnose.logs import Logs
-    from twbr_rllib.experiments.diagnose.tables import episodes_table, weights_table
+    from twbr_rllib.diagnose.conclusion import conclude, headline, summarise
+    from twbr_rllib.diagnose.diagnosis import diagnose
+    from twbr_rllib.diagnose.folder import FILES, page_of, prepare_folder, write_folder
+    from twbr_rllib.diagnose.logs import Logs
+    from twbr_rllib.diagnose.tables import episodes_table, weights_table
     from twbr_rllib.settings.cache import default_cache_dir
 
     torch.set_num_threads(1)

@@ -9,7 +9,7 @@ import typer
 from twbr_rllib.cli.console import JsonFlag, print_result
 
 if TYPE_CHECKING:
-    from twbr_rllib.experiments.jobs import Jobs
+    from twbr_rllib.sweep.jobs import Jobs
 
 command = typer.Typer(
     help="List, follow, stop and resume sweeps on a cluster.", no_args_is_help=True, rich_markup_mode=None
@@ -70,6 +70,6 @@ def submit(
 
 
 def _jobs(address: str) -> "Jobs":
-    from twbr_rllib.experiments.jobs import Jobs
+    from twbr_rllib.sweep.jobs import Jobs
 
     return Jobs(address)

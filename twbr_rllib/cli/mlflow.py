@@ -19,12 +19,12 @@ def sync(
 
     It writes to MLFLOW_TRACKING_URI or, if that is not set, to DIR/mlflow.db. Run again, it adds nothing.
     """
-    from twbr_rllib.experiments.tracking import MLFLOW_VARIABLES
+    from twbr_rllib.sweep.tracking import MLFLOW_VARIABLES
 
     os.environ.update(MLFLOW_VARIABLES | dict(os.environ))  # MLflow reads some of them when it is imported
 
-    from twbr_rllib.experiments import mlflow_writer
-    from twbr_rllib.experiments.folder import ResultsFolder
+    from twbr_rllib.records.folder import ResultsFolder
+    from twbr_rllib.sweep import mlflow_writer
 
     with progress_bars() as show:
         runs, copied = mlflow_writer.sync(ResultsFolder(folder), show)

@@ -11,9 +11,9 @@ from twbr_rllib.cli.sweep_options import CacheFolder, OutFolder, Overrides, Swee
 from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
-    from twbr_rllib.experiments.preflight import CheckedSweep
-    from twbr_rllib.experiments.signals import StopRequest
     from twbr_rllib.records.progress import ShowProgress
+    from twbr_rllib.sweep.preflight import CheckedSweep
+    from twbr_rllib.sweep.signals import StopRequest
 
 _NOT_REPEATED = (
     "This run has finished before, so nothing was played, and this is its stored result. To run afresh, give another "
@@ -33,16 +33,16 @@ def command(
     A debugger works here, and the tables are a sweep's. Of several cells it runs the first: choose with KEY=VALUE.
     Run again, it goes on from its checkpoint. A finished run is repeated only on a shipped simulator.
     """
-    from twbr_rllib.experiments.capacity import local_device
-    from twbr_rllib.experiments.samples import cells_of
     from twbr_rllib.settings.sweep import load_sweep
+    from twbr_rllib.sweep.capacity import local_device
+    from twbr_rllib.sweep.samples import cells_of
 
     sweep = load_sweep(file, overrides or [])
     cells, device = cells_of(sweep), local_device(sweep.keys.resources)
 
-    from twbr_rllib.experiments.preflight import check_sweep
-    from twbr_rllib.experiments.signals import StopRequest
-    from twbr_rllib.experiments.summary import describe_run, run_label
+    from twbr_rllib.sweep.preflight import check_sweep
+    from twbr_rllib.sweep.signals import StopRequest
+    from twbr_rllib.sweep.summary import describe_run, run_label
 
     stop, has_finished = StopRequest(), False
     with using_cache(cache_dir), redirect_stdout(sys.stderr), progress_bars() as show:
@@ -64,8 +64,8 @@ def command(
 def _run(checked: "CheckedSweep", device: str, show: "ShowProgress", stop: "StopRequest") -> bool:
     """Whether it finished."""
     from twbr_rllib.envs.registry import is_shipped_simulator
-    from twbr_rllib.experiments.in_process import run_in_process
-    from twbr_rllib.experiments.recorder import Recorder
+    from twbr_rllib.sweep.in_process import run_in_process
+    from twbr_rllib.sweep.recorder import Recorder
 
     [planned], seconds = checked.plan.runs, checked.sweep.keys.resources.checkpoint_seconds
     identity, settings, tell = planned.identity, planned.settings, telling_once()

@@ -12,7 +12,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how far a sweep is, also while it runs."""
-    from twbr_rllib.experiments.folder import ResultsFolder
-    from twbr_rllib.experiments.summary import folder_status
+    from twbr_rllib.records.folder import ResultsFolder
+    from twbr_rllib.sweep.summary import folder_status
 
     print_result(*folder_status(ResultsFolder(folder)), as_json=as_json)

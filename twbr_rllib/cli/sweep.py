@@ -13,7 +13,7 @@ from twbr_rllib.cli.sweep_options import CacheFolder, OutFolder, Overrides, Swee
 from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
-    from twbr_rllib.experiments.preflight import CheckedSweep
+    from twbr_rllib.sweep.preflight import CheckedSweep
 
 FAILED = 1
 
@@ -67,7 +67,7 @@ def command(
     with using_cache(None if job_server else cache_dir):
         checked = check(file, overrides or [], out, address, shard=shard, rerun=rerun)
         if dry_run:
-            from twbr_rllib.experiments.dry_run import describe_plan
+            from twbr_rllib.sweep.dry_run import describe_plan
 
             print_result(*describe_plan(checked), as_json=as_json)
         else:
@@ -88,16 +88,16 @@ def check(
     """The cheapest checks come first, and each is imported only when the last has passed."""
     part, parts = _parse_shard(shard or "0/1")
 
-    from twbr_rllib.experiments.capacity import local_capacity, trials_at_a_time
-    from twbr_rllib.experiments.samples import cells_of
     from twbr_rllib.settings.sweep import load_sweep
+    from twbr_rllib.sweep.capacity import local_capacity, trials_at_a_time
+    from twbr_rllib.sweep.samples import cells_of
 
     sweep = load_sweep(file, overrides)
     cells = cells_of(sweep)
     if address is None:
         trials_at_a_time(sweep.keys.resources, local_capacity(sweep.keys.resources), "this machine")
 
-    from twbr_rllib.experiments.preflight import Selection, check_sweep
+    from twbr_rllib.sweep.preflight import Selection, check_sweep
 
     with redirect_stdout(sys.stderr), progress_bars() as show:
         checked = check_sweep(sweep, cells, out, show, Selection(part, parts, rerun is Rerun.FAILED))
@@ -108,9 +108,9 @@ def check(
 
 def execute(checked: "CheckedSweep", address: str | None = None, *, mlflow: bool = True) -> int:
     """Gives the exit status."""
-    from twbr_rllib.experiments.signals import StopRequest
-    from twbr_rllib.experiments.summary import opening_line
-    from twbr_rllib.experiments.sweep import run_sweep
+    from twbr_rllib.sweep.driver import run_sweep
+    from twbr_rllib.sweep.signals import StopRequest
+    from twbr_rllib.sweep.summary import opening_line
 
     stop, ids = StopRequest(), {run.identity.run_id for run in checked.selected}
     settled = ids - {run.identity.run_id for run in checked.pending}
@@ -130,8 +130,8 @@ def execute(checked: "CheckedSweep", address: str | None = None, *, mlflow: bool
 
 
 def outcome(checked: "CheckedSweep") -> tuple[dict[str, Any], str]:
-    from twbr_rllib.experiments.search import best_samples
-    from twbr_rllib.experiments.summary import folder_status
+    from twbr_rllib.sweep.search import best_samples
+    from twbr_rllib.sweep.summary import folder_status
 
     result, text = folder_status(checked.folder)
     if checked.sweep.keys.search is None:

@@ -13,7 +13,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Check the paper's theorems on linear MDPs, against exact values. It takes about a minute."""
-    from twbr_rllib.experiments.theory.suite import run_all
+    from twbr_rllib.theory.suite import run_all
 
     with progress_bars() as show:
         findings = run_all(out, show)

@@ -8,12 +8,12 @@ from statistics import fmean
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.student import standard_error
 from twbr_rllib.control.assumptions import broken_range
-from twbr_rllib.control.calendar import Calendar, with_margin
 from twbr_rllib.control.gate import Gate, Terms
+from twbr_rllib.control.gate_schedule import GateSchedule, with_margin
 from twbr_rllib.control.messages import Outcome, Request
-from twbr_rllib.control.plan import Plan
+from twbr_rllib.control.plan import BudgetPlan
 from twbr_rllib.control.priors import PriorChoice
-from twbr_rllib.control.screen import critics_object, rollouts_object
+from twbr_rllib.control.screen import critics_reject, rollouts_reject
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import GateRow, Verdict
 from twbr_rllib.settings.gate import lowered
@@ -43,8 +43,8 @@ class Test:
 
 
 class Certifier:
-    def __init__(self, settings: RunSettings, plan: Plan, notices: dict[str, str]) -> None:
-        self.calendar = Calendar(settings, plan)
+    def __init__(self, settings: RunSettings, plan: BudgetPlan, notices: dict[str, str]) -> None:
+        self.gate_schedule = GateSchedule(settings, plan)
         self.decisions: list[GateRow] = []
         self.guaranteed = plan.bound.guaranteed
         self.ratchet = -math.inf
@@ -63,7 +63,7 @@ class Certifier:
     def plan_ahead(self, reference: Reference, typical: Sequence[Outcome], steps: int, episodes: int) -> None:
         """Sizes the gates to come for a candidate whose episodes are like `typical`."""
         if self._plan.bound == BETTING and typical:
-            self.calendar.expect(self._last_gate(reference).episodes_needed(typical), steps, episodes)
+            self.gate_schedule.expect(self._last_gate(reference).episodes_needed(typical), steps, episodes)
 
     def is_worth_a_gate(self, reference: Reference, typical: Sequence[Outcome], steps: int, mean_length: float) -> bool:
         """Where trials do the learning, a gate before the last is held only if it is likely to be a quick gain."""
@@ -83,16 +83,16 @@ class Certifier:
     ) -> None:
         """Open a test, unless it would run an uncertified policy for nothing. The last gate is never screened."""
         screen, terms = self._settings.screen, self._next_terms(reference, steps, mean_length)
-        doubted = not terms.is_last and screen.kind == "critics" and critics_object(screen, predicted_gains)
+        doubted = not terms.is_last and screen.kind == "critics" and critics_reject(screen, predicted_gains)
         if doubted or terms.max_episodes < self._settings.gate.episodes or self._is_futile(terms, reference):
             self.skip(steps)
         else:
             screening = screen.kind == "rollouts" and not terms.is_last
-            self.test = Test(policy_hash, self._gate(terms), self.calendar.room(steps), screening)
-            self.calendar.closed = terms.is_last
+            self.test = Test(policy_hash, self._gate(terms), self.gate_schedule.room(steps), screening)
+            self.gate_schedule.closed = terms.is_last
 
     def skip(self, steps: int) -> None:
-        self._end_turn(steps, last=self.calendar.is_last(steps))
+        self._end_turn(steps, last=self.gate_schedule.is_last(steps))
 
     def request(self) -> Request | None:
         if (test := self.test) is None:
@@ -107,7 +107,7 @@ class Certifier:
         """The decision, if these episodes bring one."""
         test, played = self.test, sum(outcome.length for outcome in outcomes)
         assert test is not None
-        self.calendar.spend_steps(played)
+        self.gate_schedule.spend_steps(played)
         test.gate.add(outcomes)
         test.room -= played
         return self.close(steps) if test.gate.verdict or test.room < self._plan.episode_steps else None
@@ -115,10 +115,10 @@ class Certifier:
     def record_rollouts(self, outcomes: Sequence[Outcome], priors: PriorChoice, steps: int) -> None:
         test, screen = self.test, self._settings.screen
         assert test is not None
-        self.calendar.spend_steps(sum(outcome.length for outcome in outcomes))
+        self.gate_schedule.spend_steps(sum(outcome.length for outcome in outcomes))
         test.rollouts.extend(outcomes)
         test.screening = len(test.rollouts) < screen.episodes
-        if rollouts_object(screen, self._settings.gate.epsilon, priors, test.rollouts):
+        if rollouts_reject(screen, self._settings.gate.epsilon, priors, test.rollouts):
             self._end_turn(steps, last=False)
 
     def close_if_out_of_room(self, room: float, steps: int) -> None:
@@ -138,7 +138,7 @@ class Certifier:
             guaranteed = gate.bound.guaranteed and not self.is_void
             decision = gate.row(steps, test.policy_hash, verdict, guaranteed=guaranteed)
             self.decisions.append(decision)
-            self.calendar.spend_delta(gate.terms.delta)
+            self.gate_schedule.spend_delta(gate.terms.delta)
             if verdict is Verdict.PASS and self._settings.gate.ratchet:
                 self.ratchet = max(self.ratchet, lowered(decision.lower, self._settings.gate.epsilon))
             if verdict is Verdict.INCONCLUSIVE and gate.terms.is_last and gate.is_promising:
@@ -163,10 +163,10 @@ class Certifier:
         """A gate that goes on keeps one row, and pays its delta once."""
         if sequel.gate.outcomes:
             self.decisions.pop()
-            self.calendar.refund(sequel.gate.terms.delta)
+            self.gate_schedule.refund(sequel.gate.terms.delta)
         else:
-            self.calendar.delta_spent = math.fsum(row.delta or 0 for row in self.decisions if row.guaranteed)
-        self.calendar.closed = True
+            self.gate_schedule.delta_spent = math.fsum(row.delta or 0 for row in self.decisions if row.guaranteed)
+        self.gate_schedule.closed = True
         self.test, self.unfinished = Test(sequel.policy_hash, sequel.gate.lengthened(episodes)), None
 
     @property
@@ -190,17 +190,17 @@ class Certifier:
 
     def _end_turn(self, steps: int, *, last: bool) -> None:
         self.test = None
-        self.calendar.wait_from(steps)
-        self.calendar.closed = last
+        self.gate_schedule.wait_from(steps)
+        self.gate_schedule.closed = last
 
     def _last_gate(self, reference: Reference) -> Gate:
         most = max(self._plan.last_gate_episodes, self._settings.gate.episodes)
-        return self._gate(self._terms(reference, self.calendar.next_delta(1), most, is_last=True))
+        return self._gate(self._terms(reference, self.gate_schedule.next_delta(1), most, is_last=True))
 
     def _next_terms(self, reference: Reference, steps: int, mean_length: float) -> Terms:
-        calendar, is_last = self.calendar, self.calendar.is_last(steps)
-        delta = calendar.next_delta(1 if is_last else calendar.gates_left(steps, mean_length))
-        return self._terms(reference, delta, calendar.max_episodes(steps, mean_length), is_last=is_last)
+        gate_schedule, is_last = self.gate_schedule, self.gate_schedule.is_last(steps)
+        delta = gate_schedule.next_delta(1 if is_last else gate_schedule.gates_left(steps, mean_length))
+        return self._terms(reference, delta, gate_schedule.max_episodes(steps, mean_length), is_last=is_last)
 
     def _terms(self, reference: Reference, delta: float, max_episodes: int, *, is_last: bool) -> Terms:
         priors, deployed = reference.priors, reference.deployed_returns

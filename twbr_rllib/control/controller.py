@@ -8,14 +8,14 @@ from statistics import fmean
 from twbr_rllib.control import answer
 from twbr_rllib.control.account import Account, Entry
 from twbr_rllib.control.assumptions import broken_limit, require_costs
-from twbr_rllib.control.calendar import with_margin
 from twbr_rllib.control.certifier import Certifier, Reference, Test
-from twbr_rllib.control.messages import Lesson, Outcome, Request
+from twbr_rllib.control.gate_schedule import with_margin
+from twbr_rllib.control.messages import Outcome, Request, UpdateRequest
 from twbr_rllib.control.overlap import overlap_notices
 from twbr_rllib.control.plan import make_plan
+from twbr_rllib.control.prior_evaluation import PriorEvaluation
 from twbr_rllib.control.schedule import Schedule
 from twbr_rllib.control.screen import as_a_whole_episode
-from twbr_rllib.control.survey import Survey
 from twbr_rllib.control.trials import Trials
 from twbr_rllib.control.watch import Watch
 from twbr_rllib.records.episodes import Purpose
@@ -47,7 +47,7 @@ class Controller:
         first = settings.prior_choice.fixed or next(iter(prior_hashes))
         self.plan = make_plan(settings, max_episode_steps, prior_hashes)
         self.notices: dict[str, str] = {}  # by subject, so that each is said once
-        self.survey = Survey(settings, self.plan, prior_hashes)
+        self.prior_evaluation = PriorEvaluation(settings, self.plan, prior_hashes)
         self.certifier = Certifier(settings, self.plan, self.notices)
         self.account = Account(settings.gate, side_by_side=max(settings.gate.wave, settings.collect.episodes))
         self.trials = Trials()
@@ -84,7 +84,7 @@ class Controller:
             return passed.guaranteed
         if not self._settings.gate.enabled:
             return None
-        return self.certifier.guaranteed and self.survey.certifies(self.schedule.prior)
+        return self.certifier.guaranteed and self.prior_evaluation.certifies(self.schedule.prior)
 
     @property
     def policies_in_use(self) -> set[str]:
@@ -110,9 +110,9 @@ class Controller:
 
     def collect_request(self) -> Request | None:
         """By the newest candidate while the account allows, and otherwise by the deployed policy."""
-        calendar, full_length = self.certifier.calendar, self.plan.episode_steps
-        is_gates_turn = calendar.is_last(self.steps) or self.gate_request() is not None
-        if self.survey.opening or self.done or self.has_played_enough or is_gates_turn:
+        gate_schedule, full_length = self.certifier.gate_schedule, self.plan.episode_steps
+        is_gates_turn = gate_schedule.is_last(self.steps) or self.gate_request() is not None
+        if self.prior_evaluation.opening or self.done or self.has_played_enough or is_gates_turn:
             return None
         room = self._limit - self.steps
         episodes = max(1, min(self._settings.collect.episodes, room // full_length))
@@ -125,19 +125,21 @@ class Controller:
 
     def prior_request(self) -> Request | None:
         """After the first episodes, a prior other than the chosen one needs the account's cover too."""
-        request = self.survey.request(self.steps, self.certifier.calendar.limit, self.trials.expected_return)
-        if request is None or self.survey.valuation is None or not self._settings.gate.enabled:
+        request = self.prior_evaluation.request(
+            self.steps, self.certifier.gate_schedule.limit, self.trials.expected_return
+        )
+        if request is None or self.prior_evaluation.valuation is None or not self._settings.gate.enabled:
             return request
-        chosen = self.survey.choice.leader if self.survey.opening else self.schedule.prior
+        chosen = self.prior_evaluation.choice.leader if self.prior_evaluation.opening else self.schedule.prior
         episodes = request.episodes if request.prior == chosen else int(min(request.episodes, self.account.affordable))
         return replace(request, episodes=episodes) if episodes else None
 
-    def take_lesson(self) -> Lesson | None:
+    def next_updates(self) -> UpdateRequest | None:
         """Updates after the last gate could never be deployed, so those that its steps will earn are done before it."""
         if self.steps == self.last_alarm or self.budget > self._settings.budget:
             return None  # the learner has no row of the changed target yet, or the candidate is final
-        last_chance = self.certifier.calendar.is_last(self.steps) and not self.survey.opening
-        return self.schedule.take_lesson(self.budget if last_chance else self.steps)
+        last_chance = self.certifier.gate_schedule.is_last(self.steps) and not self.prior_evaluation.opening
+        return self.schedule.next_updates(self.budget if last_chance else self.steps)
 
     def see_overlap(self, overlap: Overlap) -> None:
         self.schedule.see_overlap(overlap)
@@ -151,16 +153,16 @@ class Controller:
 
     @property
     def wants_candidate(self) -> bool:
-        calendar, gate = self.certifier.calendar, self._settings.gate
-        if self.survey.opening or self.certifier.test is not None:
+        gate_schedule, gate = self.certifier.gate_schedule, self._settings.gate
+        if self.prior_evaluation.opening or self.certifier.test is not None:
             return False
         if not gate.enabled:
             return self._can_explore
-        if calendar.is_last(self.steps):
+        if gate_schedule.is_last(self.steps):
             return True
         if not (self._is_warm and self._uncertified_room):
             return False
-        return calendar.is_due(self.steps, self._mean_length, self.schedule.multipliers.gate_frequency) and (
+        return gate_schedule.is_due(self.steps, self._mean_length, self.schedule.multipliers.gate_frequency) and (
             not gate.trials
             or self.certifier.is_worth_a_gate(self.reference, self.trials.typical, self.steps, self._mean_length)
         )
@@ -169,7 +171,7 @@ class Controller:
     def wants_no_noise(self) -> bool:
         """In the candidate that is wanted now. Without trials, those before the last must explore once deployed."""
         gate = self._settings.gate
-        is_last = self.certifier.calendar.is_last(self.steps) if gate.enabled else self.done
+        is_last = self.certifier.gate_schedule.is_last(self.steps) if gate.enabled else self.done
         return gate.deterministic and (is_last or (gate.enabled and gate.trials))
 
     def submit(self, candidate_hash: str, predicted_gains: Sequence[float] = ()) -> None:
@@ -211,10 +213,12 @@ class Controller:
         if request.max_steps == self.plan.episode_steps:
             self.certifier.check_ranges(outcomes)
         elif is_a_candidates:
-            outcomes = [as_a_whole_episode(one, self.survey.choice, self.plan.episode_steps) for one in outcomes]
+            outcomes = [
+                as_a_whole_episode(one, self.prior_evaluation.choice, self.plan.episode_steps) for one in outcomes
+            ]
         else:
             return []
-        if self.account.valuation is None or (self.survey.valuation is None and not is_a_candidates):
+        if self.account.valuation is None or (self.prior_evaluation.valuation is None and not is_a_candidates):
             return []
         entries = [self.account.book(outcome, is_a_candidates=is_a_candidates) for outcome in outcomes]
         if is_a_candidates and math.isfinite(self.account.max_failures) and any(entry.failed for entry in entries):
@@ -225,7 +229,7 @@ class Controller:
         """Takes booked episodes as evidence."""
         if request.max_steps < self.plan.episode_steps:
             if request.purpose is Purpose.GATE:
-                self.certifier.record_rollouts(outcomes, self.survey.choice, self.steps)
+                self.certifier.record_rollouts(outcomes, self.prior_evaluation.choice, self.steps)
         elif request.purpose is Purpose.GATE:
             self._weigh_gate(self._counted(outcomes))
         elif self._drifted(request, outcomes):
@@ -239,15 +243,15 @@ class Controller:
 
     def settle(self) -> None:
         """While no episode is under way: brings the account and the gates' sizes up to date."""
-        survey, certifier = self.survey, self.certifier
-        if survey.stale and self.budget > self._settings.budget:
+        prior_evaluation, certifier = self.prior_evaluation, self.certifier
+        if prior_evaluation.stale and self.budget > self._settings.budget:
             self.budget = self.steps  # an alarm has closed the extension's gate
-        if survey.valuation is None or survey.stale:
+        if prior_evaluation.valuation is None or prior_evaluation.stale:
             return
-        self.account.revalue(survey.valuation, survey.choice.floor)
-        self.account.credit(survey.take_first_episodes())
-        self.account.tolerate_failures(are_routine=survey.choice.yardstick.fails_routinely)
-        if self._settings.gate.enabled and not survey.opening and not certifier.calendar.closed:
+        self.account.revalue(prior_evaluation.valuation, prior_evaluation.choice.floor)
+        self.account.credit(prior_evaluation.take_first_episodes())
+        self.account.tolerate_failures(are_routine=prior_evaluation.choice.yardstick.fails_routinely)
+        if self._settings.gate.enabled and not prior_evaluation.opening and not certifier.gate_schedule.closed:
             self._obstacle = certifier.obstacle(self.reference)
             if certifier.test is None:
                 certifier.plan_ahead(self.reference, self.trials.typical, self.steps, self._episodes)
@@ -262,17 +266,19 @@ class Controller:
 
     @property
     def reference(self) -> Reference:
-        survey, prior = self.survey, self.deployed.prior
-        assert survey.valuation is not None
-        outcomes = self._deployed_outcomes if prior is None else survey.choice.records[prior].outcomes
-        return Reference(survey.choice, survey.valuation.failure_return, [one.episode_return for one in outcomes])
+        prior_evaluation, prior = self.prior_evaluation, self.deployed.prior
+        assert prior_evaluation.valuation is not None
+        outcomes = self._deployed_outcomes if prior is None else prior_evaluation.choice.records[prior].outcomes
+        return Reference(
+            prior_evaluation.choice, prior_evaluation.valuation.failure_return, [one.episode_return for one in outcomes]
+        )
 
     def conclude(self) -> answer.Conclusion:
         """The plain answer, if the run were to end now."""
         prior = self.schedule.prior
-        if self.survey.opening or self.survey.stale:
+        if self.prior_evaluation.opening or self.prior_evaluation.stale:
             return answer.keep_controller(prior, None, "the priors were not measured on the target as it is now")
-        prior_return = self.survey.choice.records[prior].mean
+        prior_return = self.prior_evaluation.choice.records[prior].mean
         if self.deployed.prior is None and self.certified:
             passed = self.certifier.pass_of(self.deployed.policy_hash)
             assert passed is not None
@@ -312,12 +318,12 @@ class Controller:
         return None
 
     def _sequel_of(self, policy_hash: str, outcomes: Sequence[Outcome]) -> tuple[Test, Sequence[Outcome], int] | None:
-        certifier, best = self.certifier, self.survey.choice.records[self.survey.choice.leader]
+        certifier, best = self.certifier, self.prior_evaluation.choice.records[self.prior_evaluation.choice.leader]
         if not outcomes or self.why_no_candidates or fmean(one.episode_return for one in outcomes) <= best.mean:
             return None
         if (
             self._settings.gate.max_failure_rate is None
-            and fmean(one.failed for one in outcomes) > self.survey.choice.yardstick.failure_rate
+            and fmean(one.failed for one in outcomes) > self.prior_evaluation.choice.yardstick.failure_rate
         ):
             return None
         if (test := certifier.sequel(self.reference, policy_hash)) is None:
@@ -331,7 +337,7 @@ class Controller:
 
     @property
     def _limit(self) -> int:
-        return self.budget if self.certifier.calendar.closed else self.certifier.calendar.limit
+        return self.budget if self.certifier.gate_schedule.closed else self.certifier.gate_schedule.limit
 
     @property
     def _is_warm(self) -> bool:
@@ -347,7 +353,7 @@ class Controller:
     def _holds_trials(self) -> bool:
         """None once the last gate has begun, since what they taught could never be deployed."""
         gate, certifier = self._settings.gate, self.certifier
-        is_open = not (self.survey.opening or certifier.calendar.closed or certifier.test)
+        is_open = not (self.prior_evaluation.opening or certifier.gate_schedule.closed or certifier.test)
         return gate.enabled and gate.trials and is_open
 
     @property
@@ -357,7 +363,7 @@ class Controller:
         return 0 if self.why_no_candidates else int(min(account.affordable, account.failures_left, self.budget))
 
     def _counted(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
-        valuation = self.survey.valuation or self.account.valuation
+        valuation = self.prior_evaluation.valuation or self.account.valuation
         assert valuation is not None
         return [valuation.counted(outcome) for outcome in outcomes]
 
@@ -366,12 +372,12 @@ class Controller:
         trials.see(outcomes, has_noise=not trials.is_probing)
         if not trials.is_probing and account.total_loss:
             trials.adapt_noise((account.floor - fmean(one.episode_return for one in outcomes)) / account.total_loss)
-        if any(one.failed for one in outcomes) and not self.survey.choice.yardstick.fails_routinely:
+        if any(one.failed for one in outcomes) and not self.prior_evaluation.choice.yardstick.fails_routinely:
             self._roll_back()
 
     def _weigh_deployed(self, outcomes: Sequence[Outcome]) -> None:
         """A pass is withdrawn once the policy has tripped more often than the prior. That spends no delta."""
-        gate, prior = self._settings.gate, self.survey.choice.yardstick
+        gate, prior = self._settings.gate, self.prior_evaluation.choice.yardstick
         self._deployed_outcomes += outcomes
         trips, episodes = sum(one.is_reported_failure for one in self._deployed_outcomes), len(self._deployed_outcomes)
         if not gate.enabled:
@@ -404,15 +410,15 @@ class Controller:
         self.trials.forget()
 
     def _weigh_prior(self, request: Request, outcomes: Sequence[Outcome]) -> None:
-        survey = self.survey
-        survey.record(request, outcomes)
-        if survey.stale or survey.valuation is None:
+        prior_evaluation = self.prior_evaluation
+        prior_evaluation.record(request, outcomes)
+        if prior_evaluation.stale or prior_evaluation.valuation is None:
             return
-        self.schedule.failure_reward = survey.valuation.failure_reward
-        opening, incumbent = survey.opening, self.schedule.prior
+        self.schedule.failure_reward = prior_evaluation.valuation.failure_reward
+        opening, incumbent = prior_evaluation.opening, self.schedule.prior
         if opening and self._wants_more_priors():
             return
-        self.schedule.prior, self.schedule.anchor = survey.conclude(None if opening else incumbent)
+        self.schedule.prior, self.schedule.anchor = prior_evaluation.conclude(None if opening else incumbent)
         if self.deployed.prior is not None:
             self._deploy_prior()
         if opening:
@@ -429,13 +435,13 @@ class Controller:
         if self.drift_alarms == 0:
             self._restart = self.deployed.policy_hash
         # After a drift the candidate may well be good still, so it need not wait.
-        self.certifier.calendar.wait_from(None if self.drift_alarms else self.steps)
-        if gate.enabled and (notice := broken_limit(gate, prior, self.survey.choice.records[prior].outcomes)):
+        self.certifier.gate_schedule.wait_from(None if self.drift_alarms else self.steps)
+        if gate.enabled and (notice := broken_limit(gate, prior, self.prior_evaluation.choice.records[prior].outcomes)):
             self.notices.setdefault("limit", notice)
 
     def _drifted(self, request: Request, outcomes: Sequence[Outcome]) -> bool:
         """Tested once an iteration. A gate's returns never get here, since passing has selected them."""
-        if self.watch is None or self.survey.stale:
+        if self.watch is None or self.prior_evaluation.stale:
             return False
         if request.purpose is Purpose.TRIAL:
             self.watch.miss(len(outcomes))
@@ -450,15 +456,15 @@ class Controller:
         self.last_alarm = self.steps
         self.certifier.close(self.steps)
         self.certifier.unfinished, self.certifier.ratchet = None, -math.inf
-        self.survey.start_over(self.steps)
-        self.certifier.calendar.closed |= self.survey.stale
+        self.prior_evaluation.start_over(self.steps)
+        self.certifier.gate_schedule.closed |= self.prior_evaluation.stale
         self.schedule.set_back()
         self.trials.forget()
         self._deploy_prior()
         if self.watch is not None:
             self.watch.forget()
         sequel = "The priors are evaluated again, and candidates must pass again."
-        if self.survey.stale:
+        if self.prior_evaluation.stale:
             sequel = "Too little budget is left to certify again, so the prior is deployed without a certificate."
         self.notices[f"drift {self.drift_alarms}"] = (
             f"The target seems to have changed by step {self.steps:,}, so earlier certificates have lapsed. {sequel}"

@@ -10,11 +10,11 @@ from twbr_rllib.bounds.betting import values_needed
 from twbr_rllib.bounds.interval import Bound
 from twbr_rllib.bounds.looks import harmonic_share, look_after, look_sizes
 from twbr_rllib.control.account import DEFAULT_MAX_FAILURES, default_losses
-from twbr_rllib.control.calendar import Calendar
 from twbr_rllib.control.gate import Gate, Terms
-from twbr_rllib.control.plan import Plan, make_plan
+from twbr_rllib.control.gate_schedule import GateSchedule
+from twbr_rllib.control.plan import BudgetPlan, make_plan
+from twbr_rllib.control.prior_evaluation import priors_delta
 from twbr_rllib.control.priors import UPPER_SHARE
-from twbr_rllib.control.survey import priors_delta
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.gate import lowered
 from twbr_rllib.settings.run import RunSettings
@@ -30,7 +30,7 @@ class Forecast:
     """Gains are over the bar, in standard deviations of the return, for a candidate that passes about half the time."""
 
     settings: RunSettings
-    plan: Plan
+    plan: BudgetPlan
     gates: int
     gate_delta: float  # the first gate's
 
@@ -120,12 +120,12 @@ def forecast(settings: RunSettings, max_episode_steps: int) -> Forecast:
     """Raises InputError for settings that cannot work at all. Episodes are assumed to run to their full length."""
     plan = make_plan(settings, max_episode_steps, settings.priors)
     require_a_chance(settings, plan)
-    calendar = Calendar(settings, plan)
-    gates = 0 if calendar.closed else calendar.gates_left(plan.opening_steps, max_episode_steps)
-    return Forecast(settings, plan, gates, calendar.next_delta(max(1, gates)))
+    gate_schedule = GateSchedule(settings, plan)
+    gates = 0 if gate_schedule.closed else gate_schedule.gates_left(plan.opening_steps, max_episode_steps)
+    return Forecast(settings, plan, gates, gate_schedule.next_delta(max(1, gates)))
 
 
-def require_a_chance(settings: RunSettings, plan: Plan) -> None:
+def require_a_chance(settings: RunSettings, plan: BudgetPlan) -> None:
     """Refuses a gate that can never pass, whatever the priors turn out to be worth."""
     gate = settings.gate
     if not gate.enabled or not settings.learner.update_ratio:
@@ -143,7 +143,7 @@ def require_a_chance(settings: RunSettings, plan: Plan) -> None:
         declared = lowest if gate.return_range and gate.failure_return is None else gate.failure_return
         worst = min(bar, lowest) if declared is None else declared
         bar = bar if gate.baseline is not None else max(bar, worst)
-        terms = Terms(bar, bar, Calendar(settings, plan).next_delta(1), plan.last_gate_episodes, worst)
+        terms = Terms(bar, bar, GateSchedule(settings, plan).next_delta(1), plan.last_gate_episodes, worst)
         reason = Gate(gate, plan.bound, terms).obstacle() or ""
     if reason:
         raise InputError(f"The gate can never pass: {reason}.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.learning import Prescription
+from twbr_rllib.records.learning import Hyperparameters
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,6 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class UpdateRequest:
     updates: int
-    prescription: Prescription
+    hyperparameters: Hyperparameters

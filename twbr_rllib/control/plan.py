@@ -21,7 +21,7 @@ _DEFAULT_ITERATIONS = 100
 
 
 @dataclass(frozen=True)
-class Plan:
+class BudgetPlan:
     """Episodes are never cut short, so each is counted at full length until it has been played."""
 
     bound: Bound
@@ -38,7 +38,7 @@ class Plan:
     is_bar_measured: bool  # it rests on the priors' measured returns, since nothing bounds them from above
 
 
-def make_plan(settings: RunSettings, episode_steps: int, priors: Collection[str]) -> Plan:
+def make_plan(settings: RunSettings, episode_steps: int, priors: Collection[str]) -> BudgetPlan:
     gate = settings.gate
     bound = find_bound(gate.bound) if gate.bound else BETTING
     opening_steps = len(priors) * settings.prior_choice.episodes * episode_steps
@@ -52,7 +52,7 @@ def make_plan(settings: RunSettings, episode_steps: int, priors: Collection[str]
     last = min(longest, min(allowance, settings.budget - opening_steps) // episode_steps)
     is_bar_measured = bound.guaranteed and gate.return_range is None
     priors_pay = gate.baseline is None and not is_bar_measured
-    return Plan(
+    return BudgetPlan(
         bound=bound,
         episode_steps=episode_steps,
         opening_steps=opening_steps,

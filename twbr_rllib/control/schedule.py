@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
-from twbr_rllib.control.messages import Lesson
+from twbr_rllib.control.messages import UpdateRequest
 from twbr_rllib.control.regimes import Multipliers, Regime, Regimes
 from twbr_rllib.control.threshold import TRIALS, adapted
-from twbr_rllib.records.learning import Overlap, Prescription
+from twbr_rllib.records.learning import Hyperparameters, Overlap
 from twbr_rllib.settings.run import RunSettings
 
-_LESSON_STEPS = 1000  # the longest that one prescription lasts
-_RAMP_LESSONS = 4
+_LONGEST_REQUEST = 1000  # the longest that one prescription lasts
+_RAMP_REQUESTS = 4
 _MOST_SETBACKS = 4.0  # that count at once, so that a bad spell cannot freeze learning for long
 
 
@@ -52,13 +52,13 @@ class Schedule:
         return self._regimes.multipliers(self.prior, self._clock / self._settings.budget)
 
     @property
-    def prescription(self) -> Prescription:
+    def hyperparameters(self) -> Hyperparameters:
         settings, scale = self._settings, self.multipliers
         decayed = settings.kl.weight * settings.kl.decay ** (self._clock / settings.budget)
         raised = decayed * scale.kl * settings.setback.kl**self._kl_setbacks
         threshold = settings.replay.threshold * scale.threshold * settings.setback.threshold**self._replay_setbacks
         threshold *= self._adaptation
-        return Prescription(
+        return Hyperparameters(
             anchor=self.anchor,
             blend="product" if settings.prior_choice.blend == "product" else "mixture",
             kl_weight=min(raised, max(decayed, settings.kl.max_weight)),
@@ -72,21 +72,21 @@ class Schedule:
 
     @property
     def offline_mode(self) -> OfflineMode:
-        prescription = self.prescription
-        if prescription.offline_mass > 0 and self.overlap is not None and self.overlap.admit_rate > 0:
+        hyperparameters = self.hyperparameters
+        if hyperparameters.offline_mass > 0 and self.overlap is not None and self.overlap.admit_rate > 0:
             return OfflineMode.UNFILTERED if self.overlap.reference_admit_rate is None else OfflineMode.FILTERED
-        return OfflineMode.ANCHORED if prescription.kl_weight > 0 else OfflineMode.ONLINE_ONLY
+        return OfflineMode.ANCHORED if hyperparameters.kl_weight > 0 else OfflineMode.ONLINE_ONLY
 
-    def take_lesson(self, until: int) -> Lesson | None:
+    def next_updates(self, until: int) -> UpdateRequest | None:
         """The next part of the updates that are owed for the first `until` steps of the budget."""
-        steps = min(until - self._clock, _LESSON_STEPS)
+        steps = min(until - self._clock, _LONGEST_REQUEST)
         if steps <= 0 or until < self._settings.learner.warmup_steps:
             return None
         if self._ramp < 1:
-            steps = min(steps, max(1, self._settings.replay.ramp_steps // _RAMP_LESSONS))
-        prescription, done = self.prescription, self.updates
+            steps = min(steps, max(1, self._settings.replay.ramp_steps // _RAMP_REQUESTS))
+        hyperparameters, done = self.hyperparameters, self.updates
         self._advance(steps)
-        return Lesson(self.updates - done, prescription)
+        return UpdateRequest(self.updates - done, hyperparameters)
 
     def see_overlap(self, overlap: Overlap) -> None:
         self.overlap = overlap

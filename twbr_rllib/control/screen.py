@@ -11,11 +11,11 @@ from twbr_rllib.control.priors import PriorChoice
 from twbr_rllib.settings.gate import ScreenSettings, Slack, lowered
 
 
-def critics_object(settings: ScreenSettings, predicted_gains: Sequence[float]) -> bool:
+def critics_reject(settings: ScreenSettings, predicted_gains: Sequence[float]) -> bool:
     return bool(np.quantile(predicted_gains, settings.quantile) < 0)
 
 
-def rollouts_object(settings: ScreenSettings, epsilon: Slack, choice: PriorChoice, rollouts: Sequence[Outcome]) -> bool:
+def rollouts_reject(settings: ScreenSettings, epsilon: Slack, choice: PriorChoice, rollouts: Sequence[Outcome]) -> bool:
     """The candidate fails where the best prior never has, or starts worse by more than that part of epsilon."""
     best = choice.records[choice.leader]
     if choice.yardstick.failure_rate == 0 and any(rollout.failed for rollout in rollouts):

@@ -5,7 +5,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
-from twbr_rllib.records.history import Array, History
+from twbr_rllib.records.history import Array, ObservationHistory
 
 
 class WithHistory(gymnasium.Wrapper):
@@ -13,7 +13,9 @@ class WithHistory(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env, length: int) -> None:
         super().__init__(env)
-        self.history = History(length, *map(gymnasium.spaces.flatdim, (env.observation_space, env.action_space)))
+        self.history = ObservationHistory(
+            length, *map(gymnasium.spaces.flatdim, (env.observation_space, env.action_space))
+        )
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (self.history.size,), np.float32)
         self.current: Array = np.zeros(self.history.size, np.float32)
 

@@ -12,16 +12,16 @@ from twbr_rllib.learning.cloning import actions_of
 from twbr_rllib.learning.diagnostics import measure, random_rows
 from twbr_rllib.learning.distillation import PriorActors
 from twbr_rllib.learning.failures import Failures
-from twbr_rllib.learning.replay import Replay
+from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
 from twbr_rllib.learning.snapshots import snapshot
-from twbr_rllib.learning.transfer import Transfer
+from twbr_rllib.learning.transfer import DeepReweighter
 from twbr_rllib.learning.update import Updater
 from twbr_rllib.mismatch.catalog import Filter
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
@@ -45,9 +45,11 @@ class DeepLearner:
         self._networks = networks
         self._device = networks.actor.flat.device
         pool_rows = min(settings.replay.pool_rows, len(offline))
-        self._replay = Replay(networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device)
+        self._replay = ReplayBuffer(
+            networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device
+        )
         self._failures = Failures(self._replay, offline, settings.learner.discount)
-        self._transfer = Transfer(settings, offline, networks, self._replay, self._failures, filter)
+        self._transfer = DeepReweighter(settings, offline, networks, self._replay, self._failures, filter)
         if settings.learner.from_scratch:
             networks.initialise(stream_generator(settings.seed, "weights", 0, self._device))
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
@@ -70,25 +72,25 @@ class DeepLearner:
     def forget_target(self) -> None:
         self._transfer.forget_target()
 
-    def reweigh(self, prescription: Prescription) -> Overlap:
-        return self._transfer.reweigh(prescription)
+    def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
+        return self._transfer.reweigh(hyperparameters)
 
-    def learn(self, updates: int, prescription: Prescription) -> Losses:
+    def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
         anchor = Anchor(
-            [self._prior_actors[name] for name in prescription.anchor],
-            list(prescription.anchor.values()),
-            blend=prescription.blend,
-            noise_scale=prescription.exploration_scale,
+            [self._prior_actors[name] for name in hyperparameters.anchor],
+            list(hyperparameters.anchor.values()),
+            blend=hyperparameters.blend,
+            noise_scale=hyperparameters.exploration_scale,
         )
         pooling = len(self._offline) / len(self._replay.online) if self._settings.replay.pooled else 1.0
-        charges = self._failures.charges(prescription.failure_reward)
+        charges = self._failures.charges(hyperparameters.failure_reward)
         self._updater.run(
             updates,
             self._replay,
             anchor,
-            kl_weight=prescription.kl_weight,
-            offline_mass=prescription.offline_mass * pooling,
-            step_scale=prescription.step_scale,
+            kl_weight=hyperparameters.kl_weight,
+            offline_mass=hyperparameters.offline_mass * pooling,
+            step_scale=hyperparameters.step_scale,
             charges=charges,
         )
         if not self._updater.is_finite():
@@ -98,7 +100,7 @@ class DeepLearner:
             )
         rewards, generator = self._transfer.target_rewards(), self._diagnostic_generator()
         reference = self._updater.reference()
-        return measure(reference, self._replay, rewards, charges, anchor, prescription.kl_weight, generator)
+        return measure(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)

@@ -6,8 +6,8 @@ from torch import Tensor
 from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.gradients import ReferenceGradients
 from twbr_rllib.learning.losses import actor_loss
-from twbr_rllib.learning.replay import Replay
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.learning.replay import ReplayBuffer
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.learning import Losses
 
 _LOSS_ROWS = 256
@@ -17,7 +17,7 @@ _DRIFT_ROWS = 1024
 @torch.no_grad()
 def measure(
     reference: ReferenceGradients,
-    replay: Replay,
+    replay: ReplayBuffer,
     pool_rewards: Tensor,
     charges: Tensor | None,
     anchor: Anchor,
@@ -41,14 +41,14 @@ def measure(
     )
 
 
-def random_rows(rows: Rows, count: int, generator: torch.Generator) -> Tensor:
+def random_rows(rows: PackedRows, count: int, generator: torch.Generator) -> Tensor:
     return torch.randint(len(rows), (count,), generator=generator, device=generator.device)
 
 
-def _squared_td_errors(reference: ReferenceGradients, rows: Rows, generator: torch.Generator) -> Tensor:
+def _squared_td_errors(reference: ReferenceGradients, rows: PackedRows, generator: torch.Generator) -> Tensor:
     values, targets = reference.values_and_targets(rows, _noise(rows, generator))
     return (values - targets).square().mean(dim=0)
 
 
-def _noise(rows: Rows, generator: torch.Generator) -> Tensor:
+def _noise(rows: PackedRows, generator: torch.Generator) -> Tensor:
     return torch.randn(rows.actions.shape, generator=generator, device=generator.device)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.learning.cloning import actions_of, clone
-from twbr_rllib.learning.replay import Replay, draw_pool
+from twbr_rllib.learning.replay import ReplayBuffer, draw_pool
 from twbr_rllib.learning.seeds import stream_generator
 from twbr_rllib.learning.snapshots import can_hold, load_policy_into
 from twbr_rllib.nets.actor_critic import ActorCritic
@@ -42,7 +42,7 @@ class PriorActors:
         settings: RunSettings,
         offline: Transitions,
         networks: ActorCritic,
-        replay: Replay,
+        replay: ReplayBuffer,
     ) -> None:
         self._priors, self._settings, self._offline = priors, settings, offline
         self._networks, self._replay = networks, replay

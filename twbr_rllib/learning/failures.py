@@ -5,16 +5,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from twbr_rllib.learning.replay import Replay
+from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.mismatch.endings import endings_are_failures, failed_like_nearest, failure_value
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.transitions import Transitions
 
 
 class Failures:
     """The charges stay apart from the rows, since the estimator must see the rewards as they were recorded."""
 
-    def __init__(self, replay: Replay, offline: Transitions, discount: float) -> None:
+    def __init__(self, replay: ReplayBuffer, offline: Transitions, discount: float) -> None:
         self._replay, self._discount = replay, discount
         self._offline_guess = endings_are_failures(offline)
 
@@ -34,7 +34,7 @@ class Failures:
         return charges
 
 
-def _endings(rows: Rows) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+def _endings(rows: PackedRows) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
     """The terminated rows, and their last observations."""
     ended = (rows.continues == 0).nonzero()[:, 0]
     return ended.cpu().numpy(), rows.next_observations[ended].cpu().numpy()

@@ -9,7 +9,7 @@ from twbr_rllib.learning.losses import bellman_targets
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.backprop import Backprop
 from twbr_rllib.nets.kernels import bind
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 
 
@@ -39,7 +39,7 @@ class FastGradients:
         self._next_values, self._values = self._targets.outputs[..., 0], self._critics.outputs[..., 0]
         self._by_values, self._head = self._critics.output_gradient[..., 0], actor.outputs[0]
 
-    def of_critics(self, batch: Rows, row_weights: Tensor, noise: Tensor) -> None:
+    def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None:
         self._actor.forward(self._next_observations.copy_(batch.next_observations))
         self._noise.copy_(noise)
         self._sample_next_actions()
@@ -53,7 +53,7 @@ class FastGradients:
         self._critics.to_parameters()
 
     def of_actor(
-        self, batch: Rows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+        self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
     ) -> None:
         if len(anchor.actors) > 1:  # soft priors are too rare to earn kernels of their own
             self._reference.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise)

@@ -11,7 +11,7 @@ from twbr_rllib.learning.losses import actor_loss, bellman_targets, critic_loss
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.gaussian import Gaussian
 from twbr_rllib.nets.mlp import StackedMLP
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 
 
@@ -20,10 +20,10 @@ class Gradients(Protocol):
 
     extra: ExtraTerms
 
-    def of_critics(self, batch: Rows, row_weights: Tensor, noise: Tensor) -> None: ...
+    def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None: ...
 
     def of_actor(
-        self, batch: Rows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+        self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
     ) -> None:
         """The batch ends in its offline rows. `prior_head` [B, 2A] is the anchor's first actor's output there."""
 
@@ -34,11 +34,11 @@ class ReferenceGradients:
         self._networks = networks
         self._settings = settings
 
-    def of_critics(self, batch: Rows, row_weights: Tensor, noise: Tensor) -> None:
+    def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None:
         _differentiate(critic_loss(*self.values_and_targets(batch, noise), row_weights), self._networks.critics)
 
     def of_actor(
-        self, batch: Rows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+        self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
     ) -> None:
         values, divergence = self.values_and_divergence(batch.observations, anchor, noise)
         followed = values.mean(dim=0, keepdim=True) if self._settings.critic_subset else values
@@ -48,7 +48,7 @@ class ReferenceGradients:
             loss = loss + self.extra.actor_loss(head, noise, values, offline.actions)
         _differentiate(loss, self._networks.actor)
 
-    def values_and_targets(self, batch: Rows, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def values_and_targets(self, batch: PackedRows, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Q(s, a) [E, B], and its Bellman target [B]."""
         networks, settings = self._networks, self._settings
         with torch.no_grad():

@@ -10,7 +10,7 @@ from twbr_rllib.learning.gradients import ReferenceGradients
 from twbr_rllib.mismatch.training import Trainer
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.adam import annealed
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 
 _TRIAL_UPDATES = 100
@@ -21,9 +21,9 @@ def held_out_errors(
     networks: ActorCritic,
     settings: LearnerSettings,
     *,
-    online: Rows,
-    held_out: Rows,
-    pool: Rows,
+    online: PackedRows,
+    held_out: PackedRows,
+    pool: PackedRows,
     pool_weights: Sequence[Tensor],
     generator: torch.Generator,
 ) -> tuple[float, ...]:
@@ -32,11 +32,11 @@ def held_out_errors(
     The trials share their Bellman targets and their batches, so that only the weights differ.
     """
 
-    def targets_of(rows: Rows) -> Tensor:
+    def targets_of(rows: PackedRows) -> Tensor:
         noise = torch.randn(rows.actions.shape, generator=generator, device=generator.device)
         return ReferenceGradients(networks, settings).values_and_targets(rows, noise)[1]
 
-    rows = Rows(torch.cat([online.packed, pool.packed]), online.observation_size)
+    rows = PackedRows(torch.cat([online.packed, pool.packed]), online.observation_size)
     targets, expected, errors = targets_of(rows), targets_of(held_out), []
     for weights in pool_weights:
         row_weights = torch.cat([weights.new_ones(len(online)), weights * len(online) / len(pool)])

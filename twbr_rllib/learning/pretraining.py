@@ -9,12 +9,12 @@ import torch
 
 from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.cloning import clone
-from twbr_rllib.learning.replay import Replay, draw_pool
+from twbr_rllib.learning.replay import ReplayBuffer, draw_pool
 from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.update import Updater
 from twbr_rllib.mismatch.endings import failure_value, offline_failure_reward
 from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.rows import Rows, Scaling
+from twbr_rllib.nets.rows import PackedRows, Scaling
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.records.system import System
@@ -65,14 +65,14 @@ def train_priors(plan: PriorPlan, offline: Transitions, show: ShowProgress) -> t
     return cloned, networks
 
 
-def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> Rows:
+def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> PackedRows:
     sample = draw_pool(offline, MAX_ROWS, np.random.default_rng(seed))
     scaling.fit(sample)
     return scaling.pack(sample)
 
 
 def _improve_offline(
-    networks: ActorCritic, plan: PriorPlan, rows: Rows, failure_reward: float, show: ShowProgress
+    networks: ActorCritic, plan: PriorPlan, rows: PackedRows, failure_reward: float, show: ShowProgress
 ) -> None:
     """TD3+BC (Fujimoto and Gu, 2021), with the KL divergence from the cloned policy as its cloning term."""
     pretrain, updates = plan.pretrain, plan.pretrain.offline_updates
@@ -80,7 +80,7 @@ def _improve_offline(
     settings = LearnerSettings(
         discount=plan.discount, reward_scale=plan.reward_scale, critic_warmup=updates // 4, critic_subset=subset
     )
-    replay = Replay(plan.system, pool_rows=0, online_rows=len(rows), device=rows.packed.device)
+    replay = ReplayBuffer(plan.system, pool_rows=0, online_rows=len(rows), device=rows.packed.device)
     replay.add_online(rows)
     ending = failure_value(failure_reward, discount=plan.discount)
     replay.online.rewards.add_(1 - rows.continues, alpha=plan.discount * ending)

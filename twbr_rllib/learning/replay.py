@@ -10,7 +10,7 @@ from torch import Tensor
 
 from twbr_rllib.learning.prior_heads import BLOCK_ROWS, PriorHeads
 from twbr_rllib.nets.mlp import StackedMLP
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.system import System
 from twbr_rllib.records.transitions import Transitions
 
@@ -25,27 +25,27 @@ def draw_pool(offline: Transitions, rows: int, rng: np.random.Generator) -> Tran
     return offline[draw_indices(len(offline), rows, rng)]
 
 
-class Replay:
+class ReplayBuffer:
     """The pool comes first in the tensor and the online rows follow, so a batch is a single gather."""
 
     def __init__(self, system: System, *, pool_rows: int, online_rows: int, device: torch.device) -> None:
         width = 2 * system.observation_size + system.action_size + 2
         capacity = BLOCK_ROWS * math.ceil((pool_rows + online_rows) / BLOCK_ROWS)
-        self._rows = Rows(torch.zeros(capacity, width, device=device), system.observation_size)
+        self._rows = PackedRows(torch.zeros(capacity, width, device=device), system.observation_size)
         self._prior_heads = PriorHeads(self._rows.observations, system.action_size)
         self._pool_rows = self._end = pool_rows
         self.successes: list[int] = []  # the online rows whose termination was no failure
         self.set_weights(torch.zeros(pool_rows, device=device))
 
     @property
-    def pool(self) -> Rows:
+    def pool(self) -> PackedRows:
         return self._rows[: self._pool_rows]
 
     @property
-    def online(self) -> Rows:
+    def online(self) -> PackedRows:
         return self._rows[self._pool_rows : self._end]
 
-    def add_online(self, rows: Rows) -> None:
+    def add_online(self, rows: PackedRows) -> None:
         self._rows.packed[self._end : self._end + len(rows)] = rows.packed
         self._prior_heads.forget(self._end, self._end + len(rows))
         self._end += len(rows)
@@ -58,7 +58,7 @@ class Replay:
         self.online.packed.zero_()
         self._end, self.successes = self._pool_rows, []
 
-    def set_pool(self, rows: Rows) -> None:
+    def set_pool(self, rows: PackedRows) -> None:
         self.pool.packed.copy_(rows.packed)
         self._prior_heads.forget(0, self._pool_rows)
 
@@ -87,14 +87,14 @@ class Replay:
             indices = torch.cat([indices, admitted.view(count, offline)], dim=1)
         return indices
 
-    def batch(self, indices: Tensor, charges: Tensor | None = None) -> Rows:
+    def batch(self, indices: Tensor, charges: Tensor | None = None) -> PackedRows:
         """A copy. `charges` has a number for each row of the replay, which is added to its reward."""
-        batch = Rows(self._rows.packed.index_select(0, indices), self._rows.observation_size)
+        batch = PackedRows(self._rows.packed.index_select(0, indices), self._rows.observation_size)
         if charges is not None:
             batch.rewards.add_(charges.index_select(0, indices))
         return batch
 
-    def charged(self, charges: Tensor | None) -> tuple[Rows, Rows]:
+    def charged(self, charges: Tensor | None) -> tuple[PackedRows, PackedRows]:
         """The pool and the online rows, with the rewards that `batch` would give them."""
         if charges is None:
             return self.pool, self.online

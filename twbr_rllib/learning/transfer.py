@@ -9,21 +9,21 @@ from torch import Tensor
 from twbr_rllib.learning.estimation import episodes_of
 from twbr_rllib.learning.failures import Failures
 from twbr_rllib.learning.held_out import held_out_errors
-from twbr_rllib.learning.replay import Replay, draw_indices
+from twbr_rllib.learning.replay import ReplayBuffer, draw_indices
 from twbr_rllib.learning.seeds import stream_generator, stream_seed
 from twbr_rllib.mismatch.catalog import Filter
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence, Mismatch
 from twbr_rllib.mismatch.recency import recent_rows, remembered
 from twbr_rllib.mismatch.weights import hard_weights, reward_certificate, reward_only_share
 from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.records.learning import Overlap, Prescription
+from twbr_rllib.records.learning import Hyperparameters, Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
 _NEW_SHARE = 1 / 8  # fewer new rows than this share of the old ones hardly move an estimate
 
 
-class Transfer:
+class DeepReweighter:
     """Only the pool is ever scored. Each refresh draws it anew, so every offline row is equally likely to be in it."""
 
     def __init__(
@@ -31,7 +31,7 @@ class Transfer:
         settings: RunSettings,
         offline: Transitions,
         networks: ActorCritic,
-        replay: Replay,
+        replay: ReplayBuffer,
         failures: Failures,
         filter: Filter | None,
     ) -> None:
@@ -48,7 +48,7 @@ class Transfer:
         self._mismatch: Mismatch | None = None
         self._fallback: str | None = None
 
-    def reweigh(self, prescription: Prescription) -> Overlap:
+    def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
         replay, settings, is_due = self._replay, self._settings.replay, self._refresh_is_due
         seen, self._reweighed_at = self._reweighed_at, len(replay.online)  # the critics have met no later row
         if is_due:
@@ -58,7 +58,7 @@ class Transfer:
             replay.set_weights(torch.full_like(replay.weights, admits_all))
             return Overlap(float(admits_all), None if self._fallback is None else 0.0, fallback=self._fallback)
         mismatch, certified = self._mismatch, reward_certificate(self._mismatch, settings)
-        thresholds = (prescription.threshold, *(prescription.trial_thresholds if is_due and seen else ()))
+        thresholds = (hyperparameters.threshold, *(hyperparameters.trial_thresholds if is_due and seen else ()))
         weights, *trials = (certified * self._filter.weigh(self._evidence(), mismatch, each) for each in thresholds)
         replay.set_weights(weights)
         return Overlap(
@@ -66,7 +66,7 @@ class Transfer:
             reference_admit_rate=float((certified * hard_weights(mismatch.bound, threshold=settings.threshold)).mean()),
             median_mismatch=float(mismatch.bound.nanmedian()),
             reward_only_share=reward_only_share(mismatch, settings),
-            held_out_errors=self._held_out_errors(trials, seen, prescription.failure_reward) if trials else (),
+            held_out_errors=self._held_out_errors(trials, seen, hyperparameters.failure_reward) if trials else (),
         )
 
     def forget_target(self) -> None:

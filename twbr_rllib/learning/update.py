@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.fast_gradients import FastGradients
 from twbr_rllib.learning.gradients import Gradients, ReferenceGradients
-from twbr_rllib.learning.replay import Replay
+from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.adam import Adam, flushing_denormals
 from twbr_rllib.settings.learning import LearnerSettings
@@ -33,7 +33,7 @@ class Updater(nn.Module):
     def run(
         self,
         updates: int,
-        replay: Replay,
+        replay: ReplayBuffer,
         anchor: Anchor,
         *,
         kl_weight: float,

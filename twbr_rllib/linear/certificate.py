@@ -7,7 +7,7 @@ import numpy as np
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.linear.ridge import Array, RidgeModel
-from twbr_rllib.linear.rows import Rows
+from twbr_rllib.linear.rows import FeatureRows
 from twbr_rllib.settings.linear import LinearSettings
 from twbr_rllib.settings.transfer import DEFAULT_TEMPERATURE, WeightSettings
 
@@ -31,7 +31,7 @@ def confidence_radius(model: RidgeModel, *, outputs: int, parameter_norm: float,
     return 2 * np.sqrt(exponent) + math.sqrt(model.ridge) * parameter_norm
 
 
-def model_targets(rows: Rows, settings: LinearSettings) -> Array:
+def model_targets(rows: FeatureRows, settings: LinearSettings) -> Array:
     """What the models predict: the next state's features, and last the scaled reward if that is certified too."""
     if settings.reward_bound is None:
         return rows.next_states
@@ -42,7 +42,7 @@ def model_targets(rows: Rows, settings: LinearSettings) -> Array:
     return np.column_stack([rows.next_states, rows.rewards / settings.reward_bound])
 
 
-def fit_model(rows: Rows, settings: LinearSettings) -> RidgeModel:
+def fit_model(rows: FeatureRows, settings: LinearSettings) -> RidgeModel:
     return RidgeModel.fit(rows.features, model_targets(rows, settings), rows.counts, ridge=settings.model_ridge)
 
 

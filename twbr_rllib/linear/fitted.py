@@ -3,13 +3,18 @@
 import numpy as np
 
 from twbr_rllib.linear.ridge import Array
-from twbr_rllib.linear.rows import Rows
+from twbr_rllib.linear.rows import FeatureRows
 
 _SETTLED = 1e-8
 
 
 def bellman_targets(
-    rows: Rows, critic: Array, *, discount: float, policy: Array | None = None, terminal_values: Array | float = 0.0
+    rows: FeatureRows,
+    critic: Array,
+    *,
+    discount: float,
+    policy: Array | None = None,
+    terminal_values: Array | float = 0.0,
 ) -> Array:
     """With the next actions' probabilities [N, K] it evaluates that policy, and without them the greedy one.
 
@@ -24,7 +29,7 @@ def bellman_targets(
 
 
 def fit_critic(
-    rows: Rows,
+    rows: FeatureRows,
     *,
     discount: float,
     ridge: float,

@@ -13,11 +13,11 @@ from twbr_rllib.linear.fitted import bellman_targets, fit_critic
 from twbr_rllib.linear.policy import LinearPolicy, improved, log_softmax
 from twbr_rllib.linear.priors import clone, offline_critic, trained_priors, weights_like
 from twbr_rllib.linear.ridge import Array
-from twbr_rllib.linear.rows import Rows, distinct
-from twbr_rllib.linear.transfer import Transfer
+from twbr_rllib.linear.rows import FeatureRows, distinct
+from twbr_rllib.linear.transfer import LinearReweighter
 from twbr_rllib.mismatch.endings import failure_value, offline_failure_reward
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
@@ -29,9 +29,9 @@ class LinearLearner:
         self, settings: RunSettings, features: Features, offline: Transitions, given: Mapping[str, Policy]
     ) -> None:
         different, counts = distinct(offline)
-        rows = Rows.of(different, features, counts)
+        rows = FeatureRows.of(different, features, counts)
         self._settings, self._features, self._offline = settings, features, offline
-        self._transfer = Transfer(settings, features, rows)
+        self._transfer = LinearReweighter(settings, features, rows)
         self._offline_failures = OfflineFailures(offline, different)
         self.critic = offline_critic(rows, different.terminations, offline_failure_reward(offline), settings)
         trained = trained_priors(features, clone(features, different, counts), self.critic, settings)
@@ -51,16 +51,16 @@ class LinearLearner:
     def forget_target(self) -> None:
         self._transfer.forget_target()
 
-    def reweigh(self, prescription: Prescription) -> Overlap:
-        return self._transfer.reweigh(prescription.threshold)
+    def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
+        return self._transfer.reweigh(hyperparameters.threshold)
 
-    def learn(self, updates: int, prescription: Prescription) -> Losses:
+    def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
         """Up to `updates` fitted iterations (equation 5), and then one policy step (equation 6)."""
         settings, (different, counts, failed) = self._settings, self._online()
-        online, pool = Rows.of(different, self._features, counts), self._transfer.pool
-        replayed = pool.counted(prescription.offline_mass * self._transfer.weights * pool.counts)
+        online, pool = FeatureRows.of(different, self._features, counts), self._transfer.pool
+        replayed = pool.counted(hyperparameters.offline_mass * self._transfer.weights * pool.counts)
         rows = online + replayed[replayed.counts > 0]
-        online_endings, pool_endings = self._terminal_values(different, failed, prescription.failure_reward)
+        online_endings, pool_endings = self._terminal_values(different, failed, hyperparameters.failure_reward)
         self.critic = fit_critic(
             rows,
             discount=settings.learner.discount,
@@ -70,14 +70,14 @@ class LinearLearner:
             start=self.critic,
             iterations=updates,
         )
-        anchor = self._anchor(prescription)
-        step = min(1.0, settings.linear.step_size * prescription.step_scale)
+        anchor = self._anchor(hyperparameters)
+        step = min(1.0, settings.linear.step_size * hyperparameters.step_scale)
         self._weights = (1 - step) * self._weights + step * improved(
-            anchor, self.critic, kl_weight=prescription.kl_weight
+            anchor, self.critic, kl_weight=hyperparameters.kl_weight
         )
         errors = self._squared_td_errors(online, online_endings), self._squared_td_errors(pool, pool_endings)
         choices = self._features.of_choices(different.observations)
-        return self._losses(online, choices, anchor, prescription.kl_weight, *errors)
+        return self._losses(online, choices, anchor, hyperparameters.kl_weight, *errors)
 
     def candidate(self) -> LinearPolicy:
         return self._policy(self._weights)
@@ -117,16 +117,16 @@ class LinearLearner:
         known = self._prior_weights.get(policy.hash)
         return weights_like(policy, self._features, self._offline) if known is None else known
 
-    def _anchor(self, prescription: Prescription) -> Array:
+    def _anchor(self, hyperparameters: Hyperparameters) -> Array:
         """Averaged logits are the priors' product, and smaller ones explore more."""
-        shares = [share * self._weights_of(self._priors[name]) for name, share in prescription.anchor.items()]
-        return np.sum(shares, axis=0) / prescription.exploration_scale
+        shares = [share * self._weights_of(self._priors[name]) for name, share in hyperparameters.anchor.items()]
+        return np.sum(shares, axis=0) / hyperparameters.exploration_scale
 
-    def _target_policy(self, rows: Rows) -> Array | None:
+    def _target_policy(self, rows: FeatureRows) -> Array | None:
         return None if self._settings.linear.target == "control" else self.candidate().probabilities(rows.next_choices)
 
     def _losses(
-        self, online: Rows, choices: Array, anchor: Array, kl_weight: float, errors: Array, drift: Array
+        self, online: FeatureRows, choices: Array, anchor: Array, kl_weight: float, errors: Array, drift: Array
     ) -> Losses:
         """`errors` and `drift` are the squared TD errors of the online rows and of the pool."""
         pool, admitted = self._transfer.pool, self._transfer.weights > 0
@@ -144,7 +144,7 @@ class LinearLearner:
             td_drift_admitted=float(np.average(drift, weights=pool.counts * admitted)) if admitted.any() else None,
         )
 
-    def _squared_td_errors(self, rows: Rows, terminal_values: Array) -> Array:
+    def _squared_td_errors(self, rows: FeatureRows, terminal_values: Array) -> Array:
         discount, policy = self._settings.learner.discount, self._target_policy(rows)
         targets = bellman_targets(rows, self.critic, discount=discount, policy=policy, terminal_values=terminal_values)
         return np.square(rows.features @ self.critic - targets)

@@ -9,7 +9,7 @@ from twbr_rllib.linear.features import Features, nearest
 from twbr_rllib.linear.fitted import fit_critic
 from twbr_rllib.linear.policy import LinearPolicy, improved, log_softmax
 from twbr_rllib.linear.ridge import Array
-from twbr_rllib.linear.rows import Rows, distinct
+from twbr_rllib.linear.rows import FeatureRows, distinct
 from twbr_rllib.mismatch.endings import failure_value
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.transitions import Transitions
@@ -38,7 +38,9 @@ def clone(features: Features, transitions: Transitions, counts: Array) -> Array:
     return weights
 
 
-def offline_critic(rows: Rows, terminations: NDArray[np.bool_], failure_reward: float, settings: RunSettings) -> Array:
+def offline_critic(
+    rows: FeatureRows, terminations: NDArray[np.bool_], failure_reward: float, settings: RunSettings
+) -> Array:
     discount = settings.learner.discount
     endings = failure_value(failure_reward, discount=discount) * terminations.astype(np.float64)
     return fit_critic(rows, discount=discount, ridge=settings.linear.critic_ridge, terminal_values=endings)

@@ -15,7 +15,7 @@ MAX_NUMBERS = 200_000_000  # 1.6 GB
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class FeatureRows:
     """Nothing follows a termination, so the next features there are zero."""
 
     features: Array  # [N, d]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from twbr_rllib.linear.certificate import fit_model, mismatch_bound, model_targets, transfer_weights
 from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.ridge import Array
-from twbr_rllib.linear.rows import Rows
+from twbr_rllib.linear.rows import FeatureRows
 from twbr_rllib.records.learning import Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
@@ -26,8 +26,8 @@ _STATE = (
 )
 
 
-class Transfer:
-    def __init__(self, settings: RunSettings, features: Features, offline: Rows) -> None:
+class LinearReweighter:
+    def __init__(self, settings: RunSettings, features: Features, offline: FeatureRows) -> None:
         self._settings, self._features, self._offline = settings, features, offline
         self._offline_model = fit_model(offline, settings.linear)
         self._seen = self._refreshed_at = 0
@@ -38,13 +38,13 @@ class Transfer:
         self._online_model = fit_model(offline.counted(0 * offline.counts), self._settings.linear)
         self._arrivals: list[Transitions] = []
         self.successes: list[int] = []  # the online rows whose termination was no failure, counted as `_seen` is
-        self._pool: Rows | None = None  # a minibatch, if one stands for the offline rows
+        self._pool: FeatureRows | None = None  # a minibatch, if one stands for the offline rows
         self._mismatch: Array | None = None
         self.online: Transitions | None = None  # within the window
         self.weights = np.zeros(len(offline.counts))  # of `pool`
 
     @property
-    def pool(self) -> Rows:
+    def pool(self) -> FeatureRows:
         return self._pool or self._offline
 
     def in_pool(self, values: NDArray) -> NDArray:
@@ -95,7 +95,7 @@ class Transfer:
 
     def _update_model(self, transitions: Transitions, count: int) -> None:
         if len(transitions) and self._settings.replay.weight.needs_scores:
-            rows = Rows.of(transitions, self._features)
+            rows = FeatureRows.of(transitions, self._features)
             for feature, target in zip(rows.features, model_targets(rows, self._settings.linear), strict=True):
                 self._online_model.update(feature, target, count)
 
@@ -110,7 +110,7 @@ class Transfer:
         self._mismatch = mismatch_bound(self._online_model, self._offline_model, self.pool.features, settings.linear)
         return self._mismatch
 
-    def _minibatch(self) -> Rows:
+    def _minibatch(self) -> FeatureRows:
         counts, size = self._offline.counts, self._settings.linear.batch_rows
         drawn = self._draw(self._seen)
         return self._offline.counted(drawn * counts.sum() / size)[drawn > 0]

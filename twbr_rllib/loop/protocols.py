@@ -5,7 +5,7 @@ from typing import Protocol
 
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.episodes import Episode, Purpose
-from twbr_rllib.records.learning import Losses, Overlap, Prescription
+from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -28,11 +28,11 @@ class Learner(Protocol):
         """The target has changed: drop the online rows, and the offline rows' weights that rested on them."""
         ...
 
-    def reweigh(self, prescription: Prescription) -> Overlap:
+    def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
         """Set the offline rows' weights, and first rescore them if that is due."""
         ...
 
-    def learn(self, updates: int, prescription: Prescription) -> Losses: ...
+    def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses: ...
 
     def candidate(self) -> Policy:
         """A frozen copy, which later learning does not change."""

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from twbr_rllib.control.controller import Controller
 from twbr_rllib.control.valuation import Valuation
-from twbr_rllib.loop.player import Player
+from twbr_rllib.loop.sampler import Sampler
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.learning import Losses
 from twbr_rllib.records.rows import EpisodeRow, ProgressRow, RunSummary
@@ -44,19 +44,19 @@ def progress_row(
     controller: Controller, iteration: Iteration, episodes: Sequence[EpisodeRow], deployed_return: float | None
 ) -> ProgressRow:
     schedule, account = controller.schedule, controller.account
-    prescription, overlap, regime = schedule.prescription, schedule.overlap, schedule.regime
+    hyperparameters, overlap, regime = schedule.hyperparameters, schedule.overlap, schedule.regime
     return ProgressRow(
         steps=controller.steps,
         deployed_hash=controller.deployed.policy_hash,
         deployed_return=deployed_return,
         regime=None if regime is None else regime.numeral,
         admit_rate=None if overlap is None else overlap.admit_rate,
-        kl_weight=prescription.kl_weight,
-        threshold=prescription.threshold,
+        kl_weight=hyperparameters.kl_weight,
+        threshold=hyperparameters.threshold,
         certified=controller.certified,
         prior=schedule.prior,
         offline_mode=schedule.offline_mode,
-        offline_mass=prescription.offline_mass,
+        offline_mass=hyperparameters.offline_mass,
         transferability=schedule.transferability,
         median_mismatch=None if overlap is None else overlap.median_mismatch,
         updates=schedule.updates,
@@ -70,24 +70,24 @@ def progress_row(
 
 
 def complete_summary(
-    audited: RunSummary, controller: Controller, player: Player, progress: Sequence[ProgressRow]
+    audited: RunSummary, controller: Controller, sampler: Sampler, progress: Sequence[ProgressRow]
 ) -> RunSummary:
     overlap, certifier, account = controller.schedule.overlap, controller.certifier, controller.account
-    by_candidates = [row for row in player.rows if row.purpose.is_a_candidates]
+    by_candidates = [row for row in sampler.rows if row.purpose.is_a_candidates]
     summary = replace(
         audited,
         admit_rate=None if overlap is None else overlap.admit_rate,
-        steps_collect=player.steps[Purpose.COLLECT],
-        steps_prior=player.steps[Purpose.PRIOR],
-        steps_gate=player.steps[Purpose.GATE],
-        steps_trial=player.steps[Purpose.TRIAL],
-        steps_audit=player.steps[Purpose.AUDIT],
+        steps_collect=sampler.steps[Purpose.COLLECT],
+        steps_prior=sampler.steps[Purpose.PRIOR],
+        steps_gate=sampler.steps[Purpose.GATE],
+        steps_trial=sampler.steps[Purpose.TRIAL],
+        steps_audit=sampler.steps[Purpose.AUDIT],
         prior=progress[-1].prior if progress else None,
         drift_alarms=controller.drift_alarms,
         last_alarm=controller.last_alarm or None,
         notices="\n".join(controller.notices.values()) or None,
-        played_return=mean_return(player.rows, account.valuation),
-        failures=sum(row.failed for row in player.rows if row.purpose is not Purpose.AUDIT),
+        played_return=mean_return(sampler.rows, account.valuation),
+        failures=sum(row.failed for row in sampler.rows if row.purpose is not Purpose.AUDIT),
         candidate_failures=sum(row.failed for row in by_candidates),
         failure_return=account.valuation.failure_return if account.valuation else None,
     )
@@ -101,7 +101,7 @@ def complete_summary(
         certified_from=_certified_from(progress, controller.last_alarm),
         bound=passed.bound if passed else controller.plan.bound.name,
         guaranteed=passed.guaranteed if passed else certifier.guaranteed,
-        delta_spent=controller.survey.delta_spent + certifier.calendar.delta_spent,
+        delta_spent=controller.prior_evaluation.delta_spent + certifier.gate_schedule.delta_spent,
         worst_gate_return=min((row.episode_return for row in by_candidates if not row.cut_short), default=None),
         allowance=account.allowance if account.valuation else None,
         lowest_balance=min((row.balance for row in by_candidates if row.balance is not None), default=None),

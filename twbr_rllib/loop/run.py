@@ -13,9 +13,9 @@ from twbr_rllib.control.forecast import require_a_chance
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.audit import Auditor
-from twbr_rllib.loop.player import Player
 from twbr_rllib.loop.protocols import EpisodeSource, Learner
 from twbr_rllib.loop.report import Iteration, complete_summary, mean_return, progress_row
+from twbr_rllib.loop.sampler import Sampler
 from twbr_rllib.loop.start import Start
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -23,7 +23,7 @@ from twbr_rllib.policies.modes import with_noise_scaled, without_noise
 from twbr_rllib.records.episodes import Episode, Purpose
 from twbr_rllib.records.progress import ShowProgress, silent
 from twbr_rllib.records.rows import Answer, ProgressRow, RunSummary
-from twbr_rllib.records.tables import History
+from twbr_rllib.records.tables import RunRows
 from twbr_rllib.settings.run import RunSettings
 
 STATE_VERSION = 1
@@ -37,7 +37,7 @@ _UNMARKED_ENDING = (
 @dataclass
 class _State:
     controller: Controller
-    player: Player
+    sampler: Sampler
     auditor: Auditor
     policies: dict[str, Policy]  # by hash: the priors, the deployed policy, and the candidates that may still play
     progress: list[ProgressRow] = field(default_factory=list)
@@ -48,12 +48,12 @@ class _State:
 class BaseRun:
     """What a run does with its episodes, whether it plays them itself or is brought their logs."""
 
-    def __init__(self, settings: RunSettings, learner: Learner, controller: Controller, player: Player) -> None:
+    def __init__(self, settings: RunSettings, learner: Learner, controller: Controller, sampler: Sampler) -> None:
         self._settings, self._learner = settings, learner
         self._priors = dict(learner.priors())
         self._iteration = Iteration()
         policies = {prior.hash: prior for prior in self._priors.values()}
-        self._state = _State(controller, player, Auditor(settings), policies)
+        self._state = _State(controller, sampler, Auditor(settings), policies)
 
     @property
     def done(self) -> bool:
@@ -85,13 +85,13 @@ class BaseRun:
         return list(self._controller.notices.values())
 
     @property
-    def history(self) -> History:
+    def history(self) -> RunRows:
         state = self._state
-        return History(list(state.progress), list(state.controller.certifier.decisions), list(state.player.rows))
+        return RunRows(list(state.progress), list(state.controller.certifier.decisions), list(state.sampler.rows))
 
     def summary(self) -> RunSummary:
         state = self._state
-        summary = complete_summary(state.auditor.summary(self.steps), state.controller, state.player, state.progress)
+        summary = complete_summary(state.auditor.summary(self.steps), state.controller, state.sampler, state.progress)
         return replace(summary, distillation_error=None if state.start is None else state.start.error)
 
     def get_state(self) -> dict[str, Any]:
@@ -118,7 +118,7 @@ class BaseRun:
             for episode in episodes:
                 self._observe(episode)
         entries = controller.record(request, [self._outcome(episode) for episode in episodes])
-        self._state.player.enter(entries, is_gated=self._settings.gate.enabled)
+        self._state.sampler.enter(entries, is_gated=self._settings.gate.enabled)
         if controller.drift_alarms > alarms:
             self._learner.forget_target()
 
@@ -129,14 +129,14 @@ class BaseRun:
 
     def _write_progress(self, deployed_return: float | None) -> None:
         state, controller = self._state, self._controller
-        state.progress.append(progress_row(controller, self._iteration, state.player.rows, deployed_return))
+        state.progress.append(progress_row(controller, self._iteration, state.sampler.rows, deployed_return))
         if controller.certifier.is_void:
             state.progress = [replace(row, certified=False) for row in state.progress]
 
     def _estimate(self) -> float | None:
         """The deployed policy's return without audits. One that has not played is taken for the last that has."""
         controller, valuation = self._controller, self._controller.account.valuation
-        rows = [row for row in self._state.player.rows if row.steps > controller.last_alarm and not row.cut_short]
+        rows = [row for row in self._state.sampler.rows if row.steps > controller.last_alarm and not row.cut_short]
 
         def mean_of(policy_hash: str) -> float | None:
             return mean_return((row for row in rows if row.policy_hash == policy_hash), valuation)
@@ -160,12 +160,12 @@ class BaseRun:
                 self._controller.notices["start"] = state.start.notice
 
     def _learn(self, show: ShowProgress = silent) -> None:
-        while lesson := self._controller.take_lesson():
+        while lesson := self._controller.next_updates():
             with self._iteration.timing("mismatch"):
-                self._controller.see_overlap(self._learner.reweigh(lesson.prescription))
+                self._controller.see_overlap(self._learner.reweigh(lesson.hyperparameters))
             if lesson.updates:
                 with self._iteration.timing("learning"):
-                    losses = self._learner.learn(lesson.updates, lesson.prescription)
+                    losses = self._learner.learn(lesson.updates, lesson.hyperparameters)
                 self._iteration.lessons.append((losses, lesson.updates))
                 done = self._controller.schedule.updates
                 show("Updates", done, max(done, round(self.steps * self._settings.learner.update_ratio)))
@@ -196,7 +196,7 @@ class Run(BaseRun):
         controller = Controller(settings, max_episode_steps, prior_hashes(learner))
         require_a_chance(settings, controller.plan)
         super().__init__(
-            settings, learner, controller, Player(settings.seed, settings.gate.discount, max_episode_steps)
+            settings, learner, controller, Sampler(settings.seed, settings.gate.discount, max_episode_steps)
         )
         self._source = source
 
@@ -310,7 +310,7 @@ class Run(BaseRun):
 
     def _episodes(self, policy: Policy, purpose: Purpose, count: int, max_steps: int) -> list[Episode]:
         with self._iteration.timing("episodes"):
-            return self._state.player.play(self._source, policy, purpose, count, max_steps)
+            return self._state.sampler.play(self._source, policy, purpose, count, max_steps)
 
 
 def prior_hashes(learner: Learner) -> dict[str, str]:

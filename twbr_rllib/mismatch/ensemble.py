@@ -12,7 +12,7 @@ from twbr_rllib.mismatch.model import DynamicsModel, Prediction
 from twbr_rllib.mismatch.protocol import Evidence, Mismatch, RewardShift
 from twbr_rllib.mismatch.regression import Posterior, regress, regress_robustly, rms
 from twbr_rllib.mismatch.sources import CODE_SIZE
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 
 # Before any online row, the spread is about this large. It widens for a shift that is plainly larger.
 _PRIOR_SHIFT = 0.1
@@ -45,7 +45,7 @@ class EnsembleEstimator:
         reward_shift = RewardShift(reward.abs(), reward_spread, reward * self._model.outcome_std[-1])
         return Mismatch(rms(by_dimension), spread, by_dimension, reward_shift)
 
-    def _score(self, rows: Rows, episodes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _score(self, rows: PackedRows, episodes: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The shift of the next state and its spread, and then those of the reward."""
         model = self._model
         on_target = model.predict(model.inputs(rows, self._code))
@@ -79,7 +79,7 @@ def fit_reward(model: DynamicsModel, predicted: Prediction, misses: Tensor, coun
     return Posterior(posterior.coefficients, overconfidence * posterior.whitening)
 
 
-def target_code(model: DynamicsModel, online: Rows, counts: Tensor) -> Tensor:
+def target_code(model: DynamicsModel, online: PackedRows, counts: Tensor) -> Tensor:
     """The code, within the sources' range, that best explains the online rows. By robust Gauss-Newton steps."""
     code = model.codes.new_zeros(CODE_SIZE)
     if not model.has_sources:

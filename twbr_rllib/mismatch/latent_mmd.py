@@ -6,7 +6,7 @@ from torch import Tensor
 from twbr_rllib.mismatch.model import DynamicsModel
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence
 from twbr_rllib.mismatch.recency import thinned
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 
 _ROWS_A_PASS = 512
 
@@ -40,7 +40,7 @@ class LatentMmd:
         parts = [self._near(rows[start : start + _ROWS_A_PASS]) for start in range(0, len(rows), _ROWS_A_PASS)]
         return torch.cat(parts).clamp(min=0).sqrt()
 
-    def _near(self, rows: Rows) -> Tensor:
+    def _near(self, rows: PackedRows) -> Tensor:
         nearest = (
             steps[torch.cdist(rows.state_actions, places).topk(self._neighbours, largest=False).indices]
             for places, steps in self._sides

@@ -9,7 +9,7 @@ from torch.nn import functional
 from twbr_rllib.mismatch.regression import rms
 from twbr_rllib.mismatch.sources import CODE_SIZE
 from twbr_rllib.nets.mlp import StackedMLP
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.system import System
 from twbr_rllib.settings.transfer import MismatchSettings
 
@@ -23,7 +23,7 @@ class Prediction(NamedTuple):
     features: Tensor  # [N, F]
 
 
-def outcomes_of(rows: Rows) -> Tensor:
+def outcomes_of(rows: PackedRows) -> Tensor:
     """The change of state, and the reward. Shapes: [..., O + 1]."""
     return torch.cat([rows.next_observations - rows.observations, rows.rewards[..., None]], dim=-1)
 
@@ -73,10 +73,10 @@ class DynamicsModel(nn.Module):
     def has_sources(self) -> bool:
         return bool(self.codes.any())
 
-    def outcomes(self, rows: Rows) -> Tensor:
+    def outcomes(self, rows: PackedRows) -> Tensor:
         return (outcomes_of(rows) - self.outcome_mean) / self.outcome_std
 
-    def inputs(self, rows: Rows, codes: Tensor) -> Tensor:
+    def inputs(self, rows: PackedRows, codes: Tensor) -> Tensor:
         """`codes` holds one code, or one for each row."""
         return torch.cat([rows.state_actions, codes.expand(len(rows), -1)], dim=1)
 

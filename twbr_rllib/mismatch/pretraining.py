@@ -9,7 +9,7 @@ from twbr_rllib.mismatch.regression import regress, rms
 from twbr_rllib.mismatch.sources import CODE_SIZE, episode_codes
 from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
 from twbr_rllib.nets.adam import annealed
-from twbr_rllib.nets.rows import Rows, spread_of
+from twbr_rllib.nets.rows import PackedRows, spread_of
 from twbr_rllib.records.progress import ShowProgress
 from twbr_rllib.settings.transfer import MismatchSettings
 
@@ -23,7 +23,7 @@ _SMALLEST_MISS = 0.01
 
 def pretrain(
     model: DynamicsModel,
-    rows: Rows,
+    rows: PackedRows,
     episodes: Tensor,
     settings: MismatchSettings,
     generator: torch.Generator,

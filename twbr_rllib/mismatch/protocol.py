@@ -8,7 +8,7 @@ from torch import Tensor
 
 from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.gaussian import Gaussian
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -20,10 +20,10 @@ class EstimateError(Exception):
 class Evidence:
     """In `Rows`, observations are standardised and actions lie in [-1, 1]. Rewards are in the system's units."""
 
-    offline: Rows  # the N rows to score: a uniform sample of the dataset, in its order
+    offline: PackedRows  # the N rows to score: a uniform sample of the dataset, in its order
     recorded: Transitions  # the same rows, in the system's units
     episodes: Tensor  # [N]; the number of each one's episode in the dataset
-    online: Rows  # M rows from the target, oldest first
+    online: PackedRows  # M rows from the target, oldest first
     recency: Tensor  # [M]; how much each counts: 1, or less under `mismatch.half_life`
     step: int  # the steps taken on the target
     generator: torch.Generator  # draw from it, so that a run can be repeated and resumed

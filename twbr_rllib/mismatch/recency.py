@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.mismatch.protocol import Evidence
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.transfer import MismatchSettings
 
 _HALF_LIVES_KEPT = 7  # older rows would count for under 1%
@@ -15,7 +15,7 @@ def remembered(steps: int, settings: MismatchSettings) -> int:
     return min(steps, settings.window or steps, _HALF_LIVES_KEPT * (settings.half_life or steps))
 
 
-def recent_rows(online: Rows, settings: MismatchSettings) -> tuple[Rows, Tensor]:
+def recent_rows(online: PackedRows, settings: MismatchSettings) -> tuple[PackedRows, Tensor]:
     """The rows to estimate from, oldest first, and how much each counts."""
     span = remembered(len(online), settings)
     count = min(span, settings.max_rows)
@@ -26,7 +26,7 @@ def recent_rows(online: Rows, settings: MismatchSettings) -> tuple[Rows, Tensor]
     return online[len(online) - 1 - ages], recency
 
 
-def thinned(evidence: Evidence) -> Rows:
+def thinned(evidence: Evidence) -> PackedRows:
     """The online rows, each kept with a chance of its recency: for estimators whose rows all count alike."""
     generator = evidence.generator
     chances = torch.rand(len(evidence.online), generator=generator, device=generator.device)

@@ -11,7 +11,7 @@ from torch import Tensor
 from twbr_rllib.mismatch.classifier import Classifier, ratio_as_mismatch
 from twbr_rllib.mismatch.protocol import Evidence
 from twbr_rllib.mismatch.recency import thinned
-from twbr_rllib.nets.rows import Rows
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.transfer import MismatchSettings
 
 
@@ -28,10 +28,10 @@ class TransitionRatio:
     def score(self, evidence: Evidence) -> Tensor:
         return ratio_as_mismatch(self.log_ratio(evidence.offline), max_ratio=self._max_ratio)
 
-    def log_ratio(self, rows: Rows) -> Tensor:
+    def log_ratio(self, rows: PackedRows) -> Tensor:
         return self._with_outcome.log_ratio(_steps(rows)) - self._without.log_ratio(rows.state_actions)
 
 
-def _steps(rows: Rows) -> Tensor:
+def _steps(rows: PackedRows) -> Tensor:
     """With the change of state in place of s', which is so close to s that the difference would drown."""
     return torch.cat([rows.state_actions, rows.next_observations - rows.observations], dim=1)

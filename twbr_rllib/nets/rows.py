@@ -14,7 +14,7 @@ _CONSTANT_BELOW = 1e-6
 
 
 @dataclass(frozen=True)
-class Rows:
+class PackedRows:
     """The last axis holds: observation, action, next observation, reward, and 0 where the task ended, else 1."""
 
     packed: Tensor
@@ -86,7 +86,7 @@ class Scaling(nn.Module):
     def from_unit(self, actions: Tensor) -> Tensor:
         return self.action_low + (self.action_high - self.action_low) / 2 * (1 + actions)
 
-    def pack(self, transitions: Transitions) -> Rows:
+    def pack(self, transitions: Transitions) -> PackedRows:
         columns = (
             self.standardise(self._tensor(transitions.observations)),
             self.to_unit(self._tensor(transitions.actions)),
@@ -94,7 +94,7 @@ class Scaling(nn.Module):
             self._tensor(transitions.rewards)[:, None],
             self._tensor(~transitions.terminations)[:, None],
         )
-        return Rows(torch.cat(columns, dim=1), len(self.observation_mean))
+        return PackedRows(torch.cat(columns, dim=1), len(self.observation_mean))
 
     def _tensor(self, column: np.ndarray) -> Tensor:
         return torch.tensor(column, dtype=torch.float32, device=self.observation_mean.device)

@@ -6,10 +6,10 @@ from onnx import TensorProto, helper, numpy_helper
 
 from twbr_rllib.policies.graphs import OPSET
 from twbr_rllib.policies.imported import NOISE, OBSERVATION
-from twbr_rllib.records.history import History
+from twbr_rllib.records.history import ObservationHistory
 
 
-def history_graph(history: History) -> bytes:
+def history_graph(history: ObservationHistory) -> bytes:
     """One step of `history`, for a program with no Python. Both of its maps are linear, so they are read off it."""
     sizes = {"last_history": history.size, "last_action": history.action_size, OBSERVATION: history.observation_size}
     units = np.split(np.eye(sum(sizes.values()), dtype=np.float32), np.cumsum(list(sizes.values()))[:-1], axis=1)

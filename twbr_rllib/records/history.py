@@ -14,7 +14,7 @@ Array = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class History:
+class ObservationHistory:
     """The present observation and then, for each earlier step, newest first, its action and the change that it made.
 
     That holds as much as the earlier observations would, and spares a network from subtracting nearly equal numbers.
@@ -26,7 +26,7 @@ class History:
     action_size: int
 
     @classmethod
-    def of_size(cls, size: int, length: int, action_size: int) -> "History":
+    def of_size(cls, size: int, length: int, action_size: int) -> "ObservationHistory":
         return cls(length, (size - (length - 1) * action_size) // length, action_size)
 
     @property
@@ -57,11 +57,11 @@ class History:
 class HistorySystem(System):
     """A system whose observation is a history."""
 
-    history: History
+    history: ObservationHistory
 
     @classmethod
     def of(cls, system: System, length: int) -> "HistorySystem":
-        history = History(length, system.observation_size, system.action_size)
+        history = ObservationHistory(length, system.observation_size, system.action_size)
         return cls(history.size, system.action_low, system.action_high, system.max_episode_steps, history)
 
 
@@ -75,7 +75,7 @@ def with_histories(rows: Transitions, length: int) -> Transitions:
     """The same steps, as an environment with this `history` would have shown them."""
     if length == 1:
         return rows
-    history = History(length, rows.observations.shape[1], rows.actions.shape[1])
+    history = ObservationHistory(length, rows.observations.shape[1], rows.actions.shape[1])
     if 2 * len(rows.episode_starts()) > len(rows):
         raise InputError(
             "`history` needs each episode's steps in order, but the data's episodes average under two steps. Give rows "

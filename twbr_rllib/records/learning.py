@@ -8,7 +8,7 @@ Blend = Literal["mixture", "product"]
 
 
 @dataclass(frozen=True)
-class Prescription:
+class Hyperparameters:
     """How to learn until the controller next speaks. Nothing else sets these."""
 
     anchor: Mapping[str, float]  # the priors that the KL term pulls toward, by name; the weights sum to 1

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from twbr_rllib.records.episodes import Purpose
 
+RECORDED_PACKAGES = ("twbr-rllib", "torch", "ray", "gymnasium", "mujoco", "numpy")  # in a run's `versions`
+
 
 class Status(StrEnum):
     RUNNING = "running"

@@ -26,7 +26,7 @@ _ARROW_TYPES = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.
 
 
 @dataclass
-class History:
+class RunRows:
     """Everything that one run has recorded so far."""
 
     progress: list[ProgressRow] = field(default_factory=list)
@@ -60,7 +60,7 @@ def write_run(
     identity: RunIdentity,
     status: Status,
     summary: RunSummary,
-    history: History,
+    history: RunRows,
     error: str | None = None,
 ) -> None:
     """Replace one run's part of each table. The runs table comes last, so a `finished` run has all its rows."""

@@ -5,7 +5,7 @@ import inspect
 from dataclasses import fields, is_dataclass
 from enum import Enum
 
-from twbr_rllib.loop.stored import CLASSES
+from twbr_rllib.checkpoints.stored import CLASSES
 from twbr_rllib.settings.plugins import import_object
 
 

@@ -9,8 +9,8 @@ from tests.loop.golden.listing import listing
 from tests.loop.golden.runs import FOLDER, RUNS, facts, halfway
 from twbr_rllib import TWBRConfig
 from twbr_rllib.algorithm.saving import SavedAlgorithm, describe_config, write_folder
-from twbr_rllib.loop.checkpoint import dump_checkpoint
-from twbr_rllib.loop.stored import format_version
+from twbr_rllib.checkpoints.file import dump_checkpoint
+from twbr_rllib.checkpoints.stored import format_version
 from twbr_rllib.settings.resolve import resolve_run
 
 

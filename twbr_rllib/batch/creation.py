@@ -1,0 +1,121 @@
+"""`twbr batch init`: from a settings file to a folder that holds all that its rounds will need."""
+
+import json
+import os
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from safetensors.torch import save_file
+
+from twbr_rllib.batch import store
+from twbr_rllib.batch.folder import BatchFolder
+from twbr_rllib.batch.ledger import Ledger, Standing
+from twbr_rllib.batch.outlook import Outlook, outlook
+from twbr_rllib.batch.session import DYNAMICS, NETWORKS, Session
+from twbr_rllib.batch.suitability import for_rounds, only_cell
+from twbr_rllib.batch.timing import offline_timing
+from twbr_rllib.batch.wording import Message, paragraphs
+from twbr_rllib.data.loading import load_offline, system_of
+from twbr_rllib.data.outputs import prepare_output
+from twbr_rllib.errors import InputError
+from twbr_rllib.learning.cache import cached_model, cached_priors
+from twbr_rllib.learning.pretraining import PriorPlan
+from twbr_rllib.mismatch.catalog import build_filter
+from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.policies.files import StoredPolicy
+from twbr_rllib.policies.priors import prior_warning, run_priors
+from twbr_rllib.records.files import naming_a_full_disk
+from twbr_rllib.records.history import present_system
+from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
+from twbr_rllib.records.system import System
+from twbr_rllib.settings.cache import content_key, default_cache_dir
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.sweep import Sweep
+
+
+def create(sweep: Sweep, out: Path, asked: Outlook, show: ShowProgress) -> Message:
+    settings, cache_dir = only_cell(sweep), default_cache_dir()
+    _require_free(out)
+    system = system_of(settings, cache_dir, show)
+    settings = for_rounds(settings, system.max_episode_steps, asked.episodes, asked.rounds)
+    plain = load_offline(settings.model_copy(update={"history": 1}), cache_dir, show)
+    forecast = outlook(settings, system, plain.transitions, asked)
+    with naming_a_full_disk(out), TemporaryDirectory(dir=out.resolve().parent, prefix=".draft-") as scratch:
+        draft = BatchFolder(Path(scratch) / "folder")
+        draft.state("").mkdir(parents=True)
+        priors = _keep_pretrained(draft, settings, system, cache_dir, show)
+        store.save_rows(draft, store.OFFLINE, plain.transitions)
+        store.keep_code(draft, settings.code)
+        ledger = Ledger(
+            identity=_identity(sweep.name, settings, system, plain.hash),
+            system=present_system(system),
+            priors=priors,
+            usual_episodes=asked.episodes,
+            old_timing=offline_timing(settings.data, plain.transitions),
+            standing=Standing(deployed=next(iter(priors.values())), episodes_left=0),
+        )
+        Session(draft, ledger).save(draft)
+        draft.write_ledger(ledger)
+        draft.flush()
+        _require_free(out)
+        draft.path.replace(out.resolve())
+    warnings = [*plain.warnings, *filter(None, map(prior_warning, settings.priors.values()))]
+    read = f"Read {len(plain.transitions):,} steps of old data. The priors are: {', '.join(priors)}."
+    facts = {"folder": out, "priors": priors, "transitions": len(plain.transitions), "warnings": warnings}
+    text = paragraphs(
+        read, *(f"Warning: {each}" for each in warnings), forecast.text, f"Next: twbr batch propose {out}"
+    )
+    return Message(facts | {"forecast": forecast.facts}, text)
+
+
+def _require_free(out: Path) -> None:
+    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+        raise InputError(f"{out} exists, and `init` replaces nothing. Give another --out.")
+    if out.resolve() == Path.cwd():
+        raise InputError("--out is the current folder. Give the name of a new one, such as --out rig.")
+    prepare_output(out.resolve().with_name(f".draft-{out.name}"), (), overwrite=True)
+
+
+def _keep_pretrained(
+    draft: BatchFolder, settings: RunSettings, system: System, cache_dir: Path, show: ShowProgress
+) -> dict[str, str]:
+    """Gives the hash of each listed prior. A trained policy that is not listed is left behind."""
+    dataset = load_offline(settings, cache_dir, show)
+    run_priors(settings, system, {})  # a file that cannot serve is refused before any training
+
+    def model() -> DynamicsModel:
+        found = cached_model(settings, system, dataset, cache_dir, show)
+        save_file(found.state_dict(), draft.state(DYNAMICS))
+        return found
+
+    build_filter(settings.replay, settings.mismatch, model, None)
+    trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
+    save_file(trained.networks, draft.state(NETWORKS))
+    priors = run_priors(settings, system, trained.policies)
+    for prior in priors.values():
+        assert isinstance(prior, StoredPolicy)
+        store.keep_policy(draft, prior)
+    return {name: prior.hash for name, prior in priors.items()}
+
+
+def _identity(name: str, settings: RunSettings, system: System, data_hash: str) -> RunIdentity:
+    versions = {"python": platform.python_version()} | {package: version(package) for package in RECORDED_PACKAGES}
+    return RunIdentity(
+        run_id=content_key(settings.content_dump(), data_hash, "batch"),
+        sweep=name,
+        env=settings.env if isinstance(settings.env, str) else name,
+        shift_kind=None,
+        shift_level=0.0,
+        method=settings.method,
+        variant="",
+        seed=settings.seed,
+        budget=settings.budget,
+        settings=json.dumps(settings.model_dump(mode="json")),
+        versions=json.dumps(versions),
+        data_hash=data_hash,
+        physics_hash=content_key(asdict(system)),
+    )

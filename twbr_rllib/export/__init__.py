@@ -1,0 +1,1 @@
+"""`twbr export`: a run's deployed policy, with its certificate."""

@@ -1,0 +1,51 @@
+"""One run in this process, without Ray."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
+from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.local import LocalEpisodes
+from twbr_rllib.loop.run import Run
+from twbr_rllib.nets.threads import use_one_thread
+from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.sweep.recorder import Recorder
+from twbr_rllib.sweep.signals import StopRequest
+from twbr_rllib.sweep.summary import with_failures
+
+
+def run_in_process(
+    settings: RunSettings,
+    recorder: Recorder,
+    cache_dir: Path,
+    show: ShowProgress,
+    tell: Callable[[Iterable[str]], None],
+    *,
+    device: str,
+    checkpoint_seconds: float | None,
+    stop: StopRequest,
+) -> Run:
+    """Goes on from the run's checkpoint, if it has one. After a request to stop, it writes one and returns."""
+    use_one_thread()
+    recorder.start()
+    with recorder.marking_errors(), make_env(settings) as env:
+        learner = build_learner(settings, cache_dir, device=device, show=show)
+        run = Run(settings, describe(env).max_episode_steps, learner, LocalEpisodes(env))
+        dump, load = partial(dump_checkpoint, run, learner), partial(load_checkpoint, run=run, learner=learner)
+        recorder.resume(run, dump, load, checkpoint_seconds)
+        if run.steps:
+            print(f"Going on from the checkpoint at step {run.steps:,}.")
+        with stop.deferred():
+            while not (run.done or stop.is_made):
+                tell(recorder.notices)
+                run.step()
+                recorder.update(run)
+                tell(run.notices)
+                failures = run.history.progress[-1].failures
+                show(with_failures("Steps on the target", failures), run.steps, settings.budget)
+            recorder.suspend()
+    tell(recorder.notices)
+    return run

@@ -1,0 +1,120 @@
+"""Checks each cell as far as is possible without running it, and gives it its identity."""
+
+import json
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from twbr_rllib.control.forecast import Forecast, forecast
+from twbr_rllib.data.loading import load_offline
+from twbr_rllib.envs.factory import describe, make_env, physics_hash
+from twbr_rllib.envs.spaces import observation_parts
+from twbr_rllib.linear.assembly import check_linear
+from twbr_rllib.policies.priors import prior_warning, run_priors
+from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
+from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.grid import Cell
+from twbr_rllib.settings.plugins import import_object
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.task import TaskSettings
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    identity: RunIdentity
+    settings: RunSettings
+    sample: str = ""  # as in its `Cell`
+    unsampled_variant: str = ""
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    runs: list[PlannedRun]
+    forecasts: dict[str, Forecast]  # how each run's budget will be spent, by its id
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class _Task:
+    max_episode_steps: int
+    physics_hash: str
+    observation_parts: str | None
+    prior_hashes: tuple[str, ...]  # they cover what no setting names, such as an ONNX model's external weights
+    data_hash: str
+    warnings: tuple[str, ...]
+
+
+def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgress) -> SweepPlan:
+    """Raises InputError for the first cell that cannot work. It leaves each dataset in the cache for the trials."""
+    tasks: dict[str, _Task] = {}
+    runs, forecasts = [], {}
+    for cell in cells:
+        key = repr([getattr(cell.settings, field) for field in TaskSettings.model_fields])
+        if cell.settings.linear.enabled:  # its check reads the learner's settings too
+            key = repr(cell.settings.model_copy(update={"seed": 0}))
+        if key not in tasks:
+            tasks[key] = _check_task(cell.settings, cache_dir, show)
+        _find_plugins(cell.settings)
+        identity = _identity(name, cell, tasks[key])
+        if identity.run_id not in forecasts:
+            forecasts[identity.run_id] = forecast(cell.settings, tasks[key].max_episode_steps)
+            runs.append(PlannedRun(identity, cell.settings, cell.sample, cell.unsampled_variant))
+    return SweepPlan(runs, forecasts, list(dict.fromkeys(text for task in tasks.values() for text in task.warnings)))
+
+
+def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _Task:
+    with make_env(settings) as env:
+        system, physics, parts = describe(env), physics_hash(env), observation_parts(env)
+    outside = [prior for prior in settings.priors.values() if not prior.is_trained]
+    linear = settings.linear.enabled
+    priors = check_linear(settings, cache_dir, show) if linear else run_priors(settings, system, {}).values()
+    prior_hashes = tuple(sorted(prior.hash for prior in priors))
+    data = load_offline(settings, cache_dir, show)
+    warnings = (*data.warnings, *filter(None, map(prior_warning, outside)))
+    layout = None if parts is None else json.dumps(parts)
+    return _Task(system.max_episode_steps, physics, layout, prior_hashes, data.hash, warnings)
+
+
+def _find_plugins(settings: RunSettings) -> None:
+    """The task's check has loaded the user's code."""
+    for part in (settings.replay.weight, settings.mismatch.estimator):
+        if part.is_users_own:
+            import_object(part.type)
+
+
+def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
+    settings, content = cell.settings, cell.settings.content_dump()
+    assert isinstance(settings.env, str)  # the task's check refuses a system that is only described
+    return RunIdentity(
+        run_id=content_key(content, task.data_hash, task.physics_hash, *task.prior_hashes),
+        sweep=name,
+        env=settings.env,
+        shift_kind=settings.shift.kind,
+        shift_level=settings.shift.level,
+        method=settings.method,
+        variant=cell.variant,
+        seed=settings.seed,
+        budget=settings.budget,
+        settings=json.dumps(settings.model_dump(mode="json")),
+        versions=json.dumps(_package_versions() | {"files": _file_hashes(settings, content)}),
+        data_hash=task.data_hash,
+        physics_hash=task.physics_hash,
+        observation_parts=task.observation_parts,
+    )
+
+
+def _file_hashes(settings: RunSettings, content: dict[str, Any]) -> dict[str, Any]:
+    """The versions of the user's own files, under the keys that name them."""
+    named = {name: prior.files() for name, prior in settings.priors.items()}
+    priors = {name: {key: content["priors"][name][key] for key in keys} for name, keys in named.items() if keys}
+    return {"data": {"paths": content["data"]["paths"]}, "code": content["code"], "priors": priors}
+
+
+@cache
+def _package_versions() -> dict[str, Any]:
+    return {"python": platform.python_version()} | {name: version(name) for name in RECORDED_PACKAGES}

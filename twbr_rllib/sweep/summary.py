@@ -1,0 +1,166 @@
+"""Runs as text: how one is named, how it ended, and how far a folder's sweep is."""
+
+import math
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from twbr_rllib.errors import InputError
+from twbr_rllib.records.folder import ResultsFolder, Row
+from twbr_rllib.records.rows import Answer, Status
+from twbr_rllib.sweep.locks import has_driver
+from twbr_rllib.sweep.next_step import next_command
+
+MAX_LISTED_RUNS = 20
+ANSWERS = {Answer.CERTIFIED: "certified", Answer.BETTER_SO_FAR: "better so far", Answer.KEEP_CONTROLLER: "keep"}
+
+_MAX_LISTED_COMMANDS = 5
+_STEP_COLUMNS = ("steps_collect", "steps_prior", "steps_gate", "steps_trial")
+
+
+def cell_label(row: Mapping[str, Any]) -> str:
+    shift = f"{row['shift_kind']}={row['shift_level']:g}" if row["shift_kind"] else ""
+    return " ".join(filter(None, [row["env"], shift, row["method"], row["variant"]]))
+
+
+def run_label(row: Mapping[str, Any]) -> str:
+    return f"{cell_label(row)} seed={row['seed']}"
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    return "-" if value is None or math.isnan(value) else f"{value:.{digits}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def with_failures(text: str, failures: int | None) -> str:
+    return text if failures is None else f"{text} ({counted(failures, 'failure')})"
+
+
+def why_unfinished(row: Row) -> str:
+    return "Other samples of the search did better." if row["stopped_early"] else row["error"] or ""
+
+
+def opening_line(name: str, total: int, settled: Sequence[Row]) -> str:
+    tally = Counter("stopped early" if row["stopped_early"] else row["status"] for row in settled)
+    before = [
+        f"{tally.pop(Status.FINISHED, 0)} finished",
+        *(f"{count} {state}" for state, count in sorted(tally.items())),
+    ]
+    return f"{name}: {total - len(settled)} to run, {' and '.join(before)} before."
+
+
+def folder_status(folder: ResultsFolder) -> tuple[dict[str, Any], str]:
+    """As an object for `--json`, and as text."""
+    if not folder.has_tables:
+        raise InputError(f"{folder.path} holds no results: it has no runs.parquet. Give the folder that a sweep wrote.")
+    rows = folder.runs()
+    tally = Counter(row["status"] for row in rows.values())
+    counts = {str(status): tally[status] for status in Status} | {"waiting": len(set(folder.planned()) - rows.keys())}
+    ordered = sorted(rows.values(), key=lambda row: (row["env"], row["shift_level"], cell_label(row), row["seed"]))
+    headline = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "no runs"
+    endings = _ending(folder, ordered[0]) if len(ordered) == 1 else _to_certify(folder, ordered)
+    lines = [*_means(ordered), *_unfinished(ordered), f"{folder.path}: {headline}"]
+    if (counts["running"] or counts["waiting"]) and not has_driver(folder):
+        lines.append("No command is working on it. Run the sweep again to go on.")
+    text = "\n".join([*lines, *endings])
+    return {"folder": str(folder.path), **counts, "runs": [brief(row) for row in ordered]}, text
+
+
+def describe_run(folder: ResultsFolder, run_id: str) -> tuple[dict[str, Any], str]:
+    row, policy = folder.runs(run_id)[run_id], folder.policy(run_id)
+    paths = {"folder": str(folder.path), "policy": str(policy) if policy.exists() else None}
+    places = [f"{name.capitalize()}: {path}" for name, path in paths.items() if path]
+    text = "\n".join([*_means([row]), *places, *_ending(folder, row)])
+    return brief(row) | paths | {"next_command": next_command(folder, row)}, text
+
+
+def brief(row: Row) -> Row:
+    return {name: value for name, value in row.items() if name not in ("settings", "versions")}
+
+
+def _ending(folder: ResultsFolder, row: Row) -> list[str]:
+    """Nothing for a run that has not finished, or that an earlier release finished."""
+    if row["status"] != Status.FINISHED or row["statement"] is None:
+        return []
+    command = next_command(folder, row)
+    lines = [textwrap.fill(row["statement"], 100), _failures(row), _account(row), command and f"Next: {command}"]
+    return ["", *filter(None, lines)]
+
+
+def _failures(row: Row) -> str:
+    """Without a gate the candidates play as deployed policies, so the column of their failures is 0."""
+    by_candidates = "" if row["allowance"] is None else f", {row['candidate_failures']:,} of them by candidates"
+    return f"Failures: {row['failures']:,} in all{by_candidates}."
+
+
+def _account(row: Row) -> str | None:
+    if row["allowance"] is None:
+        return None
+    lowest = row["lowest_balance"]
+    use = "No candidate played" if lowest is None else f"After their episodes its lowest balance was {lowest:.5g}"
+    return f"Account: candidates had an allowance of {row['allowance']:.5g}. {use}."
+
+
+def _to_certify(folder: ResultsFolder, rows: Iterable[Row]) -> list[str]:
+    waiting = [row for row in rows if row["answer"] == Answer.BETTER_SO_FAR]
+    lines = [
+        f"  {next_command(folder, row)}  # {run_label(row)}: up to {counted(row['episodes_needed'], 'episode')}"
+        for row in waiting[:_MAX_LISTED_COMMANDS]
+    ]
+    if more := len(waiting) - len(lines):
+        lines.append(f"  ... and {more} more, whose `answer` in runs.parquet is better_so_far.")
+    return ["", "To certify a policy that is better so far:", *lines] if lines else []
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """The first column to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+
+
+def _means(rows: Iterable[Row]) -> list[str]:
+    cells = defaultdict(list)
+    for row in rows:
+        if row["status"] == Status.FINISHED:
+            cells[cell_label(row)].append(row)
+    table = [
+        ["Means over finished runs", "seeds", "prior return", "final return", "admit rate", "all failures", "answers"]
+    ]
+    for label, runs in cells.items():
+        returns = [number(_mean(runs, column)) for column in ("prior_return", "final_return")]
+        failures = [run["failures"] for run in runs]
+        outcomes = ["-" if None in failures else f"{sum(failures):,}", _tally(runs)]
+        table.append([label, str(len(runs)), *returns, number(_mean(runs, "admit_rate"), 2), *outcomes])
+    return [*_aligned(table), *_source([run for runs in cells.values() for run in runs]), ""] if cells else []
+
+
+def _tally(rows: Iterable[Row]) -> str:
+    answers = Counter(row["answer"] for row in rows)
+    return ", ".join(f"{answers[answer]} {words}" for answer, words in ANSWERS.items() if answers[answer]) or "-"
+
+
+def _source(rows: Sequence[Row]) -> list[str]:
+    unaudited = sum(row["returns_from"] == "budget" for row in rows)
+    where = "The" if unaudited == len(rows) else f"In {unaudited} of these {len(rows)} runs, the"
+    return [f"{where} returns come from the budget's own episodes, and not from audits."] if unaudited else []
+
+
+def _mean(rows: list[Row], column: str) -> float | None:
+    values = [row[column] for row in rows if row[column] is not None]
+    return fmean(values) if values else None
+
+
+def _unfinished(rows: Iterable[Row]) -> list[str]:
+    lines = [_state(row) for row in rows if row["status"] != Status.FINISHED and not row["stopped_early"]]
+    more = len(lines) - MAX_LISTED_RUNS
+    return [*lines[:MAX_LISTED_RUNS], f"... and {more} more, in runs.parquet."] if more > 0 else lines
+
+
+def _state(row: Row) -> str:
+    steps = sum(row[column] or 0 for column in _STEP_COLUMNS)  # older tables have no trials
+    return f"{run_label(row)}: {row['status']} at step {steps:,} of {row['budget']:,}. {why_unfinished(row)}".strip()
