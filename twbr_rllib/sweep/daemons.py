@@ -11,12 +11,12 @@ from unittest.mock import patch
 
 from ray._private import ray_constants, services
 
-from twbr_rllib.sweep import janitor
+from twbr_rllib.sweep import reaper
 
 # Nothing reads the dashboard's agent, and a node dies if it takes over 15 s to start, as on a busy machine or a network
-# disk. The janitor takes its place. The last of two flags counts, and -1 means no port.
+# disk. The reaper takes its place. The last of two flags counts, and -1 means no port.
 _WITHOUT_DASHBOARD_AGENT = [
-    f"--dashboard_agent_command={list2cmdline([sys.executable, '-P', janitor.__file__])}",
+    f"--dashboard_agent_command={list2cmdline([sys.executable, '-P', reaper.__file__])}",
     *(f"--{name}_port=-1" for name in ("metrics_agent", "metrics_export", "dashboard_agent_listen")),
 ]
 
