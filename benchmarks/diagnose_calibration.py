@@ -27,9 +27,9 @@ from twbr_rllib.diagnose.shift_test import ShiftTest, run_shift_test
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.policies.uniform import UniformPolicy
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 from twbr_rllib.records.transitions import Transitions
-from twbr_rllib.settings.cache import default_cache_dir
+from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.resolve import resolve_run
 
 ENV, OFFLINE_ROWS, ONLINE_ROWS, MAX_SECONDS = "HalfCheetah-v5", 20_000, 5_000, 60

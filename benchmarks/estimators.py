@@ -26,17 +26,16 @@ from twbr_rllib.data.named_policies import named_policy
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.learning.assessment import Assessment, assess
-from twbr_rllib.learning.cache import cached_model
+from twbr_rllib.learning.pretraining import cached_model
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
-from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.records.files import build_once
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 from twbr_rllib.records.transitions import Transitions
-from twbr_rllib.settings.cache import content_key, default_cache_dir
-from twbr_rllib.settings.presets import shipped_folder
-from twbr_rllib.settings.resolve import resolve_run
+from twbr_rllib.settings.paths import content_key, default_cache_dir
+from twbr_rllib.settings.resolve import resolve_run, shipped_folder
 from twbr_rllib.settings.transfer import EstimatorSettings, ReplaySettings
 from twbr_rllib.settings.yaml_text import read_yaml
 

@@ -19,7 +19,7 @@ from gymnasium.wrappers import TransformObservation
 from twbr_rllib.cli.main import main as twbr
 from twbr_rllib.data.formats import parquet
 from twbr_rllib.data.loading import load_offline
-from twbr_rllib.settings.cache import default_cache_dir
+from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.task import TaskSettings
 
 SWEEP = {

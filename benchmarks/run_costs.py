@@ -17,7 +17,7 @@ from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.nets.kernels import compiled_kernels
 from twbr_rllib.nets.threads import use_one_thread
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 from twbr_rllib.settings.sweep import load_sweep
 from twbr_rllib.sweep.estimate import estimate
 from twbr_rllib.sweep.plan import plan_runs

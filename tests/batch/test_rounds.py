@@ -16,7 +16,7 @@ from twbr_rllib.batch.control.planner import Candidates
 from twbr_rllib.batch.run import LoggedEpisode, Logs, RoundRun
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 
 EPISODES = 30
 GATES = 8  # in ten rounds: the first is the priors', and the pilot shares its gate with the third

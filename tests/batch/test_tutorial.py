@@ -14,7 +14,7 @@ from tests.batch.conftest import Desk
 from tests.policies.test_tutorial import bare_python  # noqa: F401
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.policies.files import load_policy
-from twbr_rllib.records.learning import Losses, Overlap
+from twbr_rllib.records.messages import Losses, Overlap
 
 PAGE = Path(__file__).parents[3] / "docs" / "batch.md"
 

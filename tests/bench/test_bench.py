@@ -13,7 +13,7 @@ from twbr_rllib.bench import learners, parts
 from twbr_rllib.bench.arena import Rate, Turn, overall_rate, take_turns
 from twbr_rllib.bench.commands import time_command
 from twbr_rllib.bench.learners import Shape
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 
 SMALL = Shape((24, 16), batch_size=32, actor_every=1)
 
@@ -60,7 +60,7 @@ def test_the_limit_counts_the_products_of_a_real_sac_update():
 def test_rllibs_sac_gets_networks_of_our_sizes():
     from twbr_rllib.bench.rllib_sac import sac_config
     from twbr_rllib.envs.factory import describe
-    from twbr_rllib.nets.actor_critic import ActorCritic
+    from twbr_rllib.nets.networks import ActorCritic
     from twbr_rllib.settings.learning import NetworkSettings
 
     env = learners.make_bench_env()

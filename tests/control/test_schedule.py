@@ -2,7 +2,7 @@ import pytest
 
 from tests.loop.fakes import run_settings
 from twbr_rllib.control.schedule import Schedule
-from twbr_rllib.records.learning import Overlap
+from twbr_rllib.records.messages import Overlap
 
 PLAIN = {"regimes": {"enabled": False}}
 

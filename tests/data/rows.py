@@ -5,7 +5,7 @@ import pandas as pd
 
 from twbr_rllib.data.reading import read_files
 from twbr_rllib.data.recording import Target
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 

@@ -10,7 +10,7 @@ from twbr_rllib.data.loading import load_offline, system_of
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.resolve import resolve_run
 
 ROBOT = {"action_low": [-2], "action_high": [0.5], "max_episode_steps": 40}

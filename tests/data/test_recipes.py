@@ -12,8 +12,8 @@ from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.oracle import Oracle
 from twbr_rllib.policies.rollout import play_episode
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.task import TaskSettings
-from twbr_rllib.settings.validation import validated
 
 DRONE = "twbr/Drone-v0"
 

@@ -7,7 +7,7 @@ from tests.data.rows import TARGET, assert_rows, flat, read, without_last_observ
 from twbr_rllib.data import blocks
 from twbr_rllib.data.recording import Target
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from tests.envs.toys import Cart, cart_env, shifted
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts, with_exact_bounds
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import TaskSettings
 
 

@@ -4,8 +4,8 @@ from scipy import stats
 
 from twbr_rllib.envs.factory import make_env, physics_hash
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.task import TaskSettings
-from twbr_rllib.settings.validation import validated
 
 
 def drone(**shift):

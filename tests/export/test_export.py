@@ -14,8 +14,8 @@ from tests.policies.foreign import actions, imported, normal
 from twbr_rllib.policies.files import load_any_policy, save_policy
 from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.records.folder import ResultsFolder
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.rows import RunIdentity
-from twbr_rllib.records.system import System
 from twbr_rllib.sweep.recorder import Recorder
 
 

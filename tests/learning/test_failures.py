@@ -11,10 +11,10 @@ import pytest
 import torch
 
 from tests.learning.toy import SYSTEM, prescribe, toy_learner, toy_networks, toy_rows, toy_settings
+from twbr_rllib.learning.actors import snapshot
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.learning.pretraining import PriorPlan, train_priors
-from twbr_rllib.learning.snapshots import snapshot
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 
 STATES = toy_rows(200, seed=9).observations
 

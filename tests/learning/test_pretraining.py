@@ -5,10 +5,9 @@ import pytest
 
 from tests.learning.toy import SYSTEM, toy_rows, toy_settings
 from twbr_rllib.data.loading import Dataset
-from twbr_rllib.learning.cache import cached_priors
-from twbr_rllib.learning.pretraining import PriorPlan, train_priors
-from twbr_rllib.learning.snapshots import snapshot
-from twbr_rllib.records.progress import silent
+from twbr_rllib.learning.actors import snapshot
+from twbr_rllib.learning.pretraining import PriorPlan, cached_priors, train_priors
+from twbr_rllib.records.messages import silent
 
 
 def timid(states, rng):

@@ -3,14 +3,12 @@
 import numpy as np
 import torch
 
+from twbr_rllib.learning.actors import snapshot
 from twbr_rllib.learning.deep import DeepLearner
-from twbr_rllib.learning.estimation import train_model
-from twbr_rllib.learning.snapshots import snapshot
+from twbr_rllib.learning.pretraining import train_model
 from twbr_rllib.mismatch.catalog import build_filter
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.records.learning import Hyperparameters
-from twbr_rllib.records.progress import silent
-from twbr_rllib.records.system import System
+from twbr_rllib.nets.networks import ActorCritic
+from twbr_rllib.records.messages import Hyperparameters, System, silent
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.learning import NetworkSettings
 from twbr_rllib.settings.resolve import resolve_run

@@ -11,7 +11,7 @@ import pytest
 
 from twbr_rllib.linear.features import TableFeatures
 from twbr_rllib.linear.learner import LinearLearner
-from twbr_rllib.records.learning import Hyperparameters
+from twbr_rllib.records.messages import Hyperparameters
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.resolve import resolve_run
 

@@ -9,7 +9,7 @@ from twbr_rllib.data.collection import collect
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.linear.problems import DECISION, RIGHT, WRONG, counterexample
-from twbr_rllib.records.learning import Hyperparameters
+from twbr_rllib.records.messages import Hyperparameters
 from twbr_rllib.settings.resolve import resolve_run
 
 TASK = {"env": "twbr/Counterexample-v0", "env_config": {"lump_sum": 10}, "method": "twbr_linear"}

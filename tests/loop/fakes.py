@@ -6,7 +6,7 @@ import numpy as np
 
 from twbr_rllib.loop.run import Run
 from twbr_rllib.records.episodes import Episode
-from twbr_rllib.records.learning import Losses, Overlap
+from twbr_rllib.records.messages import Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 

@@ -23,11 +23,11 @@ from twbr_rllib.data.collection import collect, origin_of
 from twbr_rllib.data.formats import parquet
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
-from twbr_rllib.learning import cache
+from twbr_rllib.learning import pretraining
 from twbr_rllib.loop import stored, version1
 from twbr_rllib.policies.priors import load_prior, run_priors
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.settings.presets import shipped_presets
+from twbr_rllib.settings.resolve import shipped_presets
 from twbr_rllib.settings.task import PriorSettings, TaskSettings
 from twbr_rllib.settings.transfer import EstimatorSettings
 
@@ -153,8 +153,8 @@ def test_a_run_that_has_gone_on_can_be_taken_back(saved, cache_dir):
 
 def test_the_saved_priors_replace_those_that_another_machine_trains(saved, cache_dir, monkeypatch):
     expected = finished(*start(DEEP, cache_dir))
-    load = cache.load_policy
-    monkeypatch.setattr(cache, "load_policy", lambda path: replace(load(path), log_std_range=(-3.0, 1.0)))
+    load = pretraining.load_policy
+    monkeypatch.setattr(pretraining, "load_policy", lambda path: replace(load(path), log_std_range=(-3.0, 1.0)))
     pair = start(DEEP, cache_dir)
     load_checkpoint(saved, *pair)
     assert finished(*pair) == expected

@@ -10,7 +10,7 @@ from twbr_rllib import TWBRConfig
 from twbr_rllib.algorithm.saving import read_folder, rebuild_config
 from twbr_rllib.checkpoints.file import CorruptCheckpoint, dump_checkpoint, load_checkpoint
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 from twbr_rllib.records.tables import SCHEMAS, read_table
 from twbr_rllib.settings.sweep import load_sweep
 from twbr_rllib.sweep.preflight import check_sweep

@@ -7,8 +7,8 @@ import numpy as np
 
 from tests.learning.toy import SYSTEM, toy_rows, toy_settings
 from twbr_rllib.learning.assessment import assess
-from twbr_rllib.learning.estimation import train_model
-from twbr_rllib.records.progress import silent
+from twbr_rllib.learning.pretraining import train_model
+from twbr_rllib.records.messages import silent
 from twbr_rllib.records.transitions import Transitions
 
 STEP_STD = 0.1 * 4 / 12**0.5  # of 0.1 · a, with a uniform on [-2, 2]

@@ -12,7 +12,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import load_any_policy, save_policy
 from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.policies.modes import action_mode, without_noise
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 PLANE = System(2, (0.0, -4.0), (10.0, 4.0), 5)
 PENDULUM = System(3, (-2.0,), (2.0,), 200)

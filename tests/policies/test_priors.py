@@ -7,7 +7,7 @@ from tests.envs.toys import gaussian_policy
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import save_policy
 from twbr_rllib.policies.priors import load_prior
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import PriorSettings
 
 CART = System(1, (0.0,), (10.0,), 4)

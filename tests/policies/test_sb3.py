@@ -19,7 +19,7 @@ from twbr_rllib.envs.factory import describe
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import load_any_policy, save_policy
 from twbr_rllib.policies.rollout import play_episode
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 ARM = System(3, (0.0, -0.3), (10.0, 0.1), 5)
 OBSERVATIONS = 3 * normal(50, 3)

@@ -7,8 +7,8 @@ from scipy import stats
 
 from twbr_rllib.cli.sweep import check
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.search import Asha
 from twbr_rllib.settings.sweep import load_sweep
+from twbr_rllib.settings.sweep_keys import Asha
 from twbr_rllib.sweep.samples import cells_of
 from twbr_rllib.sweep.search import Halving, best_samples, rung_returns
 

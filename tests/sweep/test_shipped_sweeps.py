@@ -12,7 +12,7 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.nets.threads import use_one_thread
-from twbr_rllib.records.progress import silent
+from twbr_rllib.records.messages import silent
 from twbr_rllib.settings.grid import expand
 from twbr_rllib.settings.keys import merge
 from twbr_rllib.settings.run import RunSettings

@@ -17,9 +17,9 @@ from twbr_rllib.algorithm.tune_envs import env_settings
 from twbr_rllib.algorithm.unsupported import refuse_unsupported
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.system import System
-from twbr_rllib.settings.cache import default_cache_dir
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.keys import Values, merge, nest
+from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import unknown_key

@@ -10,7 +10,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
+from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 
 

@@ -9,8 +9,8 @@ from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.records.system import System
+from twbr_rllib.nets.networks import ActorCritic
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.learning import NetworkSettings
 
 

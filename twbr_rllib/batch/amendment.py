@@ -8,7 +8,7 @@ from twbr_rllib.batch.stops import lost_cover
 from twbr_rllib.batch.wording import Message, numbered, paragraphs, sentence
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 
 
 def amend(folder: BatchFolder, number: int, reason: str, show: ShowProgress) -> Message:

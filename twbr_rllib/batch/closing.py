@@ -14,7 +14,7 @@ from twbr_rllib.batch.stops import lost_cover
 from twbr_rllib.batch.verdicts import Flaws, verdict_of, verdict_sentences
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.modes import action_mode
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.transitions import Transitions
 
 

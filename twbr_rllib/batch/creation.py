@@ -21,18 +21,16 @@ from twbr_rllib.batch.wording import Message, paragraphs
 from twbr_rllib.data.loading import load_offline, system_of
 from twbr_rllib.data.outputs import prepare_output
 from twbr_rllib.errors import InputError
-from twbr_rllib.learning.cache import cached_model, cached_priors
-from twbr_rllib.learning.pretraining import PriorPlan
+from twbr_rllib.learning.pretraining import PriorPlan, cached_model, cached_priors
 from twbr_rllib.mismatch.catalog import build_filter
-from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.files import naming_a_full_disk
 from twbr_rllib.records.history import present_system
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress, System
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
-from twbr_rllib.records.system import System
-from twbr_rllib.settings.cache import content_key, default_cache_dir
+from twbr_rllib.settings.paths import content_key, default_cache_dir
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.sweep import Sweep
 

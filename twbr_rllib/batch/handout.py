@@ -18,7 +18,7 @@ from twbr_rllib.policies.history_graphs import history_graph
 from twbr_rllib.policies.modes import action_mode
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.history import ObservationHistory
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 _DECIMALS = 4
 

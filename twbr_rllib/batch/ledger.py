@@ -10,8 +10,8 @@ from pydantic import BaseModel, Field
 
 from twbr_rllib.batch.control.planner import RoundPlan
 from twbr_rllib.control.messages import Request
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.rows import Answer, RunIdentity
-from twbr_rllib.records.system import System
 from twbr_rllib.settings.run import RunSettings
 
 FORMAT_VERSION = 2

@@ -18,7 +18,7 @@ from twbr_rllib.data.roles import plain
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.records.history import ObservationHistory, with_histories
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 

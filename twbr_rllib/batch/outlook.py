@@ -7,7 +7,7 @@ import numpy as np
 
 from twbr_rllib.batch.control.forecast import Need, RoundForecast
 from twbr_rllib.batch.wording import Message, approximate_caveat, paragraphs, table
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 

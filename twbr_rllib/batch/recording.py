@@ -14,12 +14,12 @@ from twbr_rllib.batch.stops import STOP, alarm
 from twbr_rllib.batch.timing import require_same_timing, timing_notes, timing_of, usual_timing
 from twbr_rllib.batch.wording import Message, counted, listed, numbered, paragraphs
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 from twbr_rllib.settings.keys import Values, merge
 from twbr_rllib.settings.paths import file_hash
-from twbr_rllib.settings.validation import validated
+from twbr_rllib.settings.schema import validated
 
 _READING_KEYS = {"columns", "reward", "normalised_actions", "allow_pickle"}
 

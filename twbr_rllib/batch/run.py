@@ -16,7 +16,7 @@ from twbr_rllib.loop.run import BaseRun, prior_hashes
 from twbr_rllib.loop.sampler import Sampler
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.episodes import Episode, Purpose
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import GateRow, RunSummary
 from twbr_rllib.settings.run import RunSettings
 

@@ -4,8 +4,8 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.settings.control import AuditSettings
 from twbr_rllib.settings.grid import expand
 from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.sweep import Sweep
-from twbr_rllib.settings.validation import validated
 
 DEFAULT_ROUNDS = 10
 

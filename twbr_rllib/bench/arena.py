@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import psutil
 
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 
 # A generator function. It sets up and warms up before its first yield, and then yields the units of each turn's work.
 Work = Callable[[], Iterator[float]]

@@ -48,12 +48,12 @@ def ours(shape: Shape, turns: int, step: Literal["fast", "reference"] = "fast") 
     import torch
 
     from twbr_rllib.data.collection import collect
-    from twbr_rllib.learning.anchor import Anchor
+    from twbr_rllib.learning.gradients import Anchor
     from twbr_rllib.learning.replay import ReplayBuffer
     from twbr_rllib.learning.update import Updater
-    from twbr_rllib.nets.actor_critic import ActorCritic
+    from twbr_rllib.nets.networks import ActorCritic
     from twbr_rllib.policies.uniform import UniformPolicy
-    from twbr_rllib.records.progress import silent
+    from twbr_rllib.records.messages import silent
 
     env, generator = make_bench_env(), torch.Generator().manual_seed(0)
     system = describe(env)

@@ -11,8 +11,8 @@ from twbr_rllib.bench import learners, runs
 from twbr_rllib.bench.arena import Rate, Work, overall_rate, take_turns
 from twbr_rllib.bench.commands import time_command
 from twbr_rllib.bench.learners import DEFAULT, ENV, LIKE_FOR_LIKE
-from twbr_rllib.records.progress import ShowProgress
-from twbr_rllib.settings.cache import default_cache_dir
+from twbr_rllib.records.messages import ShowProgress
+from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.resolve import resolve_run
 
 Figures = dict[str, Any]

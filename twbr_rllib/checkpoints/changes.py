@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from twbr_rllib.checkpoints import version1
-from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.schema import Section
 
 _UNSET = "not set"
 

@@ -15,8 +15,8 @@ from twbr_rllib.linear.policy import LinearPolicy
 from twbr_rllib.policies.imported import ImportedPolicy
 from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.policies.scripted import ScriptedPolicy
-from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.schema import Section
 
 _SHIPPED_BOUNDS = (BINOMIAL, *BOUNDS.values())
 _SECTIONS = {RunSettings: "the settings"} | {

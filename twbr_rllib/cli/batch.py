@@ -15,7 +15,7 @@ from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
     from twbr_rllib.batch.folder import BatchFolder
-    from twbr_rllib.records.progress import ShowProgress
+    from twbr_rllib.records.messages import ShowProgress
 
 MAX_EPISODES = 10_000  # in a round
 

@@ -13,7 +13,7 @@ from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
     from twbr_rllib.data.reading import Reading
-    from twbr_rllib.records.progress import ShowProgress
+    from twbr_rllib.records.messages import ShowProgress
     from twbr_rllib.settings.data import DataSettings
     from twbr_rllib.settings.task import TaskSettings
 
@@ -50,8 +50,8 @@ class DataOptions:
 
     def source(self, files: Sequence[str]) -> "DataSource":
         """`files`, or else the sweep file's, with how to read them and the environment, if one is named."""
+        from twbr_rllib.settings.schema import validated
         from twbr_rllib.settings.task import TaskSettings
-        from twbr_rllib.settings.validation import validated
 
         task = validated(TaskSettings, {"env": "", **self.values(files)}).with_paths_under(Path.cwd())
         if task.data.recipe:

@@ -65,7 +65,7 @@ def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, 
     from twbr_rllib.diagnose.folder import FILES, page_of, prepare_folder, write_folder
     from twbr_rllib.diagnose.logs import Logs
     from twbr_rllib.diagnose.tables import episodes_table, weights_table
-    from twbr_rllib.settings.cache import default_cache_dir
+    from twbr_rllib.settings.paths import default_cache_dir
 
     torch.set_num_threads(1)
     task = settings.model_copy(update={"history": 1}) if settings.env else None  # files hold plain observations

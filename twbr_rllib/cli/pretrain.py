@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Train both priors on offline data: the cloned policy and the offline one."""
     from twbr_rllib.data.outputs import prepare_output
-    from twbr_rllib.settings.cache import default_cache_dir
+    from twbr_rllib.settings.paths import default_cache_dir
     from twbr_rllib.settings.task import TRAINED_PRIORS
 
     data, typed = data_options.files_and_settings(arguments)

@@ -11,7 +11,7 @@ from twbr_rllib.cli.sweep_options import CacheFolder, OutFolder, Overrides, Swee
 from twbr_rllib.errors import InputError
 
 if TYPE_CHECKING:
-    from twbr_rllib.records.progress import ShowProgress
+    from twbr_rllib.records.messages import ShowProgress
     from twbr_rllib.sweep.preflight import CheckedSweep
     from twbr_rllib.sweep.signals import StopRequest
 

@@ -17,7 +17,7 @@ def command(
     """List every setting, with its default and meaning."""
     from twbr_rllib.settings.catalogue import catalogue
     from twbr_rllib.settings.plugins import did_you_mean
-    from twbr_rllib.settings.presets import shipped_presets
+    from twbr_rllib.settings.resolve import shipped_presets
     from twbr_rllib.settings.sweep import shipped_sweeps
 
     entries = {key: entry for key, entry in catalogue().items() if part.lower() in key.lower()}

@@ -41,8 +41,8 @@ def task_from_options(
     env: str, shift: list[str] | None = None, env_config: str = "{}", code: list[Path] | None = None, **others: Any
 ) -> "TaskSettings":
     """`others` are further keys of the task, such as `data`. Paths start at the current folder."""
+    from twbr_rllib.settings.schema import validated
     from twbr_rllib.settings.task import TaskSettings
-    from twbr_rllib.settings.validation import validated
     from twbr_rllib.settings.yaml_text import parse_yaml
 
     config = parse_yaml(env_config, source="--env-config")

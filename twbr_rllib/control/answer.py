@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from twbr_rllib.records.claims import claims
-from twbr_rllib.records.rows import Answer, GateRow
+from twbr_rllib.records.rows import Answer, GateRow, claims
 
 
 @dataclass(frozen=True)

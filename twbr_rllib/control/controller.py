@@ -19,7 +19,7 @@ from twbr_rllib.control.screen import as_a_whole_episode
 from twbr_rllib.control.trials import Trials
 from twbr_rllib.control.watch import Watch
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.learning import Overlap
+from twbr_rllib.records.messages import Overlap
 from twbr_rllib.records.rows import GateRow, Reason, Verdict
 from twbr_rllib.settings.run import RunSettings
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.learning import Hyperparameters
+from twbr_rllib.records.messages import Hyperparameters
 
 
 @dataclass(frozen=True)

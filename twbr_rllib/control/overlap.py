@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from twbr_rllib.records.learning import Overlap
+from twbr_rllib.records.messages import Overlap
 from twbr_rllib.settings.transfer import ReplaySettings
 
 _NOTABLE_SHARE = 0.1

@@ -6,7 +6,7 @@ from enum import StrEnum
 from twbr_rllib.control.messages import UpdateRequest
 from twbr_rllib.control.regimes import Multipliers, Regime, Regimes
 from twbr_rllib.control.threshold import TRIALS, adapted
-from twbr_rllib.records.learning import Hyperparameters, Overlap
+from twbr_rllib.records.messages import Hyperparameters, Overlap
 from twbr_rllib.settings.run import RunSettings
 
 _LONGEST_REQUEST = 1000  # the longest that one prescription lasts

@@ -10,7 +10,7 @@ from twbr_rllib.envs.factory import physics_hash
 from twbr_rllib.envs.simulators import position_count, state_reader, versions
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.rollout import play_episode
-from twbr_rllib.records.progress import ShowProgress, silent
+from twbr_rllib.records.messages import ShowProgress, silent
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.task import TaskSettings
 

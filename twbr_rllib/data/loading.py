@@ -18,12 +18,10 @@ from twbr_rllib.envs.simulators import versions
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import build_once
 from twbr_rllib.records.history import HistorySystem, with_histories
-from twbr_rllib.records.progress import ShowProgress, silent
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.records.transitions import Transitions
-from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.data import parts_of
-from twbr_rllib.settings.paths import file_hash, file_stamp
+from twbr_rllib.settings.paths import content_key, file_hash, file_stamp
 from twbr_rllib.settings.task import SystemSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.

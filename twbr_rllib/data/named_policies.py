@@ -9,10 +9,10 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior, prior_warning
 from twbr_rllib.policies.uniform import UniformPolicy
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.task import PriorSettings
-from twbr_rllib.settings.validation import validated
 from twbr_rllib.settings.yaml_text import parse_yaml
 
 WORDS = (*SKILLS, "random")

@@ -18,8 +18,7 @@ from twbr_rllib.data.rewards import with_rewards
 from twbr_rllib.data.roles import plain
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.progress import ShowProgress, silent
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 from twbr_rllib.settings.plugins import load_code

@@ -8,7 +8,7 @@ from twbr_rllib.envs.registry import SHIFTED, SMALL_TASKS
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import PriorSettings, TaskSettings
 
 BEHAVIOUR_FOLDER = Path(__file__).with_name("behaviour")

@@ -9,7 +9,7 @@ from twbr_rllib.data.blocks import rows_where
 from twbr_rllib.data.recording import Recording, some_rows
 from twbr_rllib.data.steps import keep_rows
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 _JITTER = 0.1  # of the sample time
 _GAP = 0.5

@@ -11,7 +11,7 @@ from twbr_rllib.data.reading import Reading
 from twbr_rllib.data.roles import listing, plain
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.history import ObservationHistory, with_histories
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 

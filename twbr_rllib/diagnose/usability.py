@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from twbr_rllib.data.blocks import blocks
 from twbr_rllib.diagnose.assessor import Fit, Scores
 from twbr_rllib.mismatch.weights import hard_weights, reward_certificate
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.transfer import ReplaySettings
 
 

@@ -17,10 +17,10 @@ from twbr_rllib.envs.simulators import physical_parameters
 from twbr_rllib.envs.spaces import describe, with_exact_bounds, with_vector_observations
 from twbr_rllib.envs.varying import Varying
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.paths import content_key
 from twbr_rllib.settings.plugins import did_you_mean, import_module, import_object, load_code
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.task import ShiftSettings, SystemSettings, TaskSettings
-from twbr_rllib.settings.validation import validated
 
 __all__ = ["describe", "make_env", "make_source", "physics_hash"]
 

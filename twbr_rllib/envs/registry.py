@@ -6,8 +6,8 @@ import gymnasium
 
 from twbr_rllib.envs.shifts import built_in_shifts
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.task import ShiftSettings, TaskSettings
-from twbr_rllib.settings.validation import validated
 
 Task = TypeVar("Task", bound=TaskSettings)
 

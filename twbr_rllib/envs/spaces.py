@@ -10,7 +10,7 @@ from gymnasium.wrappers import FlattenObservation, TimeLimit, TransformAction
 from twbr_rllib.envs.history import WithHistory
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.history import HistorySystem
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 
 def with_vector_observations(env: gymnasium.Env) -> gymnasium.Env:

@@ -8,9 +8,8 @@ from enum import StrEnum
 from twbr_rllib.bounds.catalog import BOUNDS
 from twbr_rllib.export.evidence import Evidence, failures_in
 from twbr_rllib.policies.modes import ActionMode
-from twbr_rllib.records.claims import claims
 from twbr_rllib.records.folder import Row
-from twbr_rllib.records.rows import GateRow
+from twbr_rllib.records.rows import GateRow, claims
 
 _NOT_CERTIFIED = "NOT CERTIFIED"
 

@@ -16,8 +16,7 @@ from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.linear.ridge import Array
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior
-from twbr_rllib.records.progress import ShowProgress, silent
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.settings.linear import LinearSettings
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import PriorSettings

@@ -14,8 +14,7 @@ from twbr_rllib.linear import problems
 from twbr_rllib.linear.features import MAX_FEATURES, TableFeatures
 from twbr_rllib.linear.mdp import FiniteMDP, greedy
 from twbr_rllib.linear.policy import LinearPolicy
-from twbr_rllib.settings.base import Section
-from twbr_rllib.settings.validation import validated
+from twbr_rllib.settings.schema import Section, validated
 
 Chance = Annotated[float, Field(ge=0, le=1)]
 _EXPERT_DISCOUNT = 0.9

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.linear.ridge import Array
-from twbr_rllib.settings.cache import content_key
-from twbr_rllib.settings.paths import file_hash
+from twbr_rllib.settings.paths import content_key, file_hash
 from twbr_rllib.settings.plugins import import_module, import_object
 
 MAX_FEATURES = 1024

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.ridge import Array
 from twbr_rllib.policies.base import Act
-from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.paths import content_key
 
 _SMALLEST_KL_WEIGHT = 1e-9  # stands for 0, where the step is greedy
 

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.episodes import Episode, Purpose
-from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
+from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 
 

@@ -10,7 +10,7 @@ from twbr_rllib.control.controller import Controller
 from twbr_rllib.control.valuation import Valuation
 from twbr_rllib.loop.sampler import Sampler
 from twbr_rllib.records.episodes import Purpose
-from twbr_rllib.records.learning import Losses
+from twbr_rllib.records.messages import Losses
 from twbr_rllib.records.rows import EpisodeRow, ProgressRow, RunSummary
 
 

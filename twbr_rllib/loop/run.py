@@ -21,7 +21,7 @@ from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.modes import with_noise_scaled, without_noise
 from twbr_rllib.records.episodes import Episode, Purpose
-from twbr_rllib.records.progress import ShowProgress, silent
+from twbr_rllib.records.messages import ShowProgress, silent
 from twbr_rllib.records.rows import Answer, ProgressRow, RunSummary
 from twbr_rllib.records.tables import RunRows
 from twbr_rllib.settings.run import RunSettings

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 
 _CONSTANT_BELOW = 1e-6

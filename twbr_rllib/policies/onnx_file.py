@@ -12,7 +12,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.graphs import Graph, standardised
 from twbr_rllib.policies.imported import NOISE, OBSERVATION, OnnxPolicy, session_of
 from twbr_rllib.policies.obs_stats import observation_scaling
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import PriorSettings
 
 _PREFIX = "source/"  # keeps the model's names apart from ours

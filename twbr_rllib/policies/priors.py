@@ -17,7 +17,7 @@ from twbr_rllib.policies.sb3 import read_sb3, was_normalised
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.policies.widening import read_for_history
 from twbr_rllib.records.history import HistorySystem, present_system
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.paths import first_bytes
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import MAX_POLICY_BYTES, PriorSettings

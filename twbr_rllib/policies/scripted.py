@@ -10,9 +10,8 @@ import numpy as np
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Act
 from twbr_rllib.policies.gaussian import Array
-from twbr_rllib.records.system import System
-from twbr_rllib.settings.cache import content_key
-from twbr_rllib.settings.paths import file_hash
+from twbr_rllib.records.messages import System
+from twbr_rllib.settings.paths import content_key, file_hash
 from twbr_rllib.settings.plugins import import_module, import_object
 
 

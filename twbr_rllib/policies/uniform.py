@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from twbr_rllib.policies.base import Act
-from twbr_rllib.records.system import System
-from twbr_rllib.settings.cache import content_key
+from twbr_rllib.records.messages import System
+from twbr_rllib.settings.paths import content_key
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.imported import NetworkPolicy, OnnxPolicy
 from twbr_rllib.records.history import HistorySystem, present_system
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 
 
 def read_for_history(read: Callable[[System], StoredPolicy], system: HistorySystem) -> StoredPolicy:

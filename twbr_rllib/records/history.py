@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 
 Array = NDArray[np.float32]

@@ -1,5 +1,6 @@
-"""One row of each result table. docs/results-format.md explains the columns."""
+"""One row of each result table, and what a gate's row claims. docs/results-format.md explains the columns."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -166,3 +167,17 @@ class RunSummary:
     answer: Answer | None = None  # once the budget is spent
     episodes_needed: int | None = None  # to certify the policy that is better so far
     statement: str | None = None  # the answer in plain words
+
+
+def claims(gate: GateRow, delta: float) -> str:
+    """What a pass under a guaranteed bound claims. Each claim is wrong with chance at most `delta`, the run's."""
+    confidence = f"{100 * (1 - delta):g}% confidence"
+    counting = "" if gate.failure_return is None else f", counting no episode below {gate.failure_return:.5g}"
+    floor = "" if gate.floor is None else f" The floor is {gate.floor:.5g}."
+    mean = f"With {confidence}, its mean return is at least {gate.lower:.5g}{counting}.{floor}"
+    if gate.failure_rate_upper is None:
+        return mean
+    return (
+        f"{mean} It failed in {gate.failures} of {gate.episodes} episodes, so with {confidence} it fails in at most "
+        f"{math.ceil(1000 * gate.failure_rate_upper) / 10:g}% of episodes."
+    )

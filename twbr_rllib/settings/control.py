@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.gate import GateSettings, ScreenSettings, Slack, WatchSettings
+from twbr_rllib.settings.schema import Section
 
 ByRegime = tuple[PositiveFloat, PositiveFloat, PositiveFloat, PositiveFloat]
 

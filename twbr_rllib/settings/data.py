@@ -7,10 +7,9 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import ConfigDict, Field, NonNegativeInt, field_validator, model_validator
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.base import Section
-from twbr_rllib.settings.cache import content_key
-from twbr_rllib.settings.paths import file_hash, matches_under
+from twbr_rllib.settings.paths import content_key, file_hash, matches_under
 from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.schema import Section
 
 Recipe = Literal["medium", "expert", "mixed"]
 RECIPES = get_args(Recipe)

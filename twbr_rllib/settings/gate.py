@@ -14,7 +14,7 @@ from pydantic import (
     field_validator,
 )
 
-from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.schema import Section
 
 
 def _check_slack(value: Any) -> float | str:

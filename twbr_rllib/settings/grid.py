@@ -10,8 +10,7 @@ from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.keys import Values, flatten, merge, nest
-from twbr_rllib.settings.presets import method_name, preset
-from twbr_rllib.settings.resolve import resolve_run
+from twbr_rllib.settings.resolve import method_name, preset, resolve_run
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.sweep import Sweep, lists_values
 from twbr_rllib.settings.sweep_file import with_paths_from

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.schema import Section
 
 
 class NetworkSettings(Section):

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.schema import Section
 
 
 class LinearSettings(Section):

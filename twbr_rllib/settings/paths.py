@@ -1,10 +1,15 @@
-"""The files that settings name: finding them, and naming them by content."""
+"""The files that settings name, and the cache: finding them, and naming them by content."""
 
 import glob
 import hashlib
+import json
 import os
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic_core import to_jsonable_python
 
 from twbr_rllib.errors import InputError
 
@@ -63,3 +68,12 @@ def file_hash(path: Path) -> str:
 def _hash_at(path: Path, stamp: tuple[int, ...]) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("TWBR_CACHE_DIR") or platformdirs.user_cache_dir("twbr")).absolute()
+
+
+def content_key(*parts: Any) -> str:
+    """A short hash of settings, dataclasses and plain values, whatever the order of their keys."""
+    return hashlib.sha256(json.dumps(to_jsonable_python(parts), sort_keys=True).encode()).hexdigest()[:16]

@@ -1,12 +1,19 @@
-"""From the values that a user gave to the settings of one run."""
+"""From the values that a user gave, over a method's preset, to the settings of one run."""
 
 from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from pathlib import Path
 from typing import Any
 
-from twbr_rllib.settings.keys import merge, nest
-from twbr_rllib.settings.presets import Methods, method_name, preset
+from twbr_rllib.errors import InputError
+from twbr_rllib.settings.keys import Values, merge, nest
+from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.validation import validated
+from twbr_rllib.settings.schema import validated
+from twbr_rllib.settings.yaml_text import read_yaml
+
+Methods = Mapping[str, Mapping[str, Any]]
 
 
 def resolve_run(values: Mapping[str, Any], methods: Methods | None = None) -> RunSettings:
@@ -14,3 +21,32 @@ def resolve_run(values: Mapping[str, Any], methods: Methods | None = None) -> Ru
     given = nest(values)
     method = method_name(given.get("method", RunSettings.model_fields["method"].default), methods or {})
     return validated(RunSettings, merge(preset(method, methods or {}), given, {"method": method}))
+
+
+def shipped_folder() -> Path:
+    return Path(str(resources.files("twbr_sweeps")))
+
+
+@cache
+def shipped_presets() -> Methods:
+    return read_yaml(shipped_folder() / "presets.yaml")
+
+
+def method_name(typed: Any, methods: Methods) -> str:
+    """The name as it was defined, whatever its letter case."""
+    known = [*methods, *shipped_presets()]
+    name = str(typed)
+    if matches := [one for one in known if one == name] or [one for one in known if one.lower() == name.lower()]:
+        return matches[0]
+    raise InputError(f"There is no method `{name}`.{did_you_mean(name, known)} The methods are {', '.join(known)}.")
+
+
+def preset(name: str, methods: Methods, built_on: tuple[str, ...] = ()) -> Values:
+    """A method's settings, over those of its `base`."""
+    if name in built_on:
+        raise InputError(f"The `base` of method `{name}` leads back to itself. Base it on another, such as twbr.")
+    own = nest({**shipped_presets(), **methods}[name])
+    if "method" in own:
+        raise InputError(f"Method `{name}` sets `method`. To start from another method, write `base: {own['method']}`.")
+    base = own.pop("base", None)
+    return own if base is None else merge(preset(method_name(base, methods), methods, (*built_on, name)), own)

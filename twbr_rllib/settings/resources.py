@@ -3,7 +3,7 @@
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.base import Section
+from twbr_rllib.settings.schema import Section
 
 
 class Resources(Section):

@@ -1,17 +1,27 @@
-"""What the settings' types say about a key: whether it exists, what it holds, and what a misspelling meant."""
+"""The base of all settings, what their types say about a key, and errors that name the key that the user typed."""
 
+import reprlib
 from collections.abc import Iterator, Mapping, Sequence
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
 
+from twbr_rllib.errors import InputError
 from twbr_rllib.settings.plugins import did_you_mean
 
 Key = tuple[str, ...]
+Model = TypeVar("Model", bound=BaseModel)
 
 ANY_NAME = "NAME"  # stands for a name that the user chooses, as in `priors.NAME.path`
+
+
+class Section(BaseModel):
+    """Immutable, and strict about unknown keys. Each field's docstring is what `twbr settings` prints."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 def section_of(hint: Any) -> type[BaseModel] | None:
@@ -64,6 +74,17 @@ def unknown_key(key: Key, section: type[BaseModel]) -> str:
     return f"There is no setting `{dotted}`.{hint} `twbr settings` lists them all."
 
 
+def validated(section: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return section.model_validate(values)
+    except ValidationError as error:
+        sentences: dict[Key, str] = {}  # the first for each key: a union reports once for each alternative
+        for problem in error.errors():
+            key = _typed_key(section, problem)
+            sentences.setdefault(key, _explain(section, key, problem))
+        raise InputError("\n".join(sentences.values())) from error
+
+
 def _mapped_hint(hint: Any) -> Any:
     return next((get_args(one)[1] for one in _alternatives(hint) if get_origin(one) in (dict, Mapping)), None)
 
@@ -74,3 +95,28 @@ def _alternatives(hint: Any) -> list[Any]:
     if get_origin(hint) in (Union, UnionType):
         return [one for member in get_args(hint) for one in _alternatives(member)]
     return [hint]
+
+
+def _typed_key(section: type[BaseModel], problem: ErrorDetails) -> Key:
+    """The problem's place, without list positions or the names of a union's alternatives."""
+    hint: Any = section
+    key: Key = ()
+    for position, part in enumerate(map(str, problem["loc"]), 1):
+        inner = child_hint(hint, part)
+        if inner is not None or (problem["type"] == "extra_forbidden" and position == len(problem["loc"])):
+            hint, key = inner, (*key, part)
+    return key
+
+
+def _explain(section: type[BaseModel], key: Key, problem: ErrorDetails) -> str:
+    dotted = ".".join(key)
+    if problem["type"] == "extra_forbidden":
+        return unknown_key(key, section)
+    if problem["type"] == "missing":
+        return f"`{dotted}` is missing. `twbr settings` says what it takes."
+    reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
+    if problem["type"] == "model_type":
+        reason = "it should be a mapping of settings, such as `{key: value}`"
+    if problem["type"] == "value_error" and isinstance(problem["input"], Mapping | BaseModel):
+        return f"In `{dotted}`: {reason}." if key else f"{reason}."
+    return f"`{dotted}` cannot be {reprlib.repr(problem['input'])}: {reason.replace('Input should', 'it should')}."

@@ -9,9 +9,9 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.settings.data import RECIPES
 from twbr_rllib.settings.keys import Values, flatten, merge, nest
 from twbr_rllib.settings.plugins import did_you_mean
-from twbr_rllib.settings.presets import shipped_folder
+from twbr_rllib.settings.resolve import shipped_folder
+from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.sweep_keys import SweepKeys, grid_axes, split
-from twbr_rllib.settings.validation import validated
 from twbr_rllib.settings.yaml_text import read_yaml
 
 PATH_KEY = re.compile(r"data|data\.paths|code|priors\..+\.(path|obs_stats)")

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import Discriminator, Field, NonNegativeFloat, NonNegativeInt, Tag, field_validator, model_validator
 
-from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.data import DataSettings, listed, require_room
 from twbr_rllib.settings.paths import file_hash, under
 from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.schema import Section
 
 TRAINED_PRIORS = ("offline", "cloned")
 MAX_POLICY_BYTES = 10**9

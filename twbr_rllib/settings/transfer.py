@@ -4,8 +4,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from twbr_rllib.settings.base import Section
 from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.schema import Section
 
 DEFAULT_TEMPERATURE = 10.0
 

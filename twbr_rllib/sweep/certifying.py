@@ -12,7 +12,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.loop.run import Run
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.folder import ResultsFolder, Row
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import Answer, GateRow, RunIdentity, Status
 from twbr_rllib.records.tables import write_run
 from twbr_rllib.sweep.locks import Lock, driving

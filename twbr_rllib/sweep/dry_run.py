@@ -7,7 +7,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from twbr_rllib.data.loading import system_of
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.sweep.checkpoints import KEPT
 from twbr_rllib.sweep.estimate import SECONDS_A_STEP, estimate
 from twbr_rllib.sweep.preflight import CheckedSweep

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from twbr_rllib.control.forecast import Forecast
 from twbr_rllib.loop.audit import audit_episodes
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.settings.run import RunSettings
 
 # On one core of an AMD EPYC, with the compiled kernels.

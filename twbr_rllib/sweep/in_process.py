@@ -10,7 +10,7 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.nets.threads import use_one_thread
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.sweep.recorder import Recorder
 from twbr_rllib.sweep.signals import StopRequest

@@ -17,9 +17,9 @@ from ruamel.yaml import YAML
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import replacing
-from twbr_rllib.settings.cache import default_cache_dir
 from twbr_rllib.settings.data import RECIPES
 from twbr_rllib.settings.keys import nest
+from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.sweep import Sweep
 from twbr_rllib.settings.sweep_file import PATH_KEY
 from twbr_rllib.settings.sweep_keys import EveryKey

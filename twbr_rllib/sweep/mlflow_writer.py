@@ -15,10 +15,10 @@ from mlflow.exceptions import MlflowException
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.folder import ResultsFolder, Row
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import RunSummary
-from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.keys import flatten
+from twbr_rllib.settings.paths import content_key
 from twbr_rllib.sweep.summary import run_label
 
 RUN_ID_TAG = "twbr.run_id"

@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.storage import Location
-from twbr_rllib.settings.cache import content_key
+from twbr_rllib.settings.paths import content_key
 from twbr_rllib.settings.resources import Resources
 
 if TYPE_CHECKING:  # the nodes import this module, and should not wait for the rest

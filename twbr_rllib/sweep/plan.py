@@ -15,10 +15,10 @@ from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts
 from twbr_rllib.linear.assembly import check_linear
 from twbr_rllib.policies.priors import prior_warning, run_priors
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
-from twbr_rllib.settings.cache import content_key
 from twbr_rllib.settings.grid import Cell
+from twbr_rllib.settings.paths import content_key
 from twbr_rllib.settings.plugins import import_object
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import TaskSettings

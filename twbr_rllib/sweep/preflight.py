@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from twbr_rllib.records.folder import ResultsFolder, Row
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.storage import Location, Place
-from twbr_rllib.settings.cache import default_cache_dir
 from twbr_rllib.settings.grid import Cell, overridden_presets
-from twbr_rllib.settings.search import Asha
+from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.sweep import Sweep
+from twbr_rllib.settings.sweep_keys import Asha
 from twbr_rllib.sweep.locks import Driver, driving
 from twbr_rllib.sweep.plan import PlannedRun, SweepPlan, plan_runs
 from twbr_rllib.sweep.resume import (

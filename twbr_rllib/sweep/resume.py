@@ -15,7 +15,7 @@ from twbr_rllib.records.rows import RunIdentity, Status
 from twbr_rllib.records.tables import add_columns, lacks_columns
 from twbr_rllib.settings.grid import COLUMN_KEYS
 from twbr_rllib.settings.keys import flatten, merge, overlap
-from twbr_rllib.settings.presets import Methods, preset, shipped_presets
+from twbr_rllib.settings.resolve import Methods, preset, shipped_presets
 from twbr_rllib.settings.schema import Key
 from twbr_rllib.sweep.checkpoints import Checkpoints
 from twbr_rllib.sweep.locks import SECONDS_UNTIL_DEAD

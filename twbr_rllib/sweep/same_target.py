@@ -12,7 +12,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.records.folder import Row
 from twbr_rllib.settings.data import DataSettings
 from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.validation import validated
+from twbr_rllib.settings.schema import validated
 
 _WAY_OUT = "A test can only go on with the system and the priors that it began with. Undo the change, or run afresh."
 

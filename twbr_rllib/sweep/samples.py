@@ -9,9 +9,8 @@ from twbr_rllib.settings.grid import COLUMN_KEYS, Cell, expand
 from twbr_rllib.settings.keys import Values, flatten, nest, overlap
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.schema import Key
-from twbr_rllib.settings.search import Search
 from twbr_rllib.settings.sweep import Sweep
-from twbr_rllib.settings.sweep_keys import check_run_keys
+from twbr_rllib.settings.sweep_keys import Search, check_run_keys
 
 SAMPLERS = {
     "choice": "A, B, ...",

@@ -9,7 +9,7 @@ from typing import Any
 
 from twbr_rllib.records.folder import Row
 from twbr_rllib.records.rows import Status
-from twbr_rllib.settings.search import Asha
+from twbr_rllib.settings.sweep_keys import Asha
 from twbr_rllib.sweep.plan import PlannedRun
 from twbr_rllib.sweep.summary import cell_label, number
 

@@ -6,7 +6,7 @@ from threadpoolctl import threadpool_limits
 
 from twbr_rllib.data.outputs import prepare_output
 from twbr_rllib.records.files import replacing
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.theory import bias, choice, cost, floor, penalty, rate
 from twbr_rllib.theory.finding import Finding, theory_style
 

@@ -1,10 +1,25 @@
-"""What the controller tells a learner, and what the learner reports back."""
+"""The plain values that the parts hand to one another: about the system, about learning, and about progress."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 Blend = Literal["mixture", "product"]
+ShowProgress = Callable[[str, int, int], None]  # long work reports a label, how much is done, and the total
+
+
+@dataclass(frozen=True)
+class System:
+    """What learning needs to know about a system, with or without a simulator."""
+
+    observation_size: int
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+    max_episode_steps: int
+
+    @property
+    def action_size(self) -> int:
+        return len(self.action_low)
 
 
 @dataclass(frozen=True)
@@ -44,3 +59,7 @@ class Losses:
     mean_q: float | None = None
     td_drift: float | None = None  # the mean squared TD error on offline rows
     td_drift_admitted: float | None = None
+
+
+def silent(label: str, done: int, total: int) -> None:
+    """The `ShowProgress` that shows nothing."""

@@ -1,9 +1,0 @@
-"""The base of every group of settings."""
-
-from pydantic import BaseModel, ConfigDict
-
-
-class Section(BaseModel):
-    """Immutable, and strict about unknown keys. Each field's docstring is what `twbr settings` prints."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
