@@ -17,12 +17,11 @@ import torch
 import typer
 
 from twbr_rllib.envs.factory import describe, make_env
-from twbr_rllib.learning.anchor import Anchor
+from twbr_rllib.learning.actors import snapshot
+from twbr_rllib.learning.gradients import Anchor
 from twbr_rllib.learning.replay import ReplayBuffer
-from twbr_rllib.learning.snapshots import snapshot
 from twbr_rllib.learning.update import Updater
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.gaussian import logit_of_std
+from twbr_rllib.nets.networks import ActorCritic, logit_of_std
 from twbr_rllib.policies.files import save_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.rollout import play_episode

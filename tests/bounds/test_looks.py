@@ -3,8 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from twbr_rllib.bounds.interval import Bound
-from twbr_rllib.bounds.looks import RunningLower
+from twbr_rllib.bounds.interval import Bound, RunningLower
 from twbr_rllib.bounds.student import STUDENT
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.learning.toy import prescribe, toy_learner, toy_networks, toy_rows
-from twbr_rllib.learning.snapshots import snapshot
+from twbr_rllib.learning.actors import snapshot
 
 STATES = np.random.default_rng(5).uniform(-1, 1, (200, 2)).astype(np.float32)
 

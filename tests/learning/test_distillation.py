@@ -5,7 +5,7 @@ import pytest
 
 from tests.learning.toy import SYSTEM, toy_learner, toy_networks, toy_rows
 from tests.policies.foreign import actions, normal
-from twbr_rllib.learning.snapshots import snapshot
+from twbr_rllib.learning.actors import snapshot
 from twbr_rllib.policies.imported import NetworkPolicy
 from twbr_rllib.policies.modes import action_gap, with_noise_scaled, without_noise
 from twbr_rllib.policies.scripted import ScriptedPolicy

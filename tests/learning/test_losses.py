@@ -12,7 +12,7 @@ from twbr_rllib.learning.losses import (
     mixture_kl,
     product_of_experts,
 )
-from twbr_rllib.nets.gaussian import Gaussian
+from twbr_rllib.nets.networks import Gaussian
 
 
 def gaussian(mean, std):

@@ -9,10 +9,10 @@ from tests.learning.test_deep import STATES, iterate, mean_actions, reversed_mot
 from tests.learning.toy import toy_learner, toy_networks, toy_rows, toy_settings
 from twbr_rllib.control.schedule import Schedule
 from twbr_rllib.errors import InputError
-from twbr_rllib.learning.extra_terms import ExtraTerms
+from twbr_rllib.learning.gradients import ExtraTerms
 from twbr_rllib.learning.losses import squashed_log_density
 from twbr_rllib.learning.replay import ReplayBuffer
-from twbr_rllib.nets.gaussian import Gaussian
+from twbr_rllib.nets.networks import Gaussian
 from twbr_rllib.settings.learning import LearnerSettings
 
 HEAD, NOISE = torch.randn(2, 5, 4, generator=torch.Generator().manual_seed(0))

@@ -6,12 +6,11 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tests.learning.toy import SYSTEM, toy_networks, toy_rows
-from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.fast_gradients import FastGradients
-from twbr_rllib.learning.gradients import ReferenceGradients
+from twbr_rllib.learning.gradients import Anchor, ReferenceGradients
 from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.learning.update import Updater
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 

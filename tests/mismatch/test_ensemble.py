@@ -17,7 +17,7 @@ from tests.mismatch.systems import (
     true_error,
 )
 from twbr_rllib.errors import InputError
-from twbr_rllib.mismatch.regression import regress
+from twbr_rllib.mismatch.ensemble import regress
 from twbr_rllib.mismatch.sources import episode_codes
 from twbr_rllib.records.transitions import Transitions
 

@@ -4,9 +4,8 @@ from functools import partial
 import pytest
 import torch
 
-from twbr_rllib.nets.adam import Adam, flushing_denormals
-from twbr_rllib.nets.backprop import Backprop
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.nets.backprop import Adam, Backprop, flushing_denormals
+from twbr_rllib.nets.networks import StackedMLP
 
 ROWS = 7
 

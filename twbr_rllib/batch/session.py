@@ -14,8 +14,8 @@ from twbr_rllib.checkpoints import version1
 from twbr_rllib.checkpoints.file import decode_state, encode_state
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.mismatch.catalog import build_filter
-from twbr_rllib.mismatch.model import DynamicsModel
-from twbr_rllib.nets.actor_critic import ActorCritic
+from twbr_rllib.mismatch.ensemble import DynamicsModel
+from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.files import StoredPolicy, save_policy
 from twbr_rllib.records.folder import ResultsFolder

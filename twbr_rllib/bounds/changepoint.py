@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from twbr_rllib.bounds.looks import harmonic_share
+from twbr_rllib.bounds.interval import harmonic_share
 
 _HAZARD_RATIOS = np.array([4.0, 20.0, 400.0])
 _TYPICAL_CHANGE_POINT = 20  # half of the average's weight lies on earlier points

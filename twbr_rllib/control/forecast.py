@@ -7,8 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from twbr_rllib.bounds.betting import values_needed
-from twbr_rllib.bounds.interval import Bound
-from twbr_rllib.bounds.looks import harmonic_share, look_after, look_sizes
+from twbr_rllib.bounds.interval import Bound, harmonic_share, look_after, look_sizes
 from twbr_rllib.control.account import DEFAULT_MAX_FAILURES, default_losses
 from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.gate_schedule import GateSchedule

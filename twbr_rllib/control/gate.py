@@ -9,8 +9,7 @@ import numpy as np
 
 from twbr_rllib.bounds.betting import BETTING, values_needed
 from twbr_rllib.bounds.binomial import BINOMIAL
-from twbr_rllib.bounds.interval import Bound, Range
-from twbr_rllib.bounds.looks import RunningLower
+from twbr_rllib.bounds.interval import Bound, Range, RunningLower
 from twbr_rllib.bounds.student import STUDENT, standard_error
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.control.valuation import highest_cost

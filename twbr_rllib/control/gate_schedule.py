@@ -2,7 +2,7 @@
 
 import math
 
-from twbr_rllib.bounds.looks import harmonic_share
+from twbr_rllib.bounds.interval import harmonic_share
 from twbr_rllib.control.plan import BudgetPlan
 from twbr_rllib.settings.run import RunSettings
 

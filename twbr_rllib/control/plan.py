@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.catalog import find_bound
-from twbr_rllib.bounds.interval import Bound
-from twbr_rllib.bounds.looks import GROWTH
+from twbr_rllib.bounds.interval import GROWTH, Bound
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.gate import GateSettings
 from twbr_rllib.settings.run import RunSettings

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from twbr_rllib.bounds.looks import harmonic_share
+from twbr_rllib.bounds.interval import harmonic_share
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.control.plan import BudgetPlan
 from twbr_rllib.control.priors import PriorChoice

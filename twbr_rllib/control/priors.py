@@ -6,8 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy.special import softmax
 
-from twbr_rllib.bounds.interval import Bound, mirrored
-from twbr_rllib.bounds.looks import RunningLower
+from twbr_rllib.bounds.interval import Bound, RunningLower, mirrored
 from twbr_rllib.bounds.student import STUDENT, standard_error
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.settings.control import ControlSettings

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from twbr_rllib.bounds.changepoint import log_change_evidence
-from twbr_rllib.bounds.looks import harmonic_share
+from twbr_rllib.bounds.interval import harmonic_share
 
 _TYPICAL_POLICIES = 4
 _TRIALS_BETWEEN_CHECKS = 9

@@ -10,15 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from twbr_rllib.data.loading import Dataset
-from twbr_rllib.learning.cache import cached_model
-from twbr_rllib.learning.estimation import episodes_of
-from twbr_rllib.learning.pretraining import fit_scaling
-from twbr_rllib.mismatch.ensemble import EnsembleEstimator
-from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.learning.pretraining import cached_model, fit_scaling
+from twbr_rllib.learning.replay import episodes_of
+from twbr_rllib.mismatch.ensemble import DynamicsModel, EnsembleEstimator
 from twbr_rllib.mismatch.protocol import Evidence, Mismatch, RewardShift
 from twbr_rllib.nets.rows import PackedRows, Scaling
-from twbr_rllib.records.progress import ShowProgress
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import ShowProgress, System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 

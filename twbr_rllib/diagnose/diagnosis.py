@@ -12,8 +12,8 @@ from twbr_rllib.diagnose.shift_test import ShiftTest, run_shift_test, why_untest
 from twbr_rllib.diagnose.usability import Status, score_rows, statuses
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.protocol import EstimateError
-from twbr_rllib.mismatch.recency import recent_rows, remembered
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.mismatch.weights import recent_rows, remembered
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.run import RunSettings
 
 

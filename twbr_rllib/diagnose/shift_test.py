@@ -15,7 +15,7 @@ from torch import Tensor
 
 from twbr_rllib.diagnose.assessor import Assessor, Fit
 from twbr_rllib.diagnose.trials import FEWEST_TRIALS, SHORTEST_TRIAL, Trials, trials_of
-from twbr_rllib.mismatch.regression import rms
+from twbr_rllib.mismatch.ensemble import rms
 from twbr_rllib.records.transitions import Transitions
 
 LEVEL = 0.025  # of each of the two tests

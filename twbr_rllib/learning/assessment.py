@@ -7,17 +7,15 @@ import torch
 from numpy.typing import NDArray
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.learning.estimation import episodes_of, train_model
-from twbr_rllib.learning.pretraining import fit_scaling
+from twbr_rllib.learning.pretraining import fit_scaling, train_model
+from twbr_rllib.learning.replay import episodes_of
 from twbr_rllib.mismatch.catalog import build_filter
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.mismatch.episodes import episode_means
-from twbr_rllib.mismatch.model import DynamicsModel
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence, Mismatch
-from twbr_rllib.mismatch.recency import recent_rows
-from twbr_rllib.mismatch.weights import reward_certificate, reward_only_share
+from twbr_rllib.mismatch.weights import recent_rows, reward_certificate, reward_only_share
 from twbr_rllib.nets.rows import Scaling
-from twbr_rllib.records.progress import ShowProgress, silent
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.task import TaskSettings
 from twbr_rllib.settings.transfer import MismatchSettings, ReplaySettings

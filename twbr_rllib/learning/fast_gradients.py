@@ -3,12 +3,11 @@
 import torch
 from torch import Tensor
 
-from twbr_rllib.learning.anchor import Anchor
-from twbr_rllib.learning.gradients import ReferenceGradients
+from twbr_rllib.learning.gradients import Anchor, ReferenceGradients
 from twbr_rllib.learning.losses import bellman_targets
-from twbr_rllib.nets.actor_critic import ActorCritic
 from twbr_rllib.nets.backprop import Backprop
 from twbr_rllib.nets.kernels import bind
+from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 

@@ -1,31 +1,28 @@
 """The gradients of an update, by plain autograd. This is the definition that the fast path is tested against."""
 
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
 from typing import Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from twbr_rllib.learning.anchor import Anchor
-from twbr_rllib.learning.extra_terms import ExtraTerms
-from twbr_rllib.learning.losses import actor_loss, bellman_targets, critic_loss
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.gaussian import Gaussian
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.learning.losses import (
+    actor_loss,
+    bellman_targets,
+    critic_loss,
+    gaussian_kl,
+    mixture_kl,
+    product_of_experts,
+    squashed_log_density,
+)
+from twbr_rllib.nets.backprop import Adam
+from twbr_rllib.nets.networks import ActorCritic, Gaussian, StackedMLP
 from twbr_rllib.nets.rows import PackedRows
+from twbr_rllib.records.messages import Blend
 from twbr_rllib.settings.learning import LearnerSettings
-
-
-class Gradients(Protocol):
-    """Each method overwrites one network's `.grad`. `noise` [B, A] is standard normal, and draws the actions."""
-
-    extra: ExtraTerms
-
-    def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None: ...
-
-    def of_actor(
-        self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
-    ) -> None:
-        """The batch ends in its offline rows. `prior_head` [B, 2A] is the anchor's first actor's output there."""
 
 
 class ReferenceGradients:
@@ -68,6 +65,92 @@ class ReferenceGradients:
         sample = policy.sample(noise)
         values = self._networks.critics(torch.cat([observations, sample.tanh()], dim=1))[..., 0]
         return values, anchor.divergence(policy, anchor.at(observations), sample)
+
+
+class Gradients(Protocol):
+    """Each method overwrites one network's `.grad`. `noise` [B, A] is standard normal, and draws the actions."""
+
+    extra: ExtraTerms
+
+    def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None: ...
+
+    def of_actor(
+        self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
+    ) -> None:
+        """The batch ends in its offline rows. `prior_head` [B, 2A] is the anchor's first actor's output there."""
+
+
+class Anchor:
+    """One frozen actor, or several, blended as a mixture or as a product of experts."""
+
+    def __init__(
+        self,
+        actors: Sequence[StackedMLP],
+        weights: Sequence[float] = (1.0,),
+        *,
+        blend: Blend = "mixture",
+        noise_scale: float = 1.0,
+    ) -> None:
+        self.actors = actors
+        self.log_noise_scale = math.log(noise_scale)
+        self.weights = torch.tensor(weights, device=actors[0].flat.device)
+        self.is_mixture = len(actors) > 1 and blend == "mixture"
+
+    @torch.no_grad()
+    def at(self, observations: Tensor) -> Gaussian:
+        """Shapes: [B, O] -> [B, A], or a mixture's components [K, B, A]."""
+        heads = [actor(observations) for actor in self.actors]
+        mean, log_std = Gaussian.from_head(heads[0][0] if len(heads) == 1 else torch.cat(heads))
+        priors = Gaussian(mean, log_std + self.log_noise_scale)
+        return priors if len(heads) == 1 or self.is_mixture else product_of_experts(priors, self.weights)
+
+    def divergence(self, policy: Gaussian, prior: Gaussian, sample: Tensor) -> Tensor:
+        """KL(policy ‖ anchor) for each row, where `prior` is `at(observations)` and `sample` is from the policy."""
+        return mixture_kl(policy, prior, self.weights, sample) if self.is_mixture else gaussian_kl(policy, prior)
+
+
+class ExtraTerms(nn.Module):
+    """By default it adds nothing. `head` [B, 2A] is the actor's output, and `noise` draws its actions."""
+
+    def __init__(self, networks: ActorCritic, settings: LearnerSettings) -> None:
+        super().__init__()
+        self.log_growth = nn.Parameter(networks.actor.flat.new_zeros(1))  # of the temperature, since the start
+        self.optimiser = Adam(self.log_growth)
+        self.shapes_the_actor = settings.entropy.temperature > 0 or settings.cloning_weight > 0
+        self._settings, self._critics = settings, networks.critics.members
+        self._subset: Tensor | slice = slice(None)
+
+    @property
+    def temperature(self) -> Tensor:
+        """In scaled rewards."""
+        return self._settings.reward_scale * self._settings.entropy.temperature * self.log_growth.detach().exp()
+
+    def draw_critics(self, generator: torch.Generator) -> None:
+        if size := self._settings.critic_subset:
+            self._subset = torch.randperm(self._critics, generator=generator, device=generator.device)[:size]
+
+    def next_values(self, values: Tensor, head: Tensor, noise: Tensor) -> Tensor:
+        """The target critics' values [E, B] that the Bellman target takes its minimum of."""
+        entropy = self._settings.entropy
+        if entropy.temperature and entropy.in_targets:
+            return values[self._subset] - self.temperature * squashed_log_density(Gaussian.from_head(head), noise)
+        return values[self._subset]
+
+    def actor_loss(self, head: Tensor, noise: Tensor, values: Tensor, offline_actions: Tensor) -> Tensor:
+        """`offline_actions` [N, A] belong to the last N rows. This also leaves the temperature's gradient."""
+        settings, policy = self._settings, Gaussian.from_head(head)
+        entropy = -squashed_log_density(policy, noise).mean()
+        if settings.entropy.target is not None:
+            self.log_growth.grad = (entropy.detach() - settings.entropy.target * noise.shape[-1]).reshape(1)
+        loss = -self.temperature[0] * entropy
+        if settings.cloning_weight and (rows := len(offline_actions)):
+            distance = (policy.sample(noise)[-rows:].tanh() - offline_actions).square().mean()
+            loss = loss + settings.cloning_weight * values.detach().amin(dim=0).abs().mean() * distance
+        return loss
+
+    def tune_temperature(self, step_size: float) -> None:
+        if self.log_growth.grad is not None:
+            self.optimiser.step(step_size)
 
 
 def _differentiate(loss: Tensor, network: StackedMLP) -> None:

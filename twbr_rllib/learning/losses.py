@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from twbr_rllib.nets.gaussian import Gaussian
+from twbr_rllib.nets.networks import Gaussian
 
 
 def bellman_targets(rewards: Tensor, continues: Tensor, next_values: Tensor, *, discount: float) -> Tensor:

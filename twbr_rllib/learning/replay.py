@@ -8,21 +8,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from twbr_rllib.learning.prior_heads import BLOCK_ROWS, PriorHeads
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.mismatch.endings import endings_are_failures, failed_like_nearest, failure_value
+from twbr_rllib.nets.backprop import Backprop
+from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import PackedRows
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 
-
-def draw_indices(total: int, rows: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """A uniform sample without replacement, in order."""
-    return np.sort(rng.choice(total, min(rows, total), replace=False))
-
-
-def draw_pool(offline: Transitions, rows: int, rng: np.random.Generator) -> Transitions:
-    """Only the sample's pages of a memory-mapped dataset are touched."""
-    return offline[draw_indices(len(offline), rows, rng)]
+BLOCK_ROWS = 256
 
 
 class ReplayBuffer:
@@ -120,3 +113,74 @@ class ReplayBuffer:
         self._rows.packed.zero_()[: self._end] = state["rows"]
         self._prior_heads.forget(0, len(self._rows))
         self.set_weights(state["weights"].to(self.weights.device))
+
+
+class Failures:
+    """The charges stay apart from the rows, since the estimator must see the rewards as they were recorded."""
+
+    def __init__(self, replay: ReplayBuffer, offline: Transitions, discount: float) -> None:
+        self._replay, self._discount = replay, discount
+        self._offline_guess = endings_are_failures(offline)
+
+    def charges(self, failure_reward: float) -> Tensor | None:
+        """What each row's Bellman target gains, unscaled, under the indices of `Replay.draw`. None if all are 0."""
+        if not failure_reward:
+            return None
+        pool, online = self._replay.pool, self._replay.online
+        (pool_rows, pool_endings), (online_rows, online_endings) = _endings(pool), _endings(online)
+        failed = ~np.isin(online_rows, self._replay.successes)
+        pool_failed = failed_like_nearest(pool_endings, online_endings, failed, otherwise=self._offline_guess)
+        rows = np.concatenate([pool_rows[pool_failed], len(pool) + online_rows[failed]])
+        if not len(rows):
+            return None
+        charges = online.packed.new_zeros(len(pool) + len(online))
+        charges[torch.from_numpy(rows)] = self._discount * failure_value(failure_reward, discount=self._discount)
+        return charges
+
+
+def _endings(rows: PackedRows) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The terminated rows, and their last observations."""
+    ended = (rows.continues == 0).nonzero()[:, 0]
+    return ended.cpu().numpy(), rows.next_observations[ended].cpu().numpy()
+
+
+class PriorHeads:
+    """Whole, aligned blocks are computed, so that the bits do not depend on the order in which rows arrived."""
+
+    def __init__(self, observations: Tensor, action_size: int) -> None:
+        """`observations` [N, O] is the replay's own memory, and N is a multiple of `BLOCK_ROWS`."""
+        self._observations = observations
+        self._heads = observations.new_empty(len(observations), 2 * action_size)
+        self._stale = np.ones(len(observations) // BLOCK_ROWS, dtype=bool)
+        self._prior: StackedMLP | None = None
+
+    def forget(self, start: int, stop: int) -> None:
+        self._stale[start // BLOCK_ROWS : math.ceil(stop / BLOCK_ROWS)] = True
+
+    def of(self, prior: StackedMLP, rows: int) -> Tensor:
+        """The prior's head [N, 2A], up to date in the first `rows` rows."""
+        if prior is not self._prior:
+            self._prior, self._stale[:] = prior, True
+        stale = np.flatnonzero(self._stale[: math.ceil(rows / BLOCK_ROWS)])
+        if len(stale):
+            network = Backprop(prior, BLOCK_ROWS)
+            for start in stale * BLOCK_ROWS:
+                block = slice(start, start + BLOCK_ROWS)
+                self._heads[block] = network.forward(self._observations[block])[0]
+            self._stale[stale] = False
+        return self._heads
+
+
+def draw_indices(total: int, rows: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """A uniform sample without replacement, in order."""
+    return np.sort(rng.choice(total, min(rows, total), replace=False))
+
+
+def draw_pool(offline: Transitions, rows: int, rng: np.random.Generator) -> Transitions:
+    """Only the sample's pages of a memory-mapped dataset are touched."""
+    return offline[draw_indices(len(offline), rows, rng)]
+
+
+def episodes_of(rows: NDArray[np.intp], starts: NDArray[np.intp]) -> Tensor:
+    """The number of each row's episode, given the first row of every episode."""
+    return torch.from_numpy(np.searchsorted(starts, rows, side="right") - 1)

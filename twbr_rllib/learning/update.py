@@ -1,17 +1,21 @@
 """The update step: many gradient steps a call, with no Ray and no host synchronisation between them."""
 
+from typing import Literal, get_args
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from twbr_rllib.learning.anchor import Anchor
 from twbr_rllib.learning.fast_gradients import FastGradients
-from twbr_rllib.learning.gradients import Gradients, ReferenceGradients
+from twbr_rllib.learning.gradients import Anchor, Gradients, ReferenceGradients
 from twbr_rllib.learning.replay import ReplayBuffer
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.adam import Adam, flushing_denormals
+from twbr_rllib.nets.backprop import Adam, flushing_denormals
+from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.settings.learning import LearnerSettings
 
 _UPDATES_A_DRAW = 100  # indices and noise are drawn for this many updates at once
+
+Stream = Literal["updates", "pool", "estimator", "distillation", "diagnostics", "held_out", "weights"]
 
 
 class Updater(nn.Module):
@@ -80,3 +84,13 @@ class Updater(nn.Module):
     def set_extra_state(self, state: tuple[int, Tensor]) -> None:
         self.updates, random_state = state
         self._generator.set_state(random_state)
+
+
+def stream_seed(run_seed: int, stream: Stream, number: int = 0) -> int:
+    # The leading 1000 keeps these apart from the episodes' seeds.
+    sequence = np.random.SeedSequence(run_seed, spawn_key=(1000, get_args(Stream).index(stream), number))
+    return int(sequence.generate_state(1)[0])
+
+
+def stream_generator(run_seed: int, stream: Stream, number: int, device: torch.device) -> torch.Generator:
+    return torch.Generator(device).manual_seed(stream_seed(run_seed, stream, number))

@@ -12,12 +12,12 @@ from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.fitted import bellman_targets, fit_critic
 from twbr_rllib.linear.policy import LinearPolicy, improved, log_softmax
 from twbr_rllib.linear.priors import clone, offline_critic, trained_priors, weights_like
+from twbr_rllib.linear.reweighting import LinearReweighter
 from twbr_rllib.linear.ridge import Array
 from twbr_rllib.linear.rows import FeatureRows, distinct
-from twbr_rllib.linear.transfer import LinearReweighter
 from twbr_rllib.mismatch.endings import failure_value, offline_failure_reward
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.learning import Hyperparameters, Losses, Overlap
+from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 

@@ -7,16 +7,15 @@ from pathlib import Path
 import torch
 
 from twbr_rllib.data.loading import Dataset, load_offline, system_of
-from twbr_rllib.learning.cache import TrainedPriors, cached_model, cached_priors
 from twbr_rllib.learning.deep import DeepLearner
-from twbr_rllib.learning.pretraining import PriorPlan
+from twbr_rllib.learning.pretraining import PriorPlan, TrainedPriors, cached_model, cached_priors
 from twbr_rllib.linear.assembly import build_linear_learner
 from twbr_rllib.linear.learner import LinearLearner
-from twbr_rllib.mismatch.catalog import Filter, build_filter
-from twbr_rllib.nets.actor_critic import ActorCritic
+from twbr_rllib.mismatch.catalog import build_filter
+from twbr_rllib.mismatch.weights import Filter
+from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.policies.priors import run_priors
-from twbr_rllib.records.progress import ShowProgress, silent
-from twbr_rllib.records.system import System
+from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.settings.run import RunSettings
 
 

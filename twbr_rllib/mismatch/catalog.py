@@ -2,62 +2,26 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
-
-import torch
-from torch import Tensor
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.density_ratio import DensityRatio
 from twbr_rllib.mismatch.disagreement import Disagreement
-from twbr_rllib.mismatch.ensemble import EnsembleEstimator
+from twbr_rllib.mismatch.ensemble import DynamicsModel, EnsembleEstimator
 from twbr_rllib.mismatch.episodes import ByEpisode
 from twbr_rllib.mismatch.fixed_fraction import FixedFraction
 from twbr_rllib.mismatch.latent_mmd import LatentMmd
-from twbr_rllib.mismatch.model import DynamicsModel
 from twbr_rllib.mismatch.oracle import Oracle
-from twbr_rllib.mismatch.protocol import EstimateError, Estimator, Evidence, Mismatch, WeightRule
+from twbr_rllib.mismatch.protocol import Estimator, WeightRule
 from twbr_rllib.mismatch.random_scores import RandomScores
 from twbr_rllib.mismatch.reward_correction import RewardCorrection
 from twbr_rllib.mismatch.transition_ratio import TransitionRatio
-from twbr_rllib.mismatch.weights import Clipped, Hard, Soft
+from twbr_rllib.mismatch.weights import Clipped, Filter, Hard, Soft
 from twbr_rllib.settings.plugins import import_object
 from twbr_rllib.settings.task import TaskSettings
 from twbr_rllib.settings.transfer import Choice, MismatchSettings, ReplaySettings
 
 _WEIGHT_RULES: dict[str, Callable[..., WeightRule]] = {"hard": Hard, "soft": Soft, "clipped": Clipped}
-
-
-@dataclass(frozen=True)
-class Filter:
-    """An estimator and a weight rule. Either may be the user's, so their answers are checked."""
-
-    estimator: Estimator
-    rule: WeightRule
-    min_rows: int
-
-    def estimate(self, evidence: Evidence) -> Mismatch:
-        """Raises EstimateError where the rows are too few, or the arithmetic fails. Any other error is a fault."""
-        if len(evidence.online) < self.min_rows:
-            raise EstimateError(f"it needs {self.min_rows:,} online rows (`mismatch.min_rows`)")
-        try:
-            self.estimator.fit(evidence)
-            scores = self.estimator.score(evidence)
-        except (FloatingPointError, torch.linalg.LinAlgError) as error:
-            raise EstimateError(str(error)) from error
-        _require_one_a_row(scores.bound if isinstance(scores, Mismatch) else scores, evidence, "mismatch.estimator")
-        mismatch = Mismatch.of(scores).to(evidence.offline.packed.device)
-        if mismatch.bound.isnan().all():
-            raise EstimateError("every score is NaN")
-        return mismatch
-
-    def weigh(self, evidence: Evidence, mismatch: Mismatch, threshold: float) -> Tensor:
-        weights = self.rule(evidence, mismatch, threshold)
-        _require_one_a_row(weights, evidence, "replay.weight")
-        if not (weights.isfinite() & (weights >= 0)).all():
-            raise InputError("`replay.weight` gave a weight that is negative, infinite or NaN. Give such a row 0.")
-        return weights.detach().to(evidence.offline.packed)
 
 
 def build_filter(
@@ -114,9 +78,3 @@ def _users_own(choice: Choice, *methods: str) -> Any:
     if missing := [method for method in methods if not callable(getattr(part, method, None))]:
         raise InputError(f"{choice.type} has no method `{missing[0]}`. docs/mismatch.md shows what it needs.")
     return part
-
-
-def _require_one_a_row(answer: Any, evidence: Evidence, key: str) -> None:
-    if not isinstance(answer, Tensor) or answer.shape != (len(evidence.offline),):
-        given = f"the shape {list(answer.shape)}" if isinstance(answer, Tensor) else f"a {type(answer).__name__}"
-        raise InputError(f"`{key}` gave {given}. It must give a torch tensor of shape [{len(evidence.offline)}].")

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.mismatch.training import Trainer
-from twbr_rllib.nets.adam import annealed
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.nets.backprop import annealed
+from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import spread_of
 from twbr_rllib.settings.transfer import DEFAULT_TEMPERATURE, MismatchSettings
 

@@ -8,12 +8,12 @@ import copy
 import torch
 from torch import Tensor
 
-from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.mismatch.protocol import Evidence
-from twbr_rllib.mismatch.recency import thinned
 from twbr_rllib.mismatch.sources import CODE_SIZE
 from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
-from twbr_rllib.nets.adam import annealed
+from twbr_rllib.mismatch.weights import thinned
+from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.settings.transfer import MismatchSettings
 
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from twbr_rllib.mismatch.model import DynamicsModel
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence
-from twbr_rllib.mismatch.recency import thinned
+from twbr_rllib.mismatch.weights import thinned
 from twbr_rllib.nets.rows import PackedRows
 
 _ROWS_A_PASS = 512

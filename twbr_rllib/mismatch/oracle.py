@@ -6,8 +6,8 @@ import torch
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.envs.registry import spelt_out
 from twbr_rllib.envs.twins import twin_rows
+from twbr_rllib.mismatch.ensemble import rms
 from twbr_rllib.mismatch.protocol import Evidence, Mismatch, RewardShift
-from twbr_rllib.mismatch.regression import rms
 from twbr_rllib.nets.rows import spread_of
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.task import TaskSettings

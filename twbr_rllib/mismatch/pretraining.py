@@ -3,14 +3,12 @@
 import torch
 from torch import Tensor
 
-from twbr_rllib.mismatch.ensemble import fit_dynamics, fit_reward
-from twbr_rllib.mismatch.model import DynamicsModel, outcomes_of
-from twbr_rllib.mismatch.regression import regress, rms
+from twbr_rllib.mismatch.ensemble import DynamicsModel, fit_dynamics, fit_reward, outcomes_of, regress, rms
 from twbr_rllib.mismatch.sources import CODE_SIZE, episode_codes
 from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
-from twbr_rllib.nets.adam import annealed
+from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.nets.rows import PackedRows, spread_of
-from twbr_rllib.records.progress import ShowProgress
+from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.transfer import MismatchSettings
 
 _POOLED_SHARE = 0.125  # of the updates, done before episodes are told apart

@@ -6,8 +6,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.gaussian import Gaussian
+from twbr_rllib.nets.networks import ActorCritic, Gaussian
 from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.transitions import Transitions
 

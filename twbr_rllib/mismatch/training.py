@@ -5,9 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from twbr_rllib.nets.adam import Adam, flushing_denormals
-from twbr_rllib.nets.backprop import Backprop
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.nets.backprop import Adam, Backprop, flushing_denormals
+from twbr_rllib.nets.networks import StackedMLP
 
 Slope = Callable[[Tensor, Tensor], Tensor]  # a loss's gradient by the outputs, given them and their targets
 

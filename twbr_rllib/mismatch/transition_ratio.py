@@ -10,7 +10,7 @@ from torch import Tensor
 
 from twbr_rllib.mismatch.classifier import Classifier, ratio_as_mismatch
 from twbr_rllib.mismatch.protocol import Evidence
-from twbr_rllib.mismatch.recency import thinned
+from twbr_rllib.mismatch.weights import thinned
 from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.transfer import MismatchSettings
 

@@ -4,13 +4,16 @@ At these sizes autograd's bookkeeping and temporaries cost about as much as the 
 fixed list of kernels on fixed buffers, and a column of ones in each layer's input makes the bias part of its product.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from twbr_rllib.nets.kernels import Step, bind
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.nets.networks import StackedMLP
 
 _CACHE_LINE = 16  # floats
 
@@ -73,6 +76,62 @@ class Backprop:
             partial(torch.sum, by_member, dim=0, keepdim=True, out=out),
         ]
         return partial(_run, self._backward + last_steps)
+
+
+class Adam(nn.Module):
+    """A module, so that its moments are saved and moved with their owner's."""
+
+    mean: Tensor
+    square: Tensor
+    steps: Tensor
+
+    def __init__(self, parameter: nn.Parameter) -> None:
+        super().__init__()
+        self._parameter = [parameter]  # in a list, so that it is not saved twice
+        self.register_buffer("mean", torch.zeros_like(parameter))
+        self.register_buffer("square", torch.zeros_like(parameter))
+        self.register_buffer("steps", torch.zeros((), device=parameter.device))
+
+    def step(self, step_size: float) -> None:
+        [parameter] = self._parameter
+        assert parameter.grad is not None
+        torch._fused_adam_(
+            [parameter.detach()],
+            [parameter.grad],
+            [self.mean],
+            [self.square],
+            [],
+            [self.steps.add_(1)],
+            lr=step_size,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=0.0,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+        )
+
+    def reset(self) -> None:
+        for buffer in self.buffers():
+            buffer.zero_()
+
+
+def annealed(step_size: float, updates: int) -> list[float]:
+    """A cosine decay to zero. It leaves no gradient noise in the weights."""
+    return [step_size * (1 + math.cos(math.pi * update / updates)) / 2 for update in range(updates)]
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """The moments of dead units decay into denormal numbers, on which a CPU is many times slower.
+
+    The flag is the thread's, so it is cleared again: a simulator in this process must compute as a remote one does.
+    """
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
 
 
 def _with_ones(like: Tensor, members: int, rows: int, width: int) -> Tensor:

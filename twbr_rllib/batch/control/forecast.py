@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from twbr_rllib.batch.control.controller import RoundController
 from twbr_rllib.batch.control.gates import gate_size
 from twbr_rllib.bounds.betting import BETTING
-from twbr_rllib.bounds.looks import look_sizes
+from twbr_rllib.bounds.interval import look_sizes
 from twbr_rllib.control.forecast import half_width, require_a_chance
 from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.errors import InputError

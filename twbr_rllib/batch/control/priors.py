@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from twbr_rllib.bounds.looks import harmonic_share
+from twbr_rllib.bounds.interval import harmonic_share
 from twbr_rllib.control.messages import Outcome
 from twbr_rllib.control.prior_evaluation import PriorEvaluation
 from twbr_rllib.control.priors import PriorChoice

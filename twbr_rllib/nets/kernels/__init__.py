@@ -11,11 +11,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from twbr_rllib.nets.gaussian import LOG_STD_RANGE
 from twbr_rllib.nets.kernels import portable
-from twbr_rllib.nets.mlp import NORM_EPSILON
+from twbr_rllib.nets.networks import LOG_STD_RANGE, NORM_EPSILON
 from twbr_rllib.records.files import build_once
-from twbr_rllib.settings.cache import content_key, default_cache_dir
+from twbr_rllib.settings.paths import content_key, default_cache_dir
 
 Step = Callable[[], object]
 

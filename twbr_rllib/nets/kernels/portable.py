@@ -6,8 +6,7 @@ Each writes into its last argument. All tensors are [E, rows, columns].
 import torch
 from torch import Tensor
 
-from twbr_rllib.nets.gaussian import Gaussian, log_std_slope
-from twbr_rllib.nets.mlp import NORM_EPSILON
+from twbr_rllib.nets.networks import NORM_EPSILON, Gaussian, log_std_slope
 
 
 def product(left: Tensor, right: Tensor, out: Tensor) -> None:

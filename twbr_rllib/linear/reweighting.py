@@ -9,7 +9,7 @@ from twbr_rllib.linear.certificate import fit_model, mismatch_bound, model_targe
 from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.ridge import Array
 from twbr_rllib.linear.rows import FeatureRows
-from twbr_rllib.records.learning import Overlap
+from twbr_rllib.records.messages import Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -10,13 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from twbr_rllib.learning.cloning import actions_of, clone
 from twbr_rllib.learning.replay import ReplayBuffer, draw_pool
-from twbr_rllib.learning.seeds import stream_generator
-from twbr_rllib.learning.snapshots import can_hold, load_policy_into
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.nets.gaussian import LOG_STD_RANGE, logit_of_std
-from twbr_rllib.nets.mlp import StackedMLP
+from twbr_rllib.learning.update import stream_generator
+from twbr_rllib.nets.backprop import Adam, Backprop, annealed, flushing_denormals
+from twbr_rllib.nets.networks import LOG_STD_RANGE, ActorCritic, StackedMLP, logit_of_std
+from twbr_rllib.nets.rows import Scaling
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.imported import NetworkPolicy
@@ -30,6 +28,22 @@ _ONLINE_ROWS = 20_000
 _JITTER = 0.1  # in standard deviations of the offline states
 _NOISE_ROWS = 1000
 _STDS = np.geomspace(0.1, 2.0, 32).tolist()  # with less noise, the KL term would freeze the actor
+
+_BATCH_SIZE = 256
+_STEP_SIZE = 3e-3
+
+
+def snapshot(networks: ActorCritic) -> GaussianPolicy:
+    layers, scaling = networks.actor.layers(), networks.scaling
+    return GaussianPolicy(
+        weights=tuple(_frozen(weight[0]) for weight, _ in layers),
+        biases=tuple(_frozen(bias[0, 0]) for _, bias in layers),
+        observation_mean=_frozen(scaling.observation_mean),
+        observation_std=_frozen(scaling.observation_std),
+        action_low=_frozen(scaling.action_low),
+        action_high=_frozen(scaling.action_high),
+        log_std_range=LOG_STD_RANGE,
+    )
 
 
 class PriorActors:
@@ -106,6 +120,62 @@ class PriorActors:
         return torch.cat([offline, online + jitter * online.new_tensor(rng.standard_normal(online.shape))])
 
 
+@flushing_denormals()
+def clone(
+    actor: StackedMLP, observations: Tensor, actions: Tensor, *, noise: float, updates: int, generator: torch.Generator
+) -> None:
+    """Fit the actor's mean action by least squares, and fix its noise. Shapes, both scaled: [N, O], [N, A]."""
+    action_size = actions.shape[1]
+    weight, bias = actor.layers()[-1]
+    weight[..., action_size:] = 0
+    bias[..., action_size:] = logit_of_std(noise)
+    backprop, optimiser = Backprop(actor, _BATCH_SIZE), Adam(actor.flat)
+    by_head = actions.new_zeros(1, _BATCH_SIZE, 2 * action_size)
+    for step_size in annealed(_STEP_SIZE, updates):
+        rows = torch.randint(len(actions), (_BATCH_SIZE,), generator=generator, device=generator.device)
+        predicted = backprop.forward(observations[rows])[0, :, :action_size].tanh()
+        by_head[0, :, :action_size] = (predicted - actions[rows]) * (1 - predicted.square())
+        backprop.to_parameters(by_head)
+        optimiser.step(step_size)
+
+
+def actions_of(
+    policy: Policy, observations: Tensor, scaling: Scaling, rng: np.random.Generator, starts: Sequence[int] = ()
+) -> Tensor:
+    """What any policy does in each state. Shapes, both scaled: [N, O] -> [N, A].
+
+    Episodes begin at the rows `starts`. With none, each state is taken as the first of one.
+    """
+    states = (observations * scaling.observation_std + scaling.observation_mean).cpu().numpy()
+    episodes = np.split(states, starts[1:]) if starts else states[:, None]
+    actions = [action for episode in episodes for action in map(policy.start_episode(rng), episode)]
+    return scaling.to_unit(torch.from_numpy(np.array(actions, dtype=np.float32)).to(observations.device))
+
+
+def can_hold(networks: ActorCritic, policy: Policy) -> bool:
+    """Whether the actor can act exactly as `policy` does."""
+    return (
+        isinstance(policy, GaussianPolicy)
+        and [weight.shape for weight in policy.weights] == list(pairwise(networks.actor.sizes))
+        and tuple(policy.log_std_range) == LOG_STD_RANGE
+        and np.array_equal(policy.action_low, _frozen(networks.scaling.action_low))
+        and np.array_equal(policy.action_high, _frozen(networks.scaling.action_high))
+    )
+
+
+def load_policy_into(networks: ActorCritic, policy: GaussianPolicy) -> None:
+    """Make the actor act as `policy` does. The networks keep their scaling, which the critics depend on."""
+    mean, std = _frozen(networks.scaling.observation_mean), _frozen(networks.scaling.observation_std)
+    weights, biases = list(policy.weights), list(policy.biases)
+    # The first layer absorbs the difference between the two standardisations.
+    biases[0] = biases[0] + ((mean - policy.observation_mean) / policy.observation_std) @ weights[0]
+    weights[0] = weights[0] * (std / policy.observation_std)[:, None]
+    layers = networks.actor.layers()
+    for (weight, bias), new_weight, new_bias in zip(layers, weights, biases, strict=True):
+        weight.copy_(torch.tensor(new_weight))
+        bias.copy_(torch.tensor(new_bias))
+
+
 def _unscaled(policy: GaussianPolicy) -> GaussianPolicy:
     """Undoes `with_noise_scaled`, so that a candidate that played with another σ is taken back exactly."""
     is_shifted = math.isclose(np.ptp(policy.log_std_range), np.ptp(LOG_STD_RANGE))
@@ -142,3 +212,7 @@ def _as_gaussian(policy: NetworkPolicy, std: float) -> GaussianPolicy:
         action_high=policy.action_high,
         log_std_range=LOG_STD_RANGE,
     )
+
+
+def _frozen(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().cpu().numpy().copy()

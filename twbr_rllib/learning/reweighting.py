@@ -1,26 +1,37 @@
 """Keeps the replay's offline pool drawn, scored and weighted."""
 
+import copy
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from twbr_rllib.learning.estimation import episodes_of
-from twbr_rllib.learning.failures import Failures
-from twbr_rllib.learning.held_out import held_out_errors
-from twbr_rllib.learning.replay import ReplayBuffer, draw_indices
-from twbr_rllib.learning.seeds import stream_generator, stream_seed
-from twbr_rllib.mismatch.catalog import Filter
+from twbr_rllib.learning.gradients import ReferenceGradients
+from twbr_rllib.learning.replay import Failures, ReplayBuffer, draw_indices, episodes_of
+from twbr_rllib.learning.update import stream_generator, stream_seed
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence, Mismatch
-from twbr_rllib.mismatch.recency import recent_rows, remembered
-from twbr_rllib.mismatch.weights import hard_weights, reward_certificate, reward_only_share
-from twbr_rllib.nets.actor_critic import ActorCritic
-from twbr_rllib.records.learning import Hyperparameters, Overlap
+from twbr_rllib.mismatch.training import Trainer
+from twbr_rllib.mismatch.weights import (
+    Filter,
+    hard_weights,
+    recent_rows,
+    remembered,
+    reward_certificate,
+    reward_only_share,
+)
+from twbr_rllib.nets.backprop import annealed
+from twbr_rllib.nets.networks import ActorCritic
+from twbr_rllib.nets.rows import PackedRows
+from twbr_rllib.records.messages import Hyperparameters, Overlap
 from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.learning import LearnerSettings
 from twbr_rllib.settings.run import RunSettings
 
 _NEW_SHARE = 1 / 8  # fewer new rows than this share of the old ones hardly move an estimate
+
+_TRIAL_UPDATES = 100
 
 
 class DeepReweighter:
@@ -139,3 +150,40 @@ class DeepReweighter:
         online, recency = recent_rows(replay.online, self._settings.mismatch)
         generator = stream_generator(self._settings.seed, "estimator", step, self._device)
         return Evidence(replay.pool, self._recorded, self._episodes, online, recency, step, generator, self._networks)
+
+
+@torch.no_grad()
+def held_out_errors(
+    networks: ActorCritic,
+    settings: LearnerSettings,
+    *,
+    online: PackedRows,
+    held_out: PackedRows,
+    pool: PackedRows,
+    pool_weights: Sequence[Tensor],
+    generator: torch.Generator,
+) -> tuple[float, ...]:
+    """For each weighting of the pool, the mean squared TD error on `held_out` of critics that trained with it.
+
+    The trials share their Bellman targets and their batches, so that only the weights differ.
+    """
+
+    def targets_of(rows: PackedRows) -> Tensor:
+        noise = torch.randn(rows.actions.shape, generator=generator, device=generator.device)
+        return ReferenceGradients(networks, settings).values_and_targets(rows, noise)[1]
+
+    rows = PackedRows(torch.cat([online.packed, pool.packed]), online.observation_size)
+    targets, expected, errors = targets_of(rows), targets_of(held_out), []
+    for weights in pool_weights:
+        row_weights = torch.cat([weights.new_ones(len(online)), weights * len(online) / len(pool)])
+        critics = copy.deepcopy(networks.critics)
+        trainer = Trainer(critics, _weighted_slope, settings.batch_size, generator.clone_state())
+        examples = torch.column_stack([rows.state_actions, targets, row_weights])
+        trainer.run(examples, annealed(settings.critic_step_size, _TRIAL_UPDATES))
+        errors.append(float((critics(held_out.state_actions)[..., 0] - expected).square().mean()))
+    return tuple(errors)
+
+
+def _weighted_slope(values: Tensor, targets_and_weights: Tensor) -> Tensor:
+    targets, weights = targets_and_weights.split(1, dim=-1)
+    return weights * (values - targets)
