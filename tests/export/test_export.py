@@ -12,7 +12,7 @@ from tests.envs.toys import gaussian_policy
 from tests.loop.fakes import FakeLearner, FakeTarget, finish, start
 from tests.policies.foreign import actions, imported, normal
 from twbr_rllib.policies.files import load_any_policy, save_policy
-from twbr_rllib.policies.graphs import onnx_of
+from twbr_rllib.policies.onnx_file import onnx_of
 from twbr_rllib.records.folder import ResultsFolder
 from twbr_rllib.records.messages import System
 from twbr_rllib.records.rows import RunIdentity

@@ -10,8 +10,8 @@ from tests.envs.toys import gaussian_policy
 from tests.policies.foreign import actions, imported, normal
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import load_any_policy, save_policy
-from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.policies.modes import action_mode, without_noise
+from twbr_rllib.policies.onnx_file import onnx_of
 from twbr_rllib.records.messages import System
 
 PLANE = System(2, (0.0, -4.0), (10.0, 4.0), 5)

@@ -9,7 +9,7 @@ from tests.policies.test_onnx import PENDULUM
 from tests.policies.test_priors import CART
 from tests.policies.test_sb3 import ARM, saved
 from twbr_rllib.policies.files import save_policy
-from twbr_rllib.policies.graphs import onnx_of
+from twbr_rllib.policies.onnx_file import onnx_of
 from twbr_rllib.policies.priors import run_priors
 from twbr_rllib.settings.resolve import resolve_run
 

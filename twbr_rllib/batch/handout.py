@@ -13,9 +13,9 @@ from twbr_rllib.batch.ledger import Ledger, Round, Slot
 from twbr_rllib.control.messages import Request
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import Array
-from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.policies.history_graphs import history_graph
 from twbr_rllib.policies.modes import action_mode
+from twbr_rllib.policies.onnx_file import onnx_of
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.history import ObservationHistory
 from twbr_rllib.records.messages import System

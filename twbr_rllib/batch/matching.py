@@ -9,11 +9,12 @@ import numpy as np
 from twbr_rllib.batch.handout import noise_of
 from twbr_rllib.batch.ledger import Ledger, Slot
 from twbr_rllib.batch.logs import Log, as_policies_see
+from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import Array
-from twbr_rllib.policies.graphs import onnx_of
-from twbr_rllib.policies.imported import ACTION, NOISE, OBSERVATION, session_of
+from twbr_rllib.policies.imported import session_of
 from twbr_rllib.policies.modes import action_mode
+from twbr_rllib.policies.onnx_file import onnx_of
 
 # Shares of half the action range: what another CPU or runtime may change, and the most that rounding may excuse.
 LEAST_TOLERANCE, MOST_TOLERANCE = 0.001, 0.1

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 Act = Callable[[NDArray[np.float32]], NDArray[np.float32]]
 
+# The names in a policy's ONNX graph. It maps observations [B, O] and, if it is stochastic, standard normal noise [B, A]
+# to actions [B, A]: all float32, in the system's own units.
+OBSERVATION, NOISE, ACTION = "observation", "noise", "action"
+
 
 class Policy(Protocol):
     """An immutable, picklable description of a behaviour, so that each call to a worker can carry it."""

@@ -1,14 +1,17 @@
-"""Writing a policy as an ONNX graph, with its scaling inside."""
+"""Building ONNX graphs. It knows no policy class. Import it late, since `onnx` is slow to load."""
 
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
+import onnx
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, compose, helper, numpy_helper
 
-from twbr_rllib.policies.gaussian import Array, GaussianPolicy
-from twbr_rllib.policies.imported import ACTION, ACTIVATIONS, NOISE, OBSERVATION, ImportedPolicy, NetworkPolicy
+from twbr_rllib.errors import InputError
+from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION
+from twbr_rllib.policies.gaussian import Array
 
 OPSET = 13  # old enough for the runtimes that robots have
+_PREFIX = "source/"  # keeps a wrapped model's names apart from ours
 
 Value = str | float | np.ndarray  # a tensor's name, or a constant
 
@@ -30,6 +33,10 @@ class Graph:
     def noise(self) -> str:
         self._inputs.append(self._port(NOISE, len(self._low)))
         return NOISE
+
+    def standardised(self, mean: Array, std: Array, limit: float | None = None) -> str:
+        scaled = self.op("Div", self.op("Sub", OBSERVATION, mean), std)
+        return scaled if limit is None else self.clip(scaled, -limit, limit)
 
     def dense(self, inputs: str, weight: Array, bias: Array) -> str:
         return self.op("Gemm", inputs, weight, bias)
@@ -65,49 +72,60 @@ class Graph:
         return self.constants[-1].name
 
 
-def onnx_of(policy: GaussianPolicy | ImportedPolicy) -> bytes:
-    """In the policy's own action mode."""
-    return _gaussian_graph(policy) if isinstance(policy, GaussianPolicy) else policy.graph
+def wrapping_graph(
+    source: bytes,
+    scaling: tuple[Array, Array, float | None],
+    low: Array,
+    high: Array,
+    *,
+    noise: float | None,
+    normalised_actions: bool,
+) -> bytes:
+    """The user's model, between our nodes. `scaling` is the observation's mean, standard deviation and clip."""
+    model = onnx.load_from_string(source)
+    (observation, noise_port), action = input_ports(model), output_port(model)
+    sizes, action_size = axis_sizes(observation), len(low)
+    batch: int | str = "batch" if len(sizes) == 2 and not sizes[0] else 1
+    graph = Graph(len(scaling[0]), low, high, batch=batch)
+    _feed(graph, observation, graph.standardised(*scaling))
+    if noise_port is not None and noise is None:
+        _feed(graph, noise_port, graph.noise())
+    elif noise_port is not None:  # zeros, with as many rows as the batch has
+        zeros = np.zeros((len(scaling[0]), action_size), np.float32)
+        _feed(graph, noise_port, graph.op("MatMul", OBSERVATION, zeros))
+    inner = compose.add_prefix_graph(model.graph, _PREFIX)
+    graph.nodes += inner.node
+    graph.constants += inner.initializer
+    result = graph.op("Cast", _PREFIX + action.name, to=TensorProto.FLOAT)
+    result = graph.op("Reshape", result, np.array([-1, action_size], np.int64))
+    result = graph.with_noise(graph.from_unit(result) if normalised_actions else result, noise or 0.0)
+    ir_version = max(model.ir_version, 4)  # before it, constants had to be inputs too
+    return graph.finish(result, opset_imports=model.opset_import, functions=model.functions, ir_version=ir_version)
 
 
-def _gaussian_graph(policy: GaussianPolicy) -> bytes:
-    graph = Graph(len(policy.observation_mean), policy.action_low, policy.action_high)
-    hidden = graph.op("Div", graph.op("Sub", OBSERVATION, policy.observation_mean), policy.observation_std)
-    *layers, (weight, bias) = zip(policy.weights, policy.biases, strict=True)
-    for layer in layers:
-        hidden = graph.op("Relu", graph.dense(hidden, *layer))
-    size, (low, high) = len(policy.action_low), policy.log_std_range
-    before_tanh = graph.dense(hidden, weight[:, :size], bias[:size])
-    if not policy.deterministic:
-        share = graph.op("Sigmoid", graph.dense(hidden, weight[:, size:], bias[size:]))
-        std = graph.op("Exp", graph.op("Add", float(low), graph.op("Mul", float(high - low), share)))
-        before_tanh = graph.op("Add", before_tanh, graph.op("Mul", std, graph.noise()))
-    return graph.finish(graph.from_unit(graph.op("Tanh", before_tanh)))
+def input_ports(model: ModelProto) -> tuple[ValueInfoProto, ValueInfoProto | None]:
+    """The observation, and the noise."""
+    constants = {tensor.name for tensor in model.graph.initializer}
+    ports = {port.name: port for port in model.graph.input if port.name not in constants}
+    noise = ports.pop(NOISE, None)
+    if len(ports) != 1:
+        raise InputError(
+            f"Its inputs are {list(ports)}, but it must take one flat observation, and at most `{NOISE}` beside it. "
+            "Wrap a model with a state or with several inputs in a class, and name that as module:object."
+        )
+    return ports.popitem()[1], noise
 
 
-def network_graph(policy: NetworkPolicy) -> bytes:
-    graph = Graph(len(policy.observation_mean), policy.action_low, policy.action_high)
-    hidden = standardised(graph, policy)
-    *layers, (weight, bias) = zip(policy.weights, policy.biases, strict=True)
-    for layer in layers:
-        before = graph.dense(hidden, *layer)
-        hidden = graph.op(ACTIVATIONS[policy.activation], before)
-        if policy.activation == "SiLU":
-            hidden = graph.op("Mul", before, hidden)
-    size = len(policy.action_low)
-    action = graph.dense(hidden, weight[:, :size], bias[:size])
-    if policy.mean_clip is not None:
-        action = graph.clip(action, -policy.mean_clip, policy.mean_clip)
-    if policy.noise is None:
-        log_std = graph.dense(hidden, weight[:, size:], bias[size:])
-        if policy.log_std_range is not None:
-            log_std = graph.clip(log_std, *policy.log_std_range)
-        action = graph.op("Add", action, graph.op("Mul", graph.op("Exp", log_std), graph.noise()))
-    if policy.squashed:
-        action = graph.from_unit(graph.op("Tanh", action))
-    return graph.finish(graph.with_noise(action, policy.noise or 0.0))
+def output_port(model: ModelProto) -> ValueInfoProto:
+    return next((port for port in model.graph.output if port.name in ("action", "actions")), model.graph.output[0])
 
 
-def standardised(graph: Graph, policy: ImportedPolicy) -> str:
-    scaled = graph.op("Div", graph.op("Sub", OBSERVATION, policy.observation_mean), policy.observation_std)
-    return scaled if (limit := policy.observation_clip) is None else graph.clip(scaled, -limit, limit)
+def axis_sizes(port: ValueInfoProto) -> list[int]:
+    """0 for an axis of any size."""
+    return [max(axis.dim_value, 0) for axis in port.type.tensor_type.shape.dim]
+
+
+def _feed(graph: Graph, port: ValueInfoProto, value: str) -> None:
+    if len(axis_sizes(port)) == 1:
+        value = graph.op("Reshape", value, np.array([-1], np.int64))
+    graph.nodes.append(helper.make_node("Cast", [value], [_PREFIX + port.name], to=port.type.tensor_type.elem_type))

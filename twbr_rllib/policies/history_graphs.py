@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from twbr_rllib.policies.base import NOISE, OBSERVATION
 from twbr_rllib.policies.graphs import OPSET
-from twbr_rllib.policies.imported import NOISE, OBSERVATION
 from twbr_rllib.records.history import ObservationHistory
 
 

@@ -10,14 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from twbr_rllib.policies.base import Act
+from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION, Act
 from twbr_rllib.policies.gaussian import Array
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-# A graph maps [B, O] and, if it is stochastic, standard normal [B, A] to [B, A]: float32, in the system's own units.
-OBSERVATION, NOISE, ACTION = "observation", "noise", "action"
 # By torch's name: the ONNX operator whose defaults are the same. SiLU multiplies its input by that.
 ACTIVATIONS = {"ReLU": "Relu", "Tanh": "Tanh", "ELU": "Elu", "LeakyReLU": "LeakyRelu", "SiLU": "Sigmoid"}
 
@@ -34,7 +32,7 @@ class ImportedPolicy(ABC):
     @cached_property
     @abstractmethod
     def graph(self) -> bytes:
-        """Its writer is imported only now, since `onnx` is slow to load and most runs never need it."""
+        """The policy as an ONNX model. `graphs` is imported only here, since `onnx` is slow to load."""
 
     @cached_property
     def hash(self) -> str:
@@ -77,9 +75,28 @@ class NetworkPolicy(ImportedPolicy):
 
     @cached_property
     def graph(self) -> bytes:
-        from twbr_rllib.policies.graphs import network_graph
+        from twbr_rllib.policies.graphs import Graph
 
-        return network_graph(self)
+        graph = Graph(len(self.observation_mean), self.action_low, self.action_high)
+        hidden = graph.standardised(self.observation_mean, self.observation_std, self.observation_clip)
+        *layers, (weight, bias) = zip(self.weights, self.biases, strict=True)
+        for layer in layers:
+            before = graph.dense(hidden, *layer)
+            hidden = graph.op(ACTIVATIONS[self.activation], before)
+            if self.activation == "SiLU":
+                hidden = graph.op("Mul", before, hidden)
+        size = len(self.action_low)
+        action = graph.dense(hidden, weight[:, :size], bias[:size])
+        if self.mean_clip is not None:
+            action = graph.clip(action, -self.mean_clip, self.mean_clip)
+        if self.noise is None:
+            log_std = graph.dense(hidden, weight[:, size:], bias[size:])
+            if self.log_std_range is not None:
+                log_std = graph.clip(log_std, *self.log_std_range)
+            action = graph.op("Add", action, graph.op("Mul", graph.op("Exp", log_std), graph.noise()))
+        if self.squashed:
+            action = graph.from_unit(graph.op("Tanh", action))
+        return graph.finish(graph.with_noise(action, self.noise or 0.0))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,9 +106,17 @@ class OnnxPolicy(ImportedPolicy):
 
     @cached_property
     def graph(self) -> bytes:
-        from twbr_rllib.policies.onnx_file import wrapping_graph
+        from twbr_rllib.policies.graphs import wrapping_graph
 
-        return wrapping_graph(self)
+        scaling = self.observation_mean, self.observation_std, self.observation_clip
+        return wrapping_graph(
+            self.source.tobytes(),
+            scaling,
+            self.action_low,
+            self.action_high,
+            noise=self.noise,
+            normalised_actions=self.normalised_actions,
+        )
 
 
 @lru_cache(maxsize=16)

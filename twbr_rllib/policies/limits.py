@@ -4,11 +4,13 @@ import numpy as np
 import onnx
 from onnx import ModelProto, compose, helper
 
+from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.graphs import Graph, onnx_of
-from twbr_rllib.policies.imported import ACTION, NOISE, OBSERVATION, OnnxPolicy
+from twbr_rllib.policies.graphs import Graph
+from twbr_rllib.policies.imported import OnnxPolicy
 from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.onnx_file import onnx_of
 
 
 def held_near(candidate: GaussianPolicy, prior: StoredPolicy, share: float) -> OnnxPolicy:

@@ -1,4 +1,4 @@
-"""The user's ONNX model, as a policy."""
+"""ONNX files: reading the user's model as a policy, and writing any stored policy with its scaling inside."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,42 +6,20 @@ from pathlib import Path
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, compose, helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.policies.graphs import Graph, standardised
-from twbr_rllib.policies.imported import NOISE, OBSERVATION, OnnxPolicy, session_of
+from twbr_rllib.policies.base import NOISE
+from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.graphs import Graph, axis_sizes, input_ports, output_port
+from twbr_rllib.policies.imported import ImportedPolicy, OnnxPolicy, session_of
 from twbr_rllib.policies.obs_stats import observation_scaling
 from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import PriorSettings
 
-_PREFIX = "source/"  # keeps the model's names apart from ours
 _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"}
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16)
 _OLDEST_OPSET = 8  # our nodes share the model's, and need broadcasting
-
-
-def wrapping_graph(policy: OnnxPolicy) -> bytes:
-    """The model's own nodes, between ours."""
-    model = onnx.load_from_string(policy.source.tobytes())
-    (observation, noise), action = _inputs(model), _output(model)
-    sizes, action_size = _sizes(observation), len(policy.action_low)
-    batch: int | str = "batch" if len(sizes) == 2 and not sizes[0] else 1
-    graph = Graph(len(policy.observation_mean), policy.action_low, policy.action_high, batch=batch)
-    _feed(graph, observation, standardised(graph, policy))
-    if noise is not None and policy.noise is None:
-        _feed(graph, noise, graph.noise())
-    elif noise is not None:  # zeros, with as many rows as the batch has
-        zeros = np.zeros((len(policy.observation_mean), action_size), np.float32)
-        _feed(graph, noise, graph.op("MatMul", OBSERVATION, zeros))
-    inner = compose.add_prefix_graph(model.graph, _PREFIX)
-    graph.nodes += inner.node
-    graph.constants += inner.initializer
-    result = graph.op("Cast", _PREFIX + action.name, to=TensorProto.FLOAT)
-    result = graph.op("Reshape", result, np.array([-1, action_size], np.int64))
-    result = graph.with_noise(graph.from_unit(result) if policy.normalised_actions else result, policy.noise or 0.0)
-    ir_version = max(model.ir_version, 4)  # before it, constants had to be inputs too
-    return graph.finish(result, opset_imports=model.opset_import, functions=model.functions, ir_version=ir_version)
 
 
 def read_onnx(path: Path, prior: PriorSettings, system: System, default_noise: float) -> OnnxPolicy:
@@ -57,7 +35,7 @@ def read_onnx(path: Path, prior: PriorSettings, system: System, default_noise: f
         _require_fit(model, system)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    usual_noise = default_noise if _inputs(model)[1] is None else None
+    usual_noise = default_noise if input_ports(model)[1] is None else None
     return OnnxPolicy(
         source=np.frombuffer(model.SerializeToString(), np.uint8),
         normalised_actions=prior.normalised_actions,
@@ -66,6 +44,26 @@ def read_onnx(path: Path, prior: PriorSettings, system: System, default_noise: f
         noise=usual_noise if prior.noise is None else prior.noise,
         **observation_scaling(prior.obs_stats, system.observation_size),
     )
+
+
+def onnx_of(policy: GaussianPolicy | ImportedPolicy) -> bytes:
+    """In the policy's own action mode."""
+    return _gaussian_graph(policy) if isinstance(policy, GaussianPolicy) else policy.graph
+
+
+def _gaussian_graph(policy: GaussianPolicy) -> bytes:
+    graph = Graph(len(policy.observation_mean), policy.action_low, policy.action_high)
+    hidden = graph.standardised(policy.observation_mean, policy.observation_std)
+    *layers, (weight, bias) = zip(policy.weights, policy.biases, strict=True)
+    for layer in layers:
+        hidden = graph.op("Relu", graph.dense(hidden, *layer))
+    size, (low, high) = len(policy.action_low), policy.log_std_range
+    before_tanh = graph.dense(hidden, weight[:, :size], bias[:size])
+    if not policy.deterministic:
+        share = graph.op("Sigmoid", graph.dense(hidden, weight[:, size:], bias[size:]))
+        std = graph.op("Exp", graph.op("Add", float(low), graph.op("Mul", float(high - low), share)))
+        before_tanh = graph.op("Add", before_tanh, graph.op("Mul", std, graph.noise()))
+    return graph.finish(graph.from_unit(graph.op("Tanh", before_tanh)))
 
 
 def _require_supported(model: ModelProto) -> None:
@@ -87,7 +85,7 @@ def _operators(nodes: list[NodeProto]) -> Iterator[str]:
 
 def _require_fit(model: ModelProto, system: System) -> None:
     """Runs it once, since a model need not declare its shapes."""
-    (observation, noise), action = _inputs(model), _output(model)
+    (observation, noise), action = input_ports(model), output_port(model)
     inputs = {observation.name: _probe(observation, system.observation_size)}
     if noise is not None:
         inputs[NOISE] = _probe(noise, system.action_size)
@@ -103,38 +101,10 @@ def _require_fit(model: ModelProto, system: System) -> None:
 
 
 def _probe(port: ValueInfoProto, size: int) -> np.ndarray:
-    sizes, kind = _sizes(port), port.type.tensor_type.elem_type
+    sizes, kind = axis_sizes(port), port.type.tensor_type.elem_type
     if kind not in _FLOATS or sizes not in ([size], [0], [0, size], [1, size], [0, 0], [1, 0]):
         raise InputError(
             f"Its input `{port.name}` is {helper.printable_type(port.type)}, but must be floats of shape [batch, "
             f"{size}] or [{size}]. Use a policy that was made for this environment, with a batch of 1 or of any size."
         )
     return np.zeros((1, size)[-len(sizes) :], helper.tensor_dtype_to_np_dtype(kind))
-
-
-def _inputs(model: ModelProto) -> tuple[ValueInfoProto, ValueInfoProto | None]:
-    """The observation, and the noise."""
-    constants = {tensor.name for tensor in model.graph.initializer}
-    ports = {port.name: port for port in model.graph.input if port.name not in constants}
-    noise = ports.pop(NOISE, None)
-    if len(ports) != 1:
-        raise InputError(
-            f"Its inputs are {list(ports)}, but it must take one flat observation, and at most `{NOISE}` beside it. "
-            "Wrap a model with a state or with several inputs in a class, and name that as module:object."
-        )
-    return ports.popitem()[1], noise
-
-
-def _output(model: ModelProto) -> ValueInfoProto:
-    return next((port for port in model.graph.output if port.name in ("action", "actions")), model.graph.output[0])
-
-
-def _sizes(port: ValueInfoProto) -> list[int]:
-    """0 for an axis of any size."""
-    return [max(axis.dim_value, 0) for axis in port.type.tensor_type.shape.dim]
-
-
-def _feed(graph: Graph, port: ValueInfoProto, value: str) -> None:
-    if len(_sizes(port)) == 1:
-        value = graph.op("Reshape", value, np.array([-1], np.int64))
-    graph.nodes.append(helper.make_node("Cast", [value], [_PREFIX + port.name], to=port.type.tensor_type.elem_type))
