@@ -18,6 +18,7 @@ import gymnasium
 import numpy as np
 import pandas as pd
 import torch
+from assessment import Assessment, assess
 from scipy.stats import spearmanr
 
 from twbr_rllib.data.collection import collect
@@ -25,7 +26,6 @@ from twbr_rllib.data.loading import Dataset
 from twbr_rllib.data.named_policies import named_policy
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.twins import twin_rows
-from twbr_rllib.learning.assessment import Assessment, assess
 from twbr_rllib.learning.pretraining import cached_model
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.local import LocalEpisodes
@@ -89,9 +89,8 @@ class Source:
     def assess(self, target: Row, policy: str = "medium", stride: int = 1) -> Assessment:
         settings = resolve_run(target)
         online = record(target, ONLINE_ROWS, 100 * self.seed, policy, slips=self.kind == "slipping")
-        parts: Row = {"replay": settings.replay, "mismatch": settings.mismatch, "model": self.model, "target": settings}
         with make_env(settings) as env:
-            return assess(self.rows[::stride], online, describe(env), **parts)
+            return assess(self.rows[::stride], online, describe(env), settings, self.model)
 
 
 source = lru_cache(maxsize=1)(Source)
@@ -118,7 +117,7 @@ def accuracy(env: str, kind: str | None, level: float, policy: str, estimator: s
 def matching(level: float, seed: int) -> Row:
     found = source(CHEETAH, seed, "mixed").assess(target_of(CHEETAH, "actuator", level))
     is_right = np.repeat(np.equal(STRENGTHS, level), OFFLINE_ROWS // len(STRENGTHS))
-    matches = found.episodes.matches[found.episode_of_row]
+    matches = found.matches[found.episode_of_row]
     precision = float(is_right[matches].mean()) if matches.any() else 0.0
     return {"precision": precision, "recall": float(matches[is_right].mean()), "admitted": found.admit_rate}
 

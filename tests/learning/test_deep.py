@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from tests.learning.toy import prescribe, toy_learner, toy_networks, toy_rows
+from tests.learning.toy import toy_hyperparameters, toy_learner, toy_networks, toy_rows
 from twbr_rllib.learning.actors import snapshot
 
 STATES = np.random.default_rng(5).uniform(-1, 1, (200, 2)).astype(np.float32)
@@ -20,8 +20,8 @@ def reversed_motor(states):
 
 def iterate(learner, rows, updates, **changes):
     learner.observe(rows, failed=False)
-    overlap = learner.reweigh(prescribe(**changes))
-    return overlap, learner.learn(updates, prescribe(**changes))
+    overlap = learner.reweigh(toy_hyperparameters(**changes))
+    return overlap, learner.learn(updates, toy_hyperparameters(**changes))
 
 
 def test_with_all_weights_zero_an_update_is_the_online_only_update():
@@ -60,7 +60,7 @@ def test_a_snapshot_stays_frozen_and_the_candidate_can_return_to_it():
     iterate(learner, toy_rows(500, 1), 10)
     passed = learner.candidate()
     actions = mean_actions(passed)
-    learner.learn(10, prescribe())
+    learner.learn(10, toy_hyperparameters())
     assert learner.candidate().hash != passed.hash
     learner.restart_from(passed)
     assert learner.candidate().hash == passed.hash

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.learning.toy import SYSTEM, prescribe, toy_learner, toy_networks, toy_rows, toy_settings
+from tests.learning.toy import SYSTEM, toy_hyperparameters, toy_learner, toy_networks, toy_rows, toy_settings
 from twbr_rllib.learning.actors import snapshot
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.learning.pretraining import PriorPlan, train_priors
@@ -37,8 +37,8 @@ def show(learner, rows, fails=lambda row: True):
         learner.observe(row, failed=bool(row.terminations[0]) and fails(row))
 
 
-def teach(learner, updates, **changes):
-    return learner.reweigh(prescribe(**changes)), learner.learn(updates, prescribe(**changes))
+def train(learner, updates, **changes):
+    return learner.reweigh(toy_hyperparameters(**changes)), learner.learn(updates, toy_hyperparameters(**changes))
 
 
 def value(networks, first_action, states=STATES):
@@ -57,7 +57,7 @@ def test_the_actor_ends_its_costs_unless_that_is_a_failure_and_is_charged(step, 
     learner, networks = built(costly(100, 0), learner__step=step, learner__reward_scale=0.5, learner__critic_warmup=200)
     edge = np.random.default_rng(0).uniform(-1.5, 1, 2000)  # blurred, or the actor would have no slope to follow
     show(learner, costly(2000, 1, lambda rows: rows.actions[:, 0] > edge), lambda row: failed)
-    teach(learner, 500, failure_reward=failure_reward)
+    train(learner, 500, failure_reward=failure_reward)
     assert value(networks, 1.6) == pytest.approx(0.5 * worth, abs=0.1)
     assert share_that_ends(learner.candidate()) == pytest.approx(float(worth > -2), abs=0.05)
 
@@ -65,14 +65,14 @@ def test_the_actor_ends_its_costs_unless_that_is_a_failure_and_is_charged(step, 
 def test_the_reported_errors_count_the_charge():
     learner, _ = built(costly(100, 0))
     show(learner, costly(1000, 1))
-    _, losses = teach(learner, 500, failure_reward=-2)
+    _, losses = train(learner, 500, failure_reward=-2)
     assert max(losses.critic_loss, losses.td_drift) < 0.2  # without it, half the rows would be off by 2
 
 
 def test_an_offline_ending_is_judged_as_the_nearest_online_one_was():
     learner, networks = built(costly(2000, 0), method="naive")
     show(learner, costly(60, 1), lambda row: row.next_observations[0, 0] > 0)
-    teach(learner, 700, failure_reward=-2, offline_mass=30)
+    train(learner, 700, failure_reward=-2, offline_mass=30)
     left, right = (STATES[side * STATES[:, 0] > 0.4] for side in (-1, 1))
     assert (value(networks, 1.2, left), value(networks, 1.2, right)) == pytest.approx((-1, -3), abs=0.25)
 
@@ -82,7 +82,7 @@ def test_before_any_online_ending_offline_ones_are_failures_if_they_are_a_minori
     learner, networks = built(costly(2000, 0, lambda rows: rows.actions[:, 0] > ends_above), method="naive")
     online = costly(200, 1)
     show(learner, online[online.actions[:, 0] < -1])
-    teach(learner, 500, failure_reward=-2)
+    train(learner, 500, failure_reward=-2)
     assert value(networks, 1.4) == pytest.approx(worth, abs=0.2)
 
 
@@ -99,7 +99,7 @@ def test_the_estimator_sees_rewards_without_the_charge():
         learner, rows = toy_learner(replay__reward="filter", replay__refresh_every=100), toy_rows(600, 1)
         for half in (rows[:300], rows[300:]):
             show(learner, replace(half, terminations=half.actions[:, 0] > 0))
-            overlap, _ = teach(learner, 2, failure_reward=failure_reward)
+            overlap, _ = train(learner, 2, failure_reward=failure_reward)
         overlaps.append(overlap)
     assert overlaps[0] == overlaps[1]
     assert overlaps[0].admit_rate > 0.5
@@ -109,10 +109,10 @@ def test_held_out_errors_count_the_charge():
     """Only the held-out rows end, and half of them do. A charge of 100 is then an error of 100² in half the rows."""
     learner = toy_learner(replay__refresh_every=100)
     learner.observe(toy_rows(500, 1), failed=False)
-    teach(learner, 10)
+    train(learner, 10)
     rows = costly(200, 2, lambda rows: np.arange(len(rows)) % 2 == 0)
     show(learner, rows)
-    overlap = learner.reweigh(prescribe(failure_reward=-100, trial_thresholds=(1e-9,)))
+    overlap = learner.reweigh(toy_hyperparameters(failure_reward=-100, trial_thresholds=(1e-9,)))
     assert overlap.held_out_errors == pytest.approx([100**2 / 2], rel=0.05)
 
 
@@ -120,4 +120,4 @@ def test_a_restored_learner_knows_which_endings_were_successes():
     (original, _), (restored, _) = built(costly(100, 0)), built(costly(100, 0))
     show(original, costly(100, 1), lambda row: row.next_observations[0, 0] > 0)
     restored.set_state(pickle.loads(pickle.dumps(original.get_state())))
-    assert teach(restored, 10, failure_reward=-2) == teach(original, 10, failure_reward=-2)
+    assert train(restored, 10, failure_reward=-2) == train(original, 10, failure_reward=-2)

@@ -78,7 +78,7 @@ def test_rlpd_ignores_the_prior_at_the_start_and_still_returns_to_it_after_harm(
 def test_wsrl_learns_nothing_during_its_warmup_and_then_makes_up_for_it():
     schedule = Schedule(toy_settings(method="wsrl", budget=10_000), "prior")
     assert schedule.next_updates(4999) is None
-    assert sum(lesson.updates for lesson in iter(lambda: schedule.next_updates(5000), None)) == 4 * 5000
+    assert sum(request.updates for request in iter(lambda: schedule.next_updates(5000), None)) == 4 * 5000
 
 
 def test_a_pooled_batch_holds_each_source_in_proportion_to_its_rows(monkeypatch):

@@ -58,6 +58,6 @@ def toy_learner(priors=None, **overrides):
     return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, filter)
 
 
-def prescribe(**changes):
+def toy_hyperparameters(**changes):
     usual = {"anchor": {"prior": 1.0}, "kl_weight": 0.001, "threshold": 0.08, "offline_mass": 1.0}
     return Hyperparameters(**usual | changes)

@@ -13,7 +13,7 @@ from twbr_rllib.records.messages import Hyperparameters
 from twbr_rllib.settings.resolve import resolve_run
 
 TASK = {"env": "twbr/Counterexample-v0", "env_config": {"lump_sum": 10}, "method": "twbr_linear"}
-LESSON = Hyperparameters({"cloned": 1.0}, kl_weight=0.05, threshold=0.4, offline_mass=1.0)
+HYPERPARAMETERS = Hyperparameters({"cloned": 1.0}, kl_weight=0.05, threshold=0.4, offline_mass=1.0)
 FEATURES = counterexample().features
 
 
@@ -33,12 +33,12 @@ def leaking():
     return recorded(1)
 
 
-def taught(offline, *online, lesson=LESSON, **values):
+def trained(offline, *online, hyperparameters=HYPERPARAMETERS, **values):
     learner = LinearLearner(resolve_run(TASK | {"linear.step_size": 1} | values), FEATURES, offline, {})
     for rows in online:
         learner.observe(rows, failed=False)
-        overlap = learner.reweigh(lesson)
-        learner.learn(100, lesson)
+        overlap = learner.reweigh(hyperparameters)
+        learner.learn(100, hyperparameters)
     return learner, overlap
 
 
@@ -57,7 +57,7 @@ def decision_values(learner):
     ],
 )
 def test_only_naive_replay_learns_from_the_shifted_pair(values, admit_rate, wrong_value, nominal, leaking):
-    learner, overlap = taught(nominal, leaking, **values)
+    learner, overlap = trained(nominal, leaking, **values)
     assert overlap.admit_rate == pytest.approx(admit_rate, abs=0.03)
     assert decision_values(learner) == pytest.approx([wrong_value, 9], abs=0.01)
 
@@ -65,34 +65,34 @@ def test_only_naive_replay_learns_from_the_shifted_pair(values, admit_rate, wron
 @pytest.mark.parametrize("refresh", ["schedule", "minibatch"])
 def test_the_mass_and_soft_weights_multiply_the_offline_counts(refresh, nominal, leaking):
     values = {"replay.weight": {"type": "soft", "temperature": 1}, "linear": {"radius_scale": 0, "refresh": refresh}}
-    learner, _ = taught(nominal, leaking, lesson=replace(LESSON, offline_mass=2), **values)
+    learner, _ = trained(nominal, leaking, hyperparameters=replace(HYPERPARAMETERS, offline_mass=2), **values)
     weight = 2 * np.exp(-np.sqrt(2))
     assert decision_values(learner)[WRONG] == pytest.approx(9 * weight / (1 + weight), rel=0.04)
 
 
 @pytest.mark.parametrize(("refresh", "admit_rate"), [("schedule", 0), ("minibatch", 1)])
 def test_only_the_schedule_keeps_old_scores_until_a_refresh_is_due(refresh, admit_rate, nominal):
-    _, overlap = taught(nominal, nominal[:2], nominal, **{"linear.refresh": refresh, "replay.refresh_every": 2001})
+    _, overlap = trained(nominal, nominal[:2], nominal, **{"linear.refresh": refresh, "replay.refresh_every": 2001})
     assert overlap.admit_rate == admit_rate
 
 
 def test_a_window_forgets_a_shift_that_has_passed(nominal, leaking):
-    learner, overlap = taught(nominal, leaking, nominal, **{"mismatch.window": 2000})
+    learner, overlap = trained(nominal, leaking, nominal, **{"mismatch.window": 2000})
     assert (overlap.admit_rate, *decision_values(learner)) == pytest.approx((1, 9, 9), abs=0.01)
-    assert taught(nominal, leaking, nominal)[1].admit_rate < 0.8
+    assert trained(nominal, leaking, nominal)[1].admit_rate < 0.8
 
 
 @pytest.mark.parametrize("refresh", ["schedule", "minibatch"])
 def test_forgetting_leaves_no_trace_of_the_old_target_also_in_a_restored_learner(refresh, nominal, leaking):
     values = {"linear.refresh": refresh, "replay.refresh_every": 5000}
-    (learner, before), (restored, _) = taught(nominal, leaking, **values), taught(nominal, leaking[:2], **values)
+    (learner, before), (restored, _) = trained(nominal, leaking, **values), trained(nominal, leaking[:2], **values)
     learner.observe(leaking, failed=False)
     learner.forget_target()
     restored.set_state(decode_state(encode_state(learner.get_state())))
     for each in (learner, restored):
         each.observe(nominal, failed=False)
-        assert before.admit_rate < 0.8 < each.reweigh(LESSON).admit_rate == 1
-        each.learn(100, LESSON)
+        assert before.admit_rate < 0.8 < each.reweigh(HYPERPARAMETERS).admit_rate == 1
+        each.learn(100, HYPERPARAMETERS)
         assert decision_values(each) == pytest.approx([9, 9], abs=0.01)
     assert restored.candidate().hash == learner.candidate().hash
 
@@ -105,21 +105,21 @@ def test_the_critic_learns_the_best_policys_values_or_the_candidates(target, cac
     rows = collect(env, [env.unwrapped.behaviour("medium")], 100, seed=0)
     learner = LinearLearner(settings, env.unwrapped.mdp.features, rows, {})
     learner.observe(rows, failed=False)
-    learner.reweigh(LESSON)
-    learner.learn(1000, LESSON)
+    learner.reweigh(HYPERPARAMETERS)
+    learner.learn(1000, HYPERPARAMETERS)
     following = {"control": 10, "evaluation": 7.5}[target]  # a new candidate is uniform, and earns 0.75 a step
     assert learner.critic[:2] == pytest.approx([1 + 0.9 * following, 0.5 + 0.9 * following], abs=1e-3)
 
 
 def test_the_cloned_prior_takes_actions_as_often_as_the_data_does():
     rows = recorded(0, "expert")
-    learner, _ = taught(rows, rows, **{"linear.exploration": 0})
+    learner, _ = trained(rows, rows, **{"linear.exploration": 0})
     seen = np.mean(rows.actions[rows.observations[:, 0] == DECISION] == WRONG)
     assert learner.priors()["cloned"].probabilities(FEATURES.pairs)[DECISION, WRONG] == pytest.approx(seen, abs=0.002)
 
 
 def test_a_candidate_is_frozen_and_a_restart_returns_to_the_prior(nominal, leaking):
-    learner, _ = taught(nominal, leaking, **{"linear.exploration": 0})
+    learner, _ = trained(nominal, leaking, **{"linear.exploration": 0})
     candidate, cloned = learner.candidate(), learner.priors()["cloned"]
     assert learner.predicted_gains(cloned) == pytest.approx([4.5 / 2], rel=0.1)  # half the states are the decision
     learner.restart_from(cloned)
@@ -129,8 +129,11 @@ def test_a_candidate_is_frozen_and_a_restart_returns_to_the_prior(nominal, leaki
 
 def test_a_restored_learner_goes_on_exactly_as_the_original(nominal, leaking):
     values = {"mismatch.window": 300, "linear": {"refresh": "minibatch", "target": "evaluation"}}
-    (original, _), (restored, _) = taught(nominal, leaking[:400], **values), taught(nominal, nominal[:2], **values)
+    (original, _), (restored, _) = trained(nominal, leaking[:400], **values), trained(nominal, nominal[:2], **values)
     original.observe(leaking[400:500], failed=False)
     restored.set_state(pickle.loads(pickle.dumps(original.get_state())))
-    one, other = ((each.reweigh(LESSON), each.learn(5, LESSON), each.candidate().hash) for each in (original, restored))
+    one, other = (
+        (each.reweigh(HYPERPARAMETERS), each.learn(5, HYPERPARAMETERS), each.candidate().hash)
+        for each in (original, restored)
+    )
     assert one == other

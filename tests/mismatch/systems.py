@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from benchmarks.assessment import assess
 from tests.learning.toy import SYSTEM, toy_rows, toy_settings
-from twbr_rllib.learning.assessment import assess
 from twbr_rllib.learning.pretraining import train_model
 from twbr_rllib.records.messages import silent
 from twbr_rllib.records.transitions import Transitions
@@ -60,6 +60,4 @@ def model_of(name="plain"):
 
 def assessed(online, data="plain", **overrides):
     settings = toy_settings(**{"mismatch__updates": 400} | overrides)
-    return assess(
-        dataset(data), online, SYSTEM, replay=settings.replay, mismatch=settings.mismatch, model=model_of(data)
-    )
+    return assess(dataset(data), online, SYSTEM, settings, model_of(data))

@@ -16,8 +16,8 @@ from tests.mismatch.systems import (
     rows_with,
     true_error,
 )
-from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.ensemble import regress
+from twbr_rllib.mismatch.protocol import EstimateError
 from twbr_rllib.mismatch.sources import episode_codes
 from twbr_rllib.records.transitions import Transitions
 
@@ -74,7 +74,7 @@ def test_rare_outcomes_are_admitted_as_often_as_common_ones():
 
 @pytest.mark.parametrize("gain", [0.5, 1.0, 1.5])
 def test_episode_scores_find_the_matching_source_among_five(gain):
-    matches = assessed(rows_with(gain), "mixed").episodes.matches
+    matches = assessed(rows_with(gain), "mixed").matches
     np.testing.assert_array_equal(matches, np.repeat(np.equal(GAINS, gain), EPISODES_A_GAIN))
 
 
@@ -113,5 +113,5 @@ def test_relabelling_makes_those_rows_usable():
 
 
 def test_too_few_online_rows_are_refused_by_name():
-    with pytest.raises(InputError, match=r"100 online rows.*min_rows"):
+    with pytest.raises(EstimateError, match=r"100 online rows.*min_rows"):
         assessed(rows_with(1, count=99))

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.assessment import assess
 from tests.learning.toy import toy_settings
 from tests.mismatch.systems import EPISODES_A_GAIN, GAINS, assessed, dataset, rows_with, true_error
 from twbr_rllib.data.collection import collect
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
-from twbr_rllib.learning.assessment import assess
 from twbr_rllib.mismatch.latent_mmd import squared_mmd
 from twbr_rllib.mismatch.protocol import Mismatch
 from twbr_rllib.mismatch.weights import Clipped, Hard, Soft
@@ -73,7 +73,7 @@ def test_the_oracle_gives_the_pendulums_closed_form():
     with make_env(resolve_run({"env": "Pendulum-v1"})) as env:
         system = describe(env)
         rows = collect(env, [UniformPolicy(system)], 400, seed=0)
-    found = assess(rows, rows, system, mismatch=settings.mismatch, target=settings).mismatch
+    found = assess(rows, rows, system, settings).mismatch
     # A step adds 3 · torque · 0.05 to the speed, so a reversed motor takes twice that away.
     expected = -0.3 * rows.actions[:, 0] / (rows.next_observations - rows.observations)[:, 2].std()
     unclipped = np.abs(rows.next_observations[:, 2]) < 7.3

@@ -1,4 +1,4 @@
-"""What a confidence bound is, and what it gives."""
+"""What a confidence bound is, and how to check one repeatedly on a growing sample. Each check is called a look."""
 
 import math
 from collections.abc import Callable, Iterable

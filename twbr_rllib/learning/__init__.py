@@ -1,1 +1,1 @@
-"""The deep learner: losses, replay, the update step and pretraining."""
+"""The deep learner. Start at deep.py, which wires the other files together."""

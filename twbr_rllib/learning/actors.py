@@ -1,4 +1,8 @@
-"""Actors that act as a given policy does: what the candidate restarts from, and what the KL term pulls toward."""
+"""Converts between the actor that trains and frozen policies.
+
+`snapshot` freezes the actor into a candidate. `PriorActors` goes the other way, for a restart or for the KL term: it
+copies a policy's weights where the shapes allow, and otherwise clones its behaviour.
+"""
 
 import copy
 import math
@@ -68,7 +72,7 @@ class PriorActors:
         return self._made[name]
 
     def like(self, policy: Policy) -> StackedMLP:
-        """For a prior, or for an earlier candidate."""
+        """An actor that acts as `policy` does, which is a prior or an earlier candidate."""
         names = {prior.hash: name for name, prior in self._priors.items()}
         return self[names[policy.hash]] if policy.hash in names else self._make(policy)
 

@@ -1,4 +1,10 @@
-"""The deep learner, as the loop sees it."""
+"""The deep learner: a weighted replay buffer, an actor and its critics. Each iteration calls, in this order:
+
+observe    stores the new online rows                       replay.py
+reweigh    gives each offline row its weight (eqs. 1 to 4)  reweighting.py, with the formulas in mismatch/weights.py
+learn      updates the critics and the actor (eqs. 5, 6)    update.py, with the formulas in losses.py
+candidate  freezes the actor, for the gate to test          actors.py
+"""
 
 import copy
 from collections.abc import Mapping
@@ -50,7 +56,7 @@ class DeepLearner:
             networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device
         )
         self._failures = Failures(self._replay, offline, settings.learner.discount)
-        self._transfer = DeepReweighter(settings, offline, networks, self._replay, self._failures, filter)
+        self._reweighter = DeepReweighter(settings, offline, networks, self._replay, self._failures, filter)
         if settings.learner.from_scratch:
             networks.initialise(stream_generator(settings.seed, "weights", 0, self._device))
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
@@ -60,6 +66,7 @@ class DeepLearner:
         return self._priors
 
     def restart_from(self, policy: Policy) -> None:
+        """Make the actor act as `policy` does. The critics keep what they have learned."""
         if self._settings.learner.from_scratch and not self._updater.updates:
             return
         self._networks.actor.load_state_dict(self._prior_actors.like(policy).state_dict())
@@ -71,10 +78,11 @@ class DeepLearner:
             self._replay.mark_success()
 
     def forget_target(self) -> None:
-        self._transfer.forget_target()
+        self._reweighter.forget_target()
 
     def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
-        return self._transfer.reweigh(hyperparameters)
+        """Set the weight of every offline row in the replay buffer. `DeepReweighter.reweigh` computes them."""
+        return self._reweighter.reweigh(hyperparameters)
 
     def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
         anchor = Anchor(
@@ -99,17 +107,18 @@ class DeepLearner:
                 f"The learner diverged within its first {self._updater.updates} updates. Lower learner.reward_scale, "
                 "learner.critic_step_size or learner.actor_step_size."
             )
-        rewards, generator = self._transfer.target_rewards(), self._diagnostic_generator()
+        rewards, generator = self._reweighter.target_rewards(), self._diagnostic_generator()
         reference = self._updater.reference()
-        return measure(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
+        return _measure_losses(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)
 
     @torch.no_grad()
     def predicted_gains(self, over: Policy) -> list[float]:
+        """Each critic's estimate of the candidate's advantage over `over`, in online states."""
         networks, online, generator = self._networks, self._replay.online, self._diagnostic_generator()
-        observations = online[random_rows(online, _SCREENED_ROWS, generator)].observations
+        observations = online[_random_rows(online, _SCREENED_ROWS, generator)].observations
 
         def mean_values(policy: Policy) -> torch.Tensor:
             same_noise = np.random.default_rng(generator.initial_seed())
@@ -120,12 +129,12 @@ class DeepLearner:
 
     def get_state(self) -> dict[str, Any]:
         """With the same settings and data, all that a new learner needs to go on exactly as this one would."""
-        live = {"updater": self._updater.state_dict(), "transfer": self._transfer.get_state()}
+        live = {"updater": self._updater.state_dict(), "transfer": self._reweighter.get_state()}
         return copy.deepcopy(live) | {"replay": self._replay.get_state(), "priors": self._prior_actors.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
         self._updater.load_state_dict(state["updater"])
-        self._transfer.set_state(state["transfer"])
+        self._reweighter.set_state(state["transfer"])
         self._replay.set_state(state["replay"])
         self._prior_actors.set_state(state["priors"])
 
@@ -134,7 +143,7 @@ class DeepLearner:
 
 
 @torch.no_grad()
-def measure(
+def _measure_losses(
     reference: ReferenceGradients,
     replay: ReplayBuffer,
     pool_rewards: Tensor,
@@ -143,10 +152,13 @@ def measure(
     kl_weight: float,
     generator: torch.Generator,
 ) -> Losses:
-    """TD drift is measured with `pool_rewards`, so that a changed reward does not pass for changed dynamics."""
-    online = replay.batch(len(replay.pool) + random_rows(replay.online, _LOSS_ROWS, generator), charges)
+    """The losses for the progress table, on a fresh sample: the updates themselves compute only gradients.
+
+    TD drift is the offline rows' TD error. It uses `pool_rewards`, so that a changed reward does not count as drift.
+    """
+    online = replay.batch(len(replay.pool) + _random_rows(replay.online, _LOSS_ROWS, generator), charges)
     values, divergence = reference.values_and_divergence(online.observations, anchor, _noise(online, generator))
-    offline = random_rows(replay.pool, _DRIFT_ROWS, generator)
+    offline = _random_rows(replay.pool, _DRIFT_ROWS, generator)
     rows = replay.pool[offline]
     rows.rewards.copy_(pool_rewards[offline] + (0 if charges is None else charges[offline]))
     drift, admitted = _squared_td_errors(reference, rows, generator), replay.weights[offline] > 0
@@ -160,7 +172,7 @@ def measure(
     )
 
 
-def random_rows(rows: PackedRows, count: int, generator: torch.Generator) -> Tensor:
+def _random_rows(rows: PackedRows, count: int, generator: torch.Generator) -> Tensor:
     return torch.randint(len(rows), (count,), generator=generator, device=generator.device)
 
 

@@ -1,4 +1,9 @@
-"""The gradients of `ReferenceGradients`, derived by hand. No loss is computed, and nothing is read back to the host."""
+"""The gradients of equations 5 and 6, derived by hand. This is the code that trains, unless `learner.step` is changed.
+
+It computes no loss, and reads nothing back to the host. `ReferenceGradients` gets the same gradients by autograd from
+the equations in losses.py, and `test_the_fast_step_has_the_reference_gradients` in tests/learning/test_update.py
+holds the two equal.
+"""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""The gradients of an update, by plain autograd. This is the definition that the fast path is tested against."""
+"""The gradients of equations 5 and 6 by plain autograd: the definition that fast_gradients.py is tested against."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ class Gradients(Protocol):
 
 
 class Anchor:
-    """One frozen actor, or several, blended as a mixture or as a product of experts."""
+    """The prior that the KL term pulls toward: one frozen actor, or a mixture or product of several."""
 
     def __init__(
         self,
@@ -110,7 +110,10 @@ class Anchor:
 
 
 class ExtraTerms(nn.Module):
-    """By default it adds nothing. `head` [B, 2A] is the actor's output, and `noise` draws its actions."""
+    """What the baselines add to equations 5 and 6: an entropy bonus, random critics in the target, and cloning.
+
+    By default it adds nothing. `head` [B, 2A] is the actor's output, and `noise` draws its actions.
+    """
 
     def __init__(self, networks: ActorCritic, settings: LearnerSettings) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The paper's equations 5 and 6, as pure functions of tensors."""
+"""The paper's equations 5 and 6, as pure functions. Training uses their gradients, derived in fast_gradients.py."""
 
 import math
 

@@ -1,4 +1,7 @@
-"""All that is learned from the offline data alone. It runs on the CPU, so every learner gets the same priors."""
+"""What is learned from the offline data alone: the two priors, and the dynamics model.
+
+It runs on the CPU, so every learner gets the same result, and is cached by content, so concurrent trials train it once.
+"""
 
 import copy
 from dataclasses import dataclass
@@ -32,7 +35,7 @@ from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import TRAINED_PRIORS
 from twbr_rllib.settings.transfer import MismatchSettings
 
-MAX_ROWS = 1_000_000  # a larger dataset is sampled down to this many
+_MAX_ROWS = 1_000_000  # a larger dataset is sampled down to this many
 _UPDATES_A_ROUND = 250
 _VALUE_ROWS = 1024
 
@@ -88,9 +91,9 @@ def train_priors(plan: PriorPlan, offline: Transitions, show: ShowProgress) -> t
 def train_model(
     system: System, settings: MismatchSettings, seed: int, offline: Transitions, show: ShowProgress
 ) -> DynamicsModel:
-    """It sees rows as the learner's own scaling, fitted with the same seed, packs them."""
+    """The dynamics model. Its rows are scaled as the learner's are, since both fit the scaling with `seed`."""
     rows, starts = fit_scaling(Scaling(system), offline, seed), offline.episode_starts()
-    episodes = episodes_of(draw_indices(len(offline), MAX_ROWS, np.random.default_rng(seed)), starts)
+    episodes = episodes_of(draw_indices(len(offline), _MAX_ROWS, np.random.default_rng(seed)), starts)
     model = DynamicsModel(system, settings, len(starts))
     pretrain(model, rows, episodes, settings, torch.Generator().manual_seed(seed), show)
     return model
@@ -123,7 +126,7 @@ def cached_model(
 
 
 def fit_scaling(scaling: Scaling, offline: Transitions, seed: int) -> PackedRows:
-    sample = draw_pool(offline, MAX_ROWS, np.random.default_rng(seed))
+    sample = draw_pool(offline, _MAX_ROWS, np.random.default_rng(seed))
     scaling.fit(sample)
     return scaling.pack(sample)
 

@@ -1,4 +1,4 @@
-"""Transfer-weighted replay: one flat tensor of online rows and a pool of weighted offline rows."""
+"""The replay buffer: online rows, a pool of weighted offline rows, and the penalty on rows that ended in failure."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 
-BLOCK_ROWS = 256
+_BLOCK_ROWS = 256
 
 
 class ReplayBuffer:
@@ -23,7 +23,7 @@ class ReplayBuffer:
 
     def __init__(self, system: System, *, pool_rows: int, online_rows: int, device: torch.device) -> None:
         width = 2 * system.observation_size + system.action_size + 2
-        capacity = BLOCK_ROWS * math.ceil((pool_rows + online_rows) / BLOCK_ROWS)
+        capacity = _BLOCK_ROWS * math.ceil((pool_rows + online_rows) / _BLOCK_ROWS)
         self._rows = PackedRows(torch.zeros(capacity, width, device=device), system.observation_size)
         self._prior_heads = PriorHeads(self._rows.observations, system.action_size)
         self._pool_rows = self._end = pool_rows
@@ -44,7 +44,7 @@ class ReplayBuffer:
         self._end += len(rows)
 
     def mark_success(self) -> None:
-        """Of the newest online row."""
+        """Record that the newest online row ended its episode without a failure."""
         self.successes.append(len(self.online) - 1)
 
     def drop_online(self) -> None:
@@ -99,7 +99,7 @@ class ReplayBuffer:
         return self._prior_heads.of(prior, self._end)
 
     def split(self, batch_size: int, offline_mass: float) -> tuple[int, int]:
-        """Each source gets rows in proportion to its weight in the loss, so none is spent on a rejected pool."""
+        """A batch's numbers of online and offline rows, in proportion to their total weights in the loss."""
         share = offline_mass * self._mean_weight
         offline = min(math.ceil(batch_size * share / (1 + share)), batch_size - 1)
         return batch_size - offline, offline
@@ -116,14 +116,17 @@ class ReplayBuffer:
 
 
 class Failures:
-    """The charges stay apart from the rows, since the estimator must see the rewards as they were recorded."""
+    """Charges a penalty for each failure, so that ending an episode never looks like a way to stop its costs.
+
+    The charges are not written into the rows, since the estimator must see the rewards as they were recorded.
+    """
 
     def __init__(self, replay: ReplayBuffer, offline: Transitions, discount: float) -> None:
         self._replay, self._discount = replay, discount
         self._offline_guess = endings_are_failures(offline)
 
     def charges(self, failure_reward: float) -> Tensor | None:
-        """What each row's Bellman target gains, unscaled, under the indices of `Replay.draw`. None if all are 0."""
+        """The unscaled amount to add to each row's Bellman target, indexed as in `ReplayBuffer.draw`, or None."""
         if not failure_reward:
             return None
         pool, online = self._replay.pool, self._replay.online
@@ -145,27 +148,30 @@ def _endings(rows: PackedRows) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
 
 
 class PriorHeads:
-    """Whole, aligned blocks are computed, so that the bits do not depend on the order in which rows arrived."""
+    """Caches the frozen prior's output for each replay row, so that it is not computed each time the row is drawn.
+
+    Whole, aligned blocks are computed, so that the bits do not depend on the order in which rows arrived.
+    """
 
     def __init__(self, observations: Tensor, action_size: int) -> None:
-        """`observations` [N, O] is the replay's own memory, and N is a multiple of `BLOCK_ROWS`."""
+        """`observations` [N, O] is the replay's own memory, and N is a multiple of `_BLOCK_ROWS`."""
         self._observations = observations
         self._heads = observations.new_empty(len(observations), 2 * action_size)
-        self._stale = np.ones(len(observations) // BLOCK_ROWS, dtype=bool)
+        self._stale = np.ones(len(observations) // _BLOCK_ROWS, dtype=bool)
         self._prior: StackedMLP | None = None
 
     def forget(self, start: int, stop: int) -> None:
-        self._stale[start // BLOCK_ROWS : math.ceil(stop / BLOCK_ROWS)] = True
+        self._stale[start // _BLOCK_ROWS : math.ceil(stop / _BLOCK_ROWS)] = True
 
     def of(self, prior: StackedMLP, rows: int) -> Tensor:
         """The prior's head [N, 2A], up to date in the first `rows` rows."""
         if prior is not self._prior:
             self._prior, self._stale[:] = prior, True
-        stale = np.flatnonzero(self._stale[: math.ceil(rows / BLOCK_ROWS)])
+        stale = np.flatnonzero(self._stale[: math.ceil(rows / _BLOCK_ROWS)])
         if len(stale):
-            network = Backprop(prior, BLOCK_ROWS)
-            for start in stale * BLOCK_ROWS:
-                block = slice(start, start + BLOCK_ROWS)
+            network = Backprop(prior, _BLOCK_ROWS)
+            for start in stale * _BLOCK_ROWS:
+                block = slice(start, start + _BLOCK_ROWS)
                 self._heads[block] = network.forward(self._observations[block])[0]
             self._stale[stale] = False
         return self._heads

@@ -1,4 +1,8 @@
-"""Keeps the replay's offline pool drawn, scored and weighted."""
+"""Gives each offline row its replay weight.
+
+The pool is a uniform sample of the offline data. An estimator from `mismatch/` scores each of its rows against the
+online rows, and a rule from `mismatch/weights.py` turns that score into a weight.
+"""
 
 import copy
 from collections.abc import Sequence
@@ -60,15 +64,17 @@ class DeepReweighter:
         self._fallback: str | None = None
 
     def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
+        """Score a new pool if one is due, and set each row's weight: its dynamics' weight × its reward's check."""
         replay, settings, is_due = self._replay, self._settings.replay, self._refresh_is_due
-        seen, self._reweighed_at = self._reweighed_at, len(replay.online)  # the critics have met no later row
+        seen, self._reweighed_at = self._reweighed_at, len(replay.online)  # the critics have trained on `seen` rows
         if is_due:
             self._refresh()
-        if self._filter is None or self._mismatch is None:
+        if self._filter is None or self._mismatch is None:  # no scores: all rows are replayed, or none
             admits_all = settings.weight.type == "uniform" and self._refreshed_at > 0
             replay.set_weights(torch.full_like(replay.weights, admits_all))
             return Overlap(float(admits_all), None if self._fallback is None else 0.0, fallback=self._fallback)
         mismatch, certified = self._mismatch, reward_certificate(self._mismatch, settings)
+        # The first threshold sets the weights. An adaptive threshold also tries others, on held-out rows.
         thresholds = (hyperparameters.threshold, *(hyperparameters.trial_thresholds if is_due and seen else ()))
         weights, *trials = (certified * self._filter.weigh(self._evidence(), mismatch, each) for each in thresholds)
         replay.set_weights(weights)
@@ -165,7 +171,7 @@ def held_out_errors(
 ) -> tuple[float, ...]:
     """For each weighting of the pool, the mean squared TD error on `held_out` of critics that trained with it.
 
-    The trials share their Bellman targets and their batches, so that only the weights differ.
+    The adaptive threshold follows the lowest. The trials share Bellman targets and batches, so only the weights differ.
     """
 
     def targets_of(rows: PackedRows) -> Tensor:

@@ -1,4 +1,4 @@
-"""The update step: many gradient steps a call, with no Ray and no host synchronisation between them."""
+"""The training loop of the critics and the actor, and the learner's random streams."""
 
 from typing import Literal, get_args
 
@@ -19,7 +19,10 @@ Stream = Literal["updates", "pool", "estimator", "distillation", "diagnostics", 
 
 
 class Updater(nn.Module):
-    """Its `state_dict` holds the networks, both optimisers, the update count and the random state."""
+    """Runs many gradient steps a call, with no Ray and no host synchronisation between them.
+
+    Its `state_dict` holds the networks, both optimisers, the update count and the random state.
+    """
 
     def __init__(self, networks: ActorCritic, settings: LearnerSettings, seed: int) -> None:
         super().__init__()
@@ -69,13 +72,13 @@ class Updater(nn.Module):
                     self.extra.tune_temperature(settings.actor_step_size)
 
     def reference(self) -> ReferenceGradients:
-        """For measuring the losses. They take the present temperature, and all of the critics."""
+        """For measuring the losses, with the current entropy temperature and all of the critics."""
         reference = ReferenceGradients(self.networks, self._settings)
         reference.extra.load_state_dict(self.extra.state_dict())
         return reference
 
     def is_finite(self) -> bool:
-        """The optimisers count too: an infinite moment freezes its parameter without a sign."""
+        """The optimisers count too: an infinite moment freezes its parameter silently."""
         return all(tensor.isfinite().all() for tensor in (*self.parameters(), *self.buffers()))
 
     def get_extra_state(self) -> tuple[int, Tensor]:
@@ -87,6 +90,7 @@ class Updater(nn.Module):
 
 
 def stream_seed(run_seed: int, stream: Stream, number: int = 0) -> int:
+    """Each part of a learner has its own random stream, so that switching one part off changes no other."""
     # The leading 1000 keeps these apart from the episodes' seeds.
     sequence = np.random.SeedSequence(run_seed, spawn_key=(1000, get_args(Stream).index(stream), number))
     return int(sequence.generate_state(1)[0])

@@ -31,7 +31,7 @@ class LinearLearner:
         different, counts = distinct(offline)
         rows = FeatureRows.of(different, features, counts)
         self._settings, self._features, self._offline = settings, features, offline
-        self._transfer = LinearReweighter(settings, features, rows)
+        self._reweighter = LinearReweighter(settings, features, rows)
         self._offline_failures = OfflineFailures(offline, different)
         self.critic = offline_critic(rows, different.terminations, offline_failure_reward(offline), settings)
         trained = trained_priors(features, clone(features, different, counts), self.critic, settings)
@@ -46,19 +46,20 @@ class LinearLearner:
         self._weights = self._weights_of(policy)
 
     def observe(self, transitions: Transitions, *, failed: bool) -> None:
-        self._transfer.observe(transitions, failed=failed)
+        self._reweighter.observe(transitions, failed=failed)
 
     def forget_target(self) -> None:
-        self._transfer.forget_target()
+        self._reweighter.forget_target()
 
     def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
-        return self._transfer.reweigh(hyperparameters.threshold)
+        """Equations 1 to 4. `linear/certificate.py` turns each offline row's mismatch into its weight."""
+        return self._reweighter.reweigh(hyperparameters.threshold)
 
     def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
         """Up to `updates` fitted iterations (equation 5), and then one policy step (equation 6)."""
         settings, (different, counts, failed) = self._settings, self._online()
-        online, pool = FeatureRows.of(different, self._features, counts), self._transfer.pool
-        replayed = pool.counted(hyperparameters.offline_mass * self._transfer.weights * pool.counts)
+        online, pool = FeatureRows.of(different, self._features, counts), self._reweighter.pool
+        replayed = pool.counted(hyperparameters.offline_mass * self._reweighter.weights * pool.counts)
         rows = online + replayed[replayed.counts > 0]
         online_endings, pool_endings = self._terminal_values(different, failed, hyperparameters.failure_reward)
         self.critic = fit_critic(
@@ -90,24 +91,26 @@ class LinearLearner:
 
     def get_state(self) -> dict[str, Any]:
         """With the same settings and data, all that a new learner needs to go on exactly as this one would."""
-        return copy.deepcopy({"critic": self.critic, "weights": self._weights, "transfer": self._transfer.get_state()})
+        return copy.deepcopy(
+            {"critic": self.critic, "weights": self._weights, "transfer": self._reweighter.get_state()}
+        )
 
     def set_state(self, state: dict[str, Any]) -> None:
         self.critic, self._weights = state["critic"], state["weights"]
-        self._transfer.set_state(copy.deepcopy(state["transfer"]))
+        self._reweighter.set_state(copy.deepcopy(state["transfer"]))
 
     def _online(self) -> tuple[Transitions, Array, NDArray[np.bool_]]:
-        assert self._transfer.online is not None, "the priors' episodes come before any lesson"
-        return distinct_by_outcome(self._transfer.online, self._transfer.online_failures())
+        assert self._reweighter.online is not None, "the priors' episodes come before any update"
+        return distinct_by_outcome(self._reweighter.online, self._reweighter.online_failures())
 
     def _terminal_values(
         self, online: Transitions, failed: NDArray[np.bool_], failure_reward: float
     ) -> tuple[Array, Array]:
-        """Of those online rows, and of the pool."""
+        """The value of the state after each online row and each pool row: a failure's value, or else 0."""
         if not failure_reward:
-            return np.zeros(len(online)), np.zeros(len(self._transfer.weights))
+            return np.zeros(len(online)), np.zeros(len(self._reweighter.weights))
         value = failure_value(failure_reward, discount=self._settings.learner.discount)
-        pool_failed = self._transfer.in_pool(self._offline_failures.like(online, failed))
+        pool_failed = self._reweighter.in_pool(self._offline_failures.like(online, failed))
         return np.where(failed, value, 0.0), np.where(pool_failed, value, 0.0)
 
     def _policy(self, weights: Array) -> LinearPolicy:
@@ -129,7 +132,7 @@ class LinearLearner:
         self, online: FeatureRows, choices: Array, anchor: Array, kl_weight: float, errors: Array, drift: Array
     ) -> Losses:
         """`errors` and `drift` are the squared TD errors of the online rows and of the pool."""
-        pool, admitted = self._transfer.pool, self._transfer.weights > 0
+        pool, admitted = self._reweighter.pool, self._reweighter.weights > 0
         log_chances = log_softmax(choices @ self._weights)
         mean_q, kl = (
             float(np.average(np.vecdot(np.exp(log_chances), each), weights=online.counts))

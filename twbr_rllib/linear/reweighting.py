@@ -1,4 +1,4 @@
-"""Keeps the online rows, the online model, and the offline rows' mismatch up to date."""
+"""Weights the linear learner's offline rows, by comparing a model of the target with one of the offline data."""
 
 from typing import Any
 

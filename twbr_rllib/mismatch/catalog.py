@@ -1,4 +1,4 @@
-"""Builds the estimator and the weight rule that the settings name, and checks what they answer."""
+"""Builds the estimator and the weight rule that the settings name."""
 
 import inspect
 from collections.abc import Callable

@@ -119,7 +119,10 @@ def outcomes_of(rows: PackedRows) -> Tensor:
 
 
 class DynamicsModel(nn.Module):
-    """Predicts a step's standardised outcome from (s, a) and the code of the system that takes the step."""
+    """An ensemble that has learned the offline dynamics. Its last hidden layer gives the features φ(s, a).
+
+    It predicts a step's standardised outcome from (s, a) and a code for the system that takes it: see sources.py.
+    """
 
     outcome_mean: Tensor
     outcome_std: Tensor
@@ -209,6 +212,8 @@ class DynamicsModel(nn.Module):
 
 
 class Posterior(NamedTuple):
+    """Of a Bayesian linear regression: the ridge estimate and the confidence radius of equation 2."""
+
     coefficients: Tensor  # [F, D]
     whitening: Tensor  # [F, F]; its product with its own transpose is V⁻¹
 

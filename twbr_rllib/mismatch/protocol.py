@@ -17,7 +17,7 @@ class EstimateError(Exception):
 
 @dataclass(frozen=True)
 class Evidence:
-    """In `Rows`, observations are standardised and actions lie in [-1, 1]. Rewards are in the system's units."""
+    """In `PackedRows`, observations are standardised, actions lie in [-1, 1], and rewards are unscaled."""
 
     offline: PackedRows  # the N rows to score: a uniform sample of the dataset, in its order
     recorded: Transitions  # the same rows, in the system's units

@@ -1,4 +1,4 @@
-"""From a row's mismatch to its replay weight. A row whose score is NaN gets none."""
+"""From an offline row's mismatch to its replay weight (equations 3 and 4). A row whose score is NaN gets weight 0."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +20,7 @@ def hard_weights(mismatch: Tensor, *, threshold: float) -> Tensor:
 
 
 def soft_weights(mismatch: Tensor, *, temperature: float) -> Tensor:
-    """Weights that decay with mismatch. Shapes: [N] -> [N]."""
+    """Equation 4: weights that decay with mismatch. Shapes: [N] -> [N]."""
     return torch.exp(-temperature * mismatch).nan_to_num(nan=0.0)
 
 
@@ -91,12 +91,12 @@ class Clipped(Soft):
 
 
 def remembered(steps: int, settings: MismatchSettings) -> int:
-    """How many of the latest steps count at all."""
+    """How many of the latest online steps an estimate uses. If the target drifts, older ones mislead."""
     return min(steps, settings.window or steps, _HALF_LIVES_KEPT * (settings.half_life or steps))
 
 
 def recent_rows(online: PackedRows, settings: MismatchSettings) -> tuple[PackedRows, Tensor]:
-    """The rows to estimate from, oldest first, and how much each counts."""
+    """The online rows to estimate from, oldest first, and how much each counts."""
     span = remembered(len(online), settings)
     count = min(span, settings.max_rows)
     ages = torch.arange(count - 1, -1, -1, device=online.packed.device) * span // count

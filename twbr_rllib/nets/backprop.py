@@ -1,4 +1,4 @@
-"""A `StackedMLP`'s forward and backward passes, derived by hand and run in place.
+"""Training a `StackedMLP` in place: its forward and backward passes, derived by hand, and Adam.
 
 At these sizes autograd's bookkeeping and temporaries cost about as much as the matrix products do. Here a pass is a
 fixed list of kernels on fixed buffers, and a column of ones in each layer's input makes the bias part of its product.
@@ -79,7 +79,11 @@ class Backprop:
 
 
 class Adam(nn.Module):
-    """A module, so that its moments are saved and moved with their owner's."""
+    """Adam on one flat parameter. It is a module, so that its moments are saved and moved with their owner's.
+
+    It calls the kernel behind `torch.optim.Adam(fused=True)`. That class imports the compiler stack, which adds seconds
+    to every trial, and its Python wrapper costs more than the kernel does for a small network.
+    """
 
     mean: Tensor
     square: Tensor

@@ -1,4 +1,4 @@
-"""The networks that a run trains."""
+"""The actor and the critics, the stacked perceptron that both are made of, and the actor's Gaussian head."""
 
 import math
 from collections.abc import Sequence
@@ -52,7 +52,10 @@ class ActorCritic(nn.Module):
 
 
 class StackedMLP(nn.Module):
-    """All parameters lie in one flat tensor, so an optimiser step or a Polyak average is a single operation."""
+    """An ensemble of multilayer perceptrons that runs as one batched matrix product a layer.
+
+    All parameters lie in one flat tensor, so an optimiser step or a Polyak average is a single operation.
+    """
 
     def __init__(self, sizes: Sequence[int], *, members: int, activation: Activation) -> None:
         super().__init__()
@@ -90,7 +93,7 @@ class StackedMLP(nn.Module):
 
 
 class Gaussian(NamedTuple):
-    """Before the tanh. Both are [..., A]."""
+    """The actor's diagonal Gaussian, before a tanh squashes it into the action range. Both fields are [..., A]."""
 
     mean: Tensor
     log_std: Tensor

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.learning.toy import prescribe, toy_learner, toy_rows
+from tests.learning.toy import toy_hyperparameters, toy_learner, toy_rows
 from twbr_rllib.control.threshold import adapted
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.protocol import EstimateError
@@ -37,7 +37,7 @@ def faulty(fault, **overrides):
 
 def overlap_after(learner, rows, **changes):
     learner.observe(rows, failed=False)
-    return learner.reweigh(prescribe(**changes))
+    return learner.reweigh(toy_hyperparameters(**changes))
 
 
 def with_bonus(rows):
@@ -48,7 +48,7 @@ def test_with_too_few_rows_the_learner_is_online_only_until_it_has_enough():
     filtered, online_only = toy_learner(), toy_learner(method="online_only")
     for learner in (online_only, filtered):
         overlap = overlap_after(learner, toy_rows(60, 1))
-        learner.learn(5, prescribe())
+        learner.learn(5, toy_hyperparameters())
     assert "100 online rows" in overlap.fallback
     assert filtered.candidate().hash == online_only.candidate().hash
     later = overlap_after(filtered, toy_rows(200, 2))
@@ -93,7 +93,7 @@ def test_the_critics_learn_the_targets_reward_unless_the_old_one_is_trusted(rewa
     """At a discount of a half, a bonus of 3 is worth 6, or 3 if half of the rows lack it. The rest is worth -1.1."""
     learner = toy_learner(replay__reward=reward)
     overlap = overlap_after(learner, with_bonus(toy_rows(1000, 1)))
-    losses = learner.learn(700, prescribe())
+    losses = learner.learn(700, toy_hyperparameters())
     assert overlap.admit_rate == pytest.approx(admitted, abs=0.1)
     assert losses.mean_q == pytest.approx(value - 1.1, abs=0.4)
     # TD drift uses the online reward model. With the recorded rewards, it would be 3² for critics that are right.
@@ -104,7 +104,7 @@ def test_a_restored_learner_keeps_its_relabelled_rows_and_its_held_out_ones():
     def go_on(learner):
         trials = {"trial_thresholds": (0.01, 0.1)}
         return [
-            (overlap_after(learner, with_bonus(toy_rows(600, seed)), **trials), learner.learn(5, prescribe()))
+            (overlap_after(learner, with_bonus(toy_rows(600, seed)), **trials), learner.learn(5, toy_hyperparameters()))
             for seed in (2, 3)
         ]
 
@@ -121,18 +121,20 @@ def test_after_forgetting_only_new_rows_score_the_pool_and_train_the_critics():
     too_few = overlap_after(learner, toy_rows(60, 2))
     assert (too_few.admit_rate, "100 online rows" in too_few.fallback) == (0, True)
     assert overlap_after(learner, toy_rows(500, 3)).admit_rate > 0.9
-    assert learner.learn(700, prescribe()).mean_q == pytest.approx(-1.1, abs=0.4)  # the bonus would add up to 6
+    assert learner.learn(700, toy_hyperparameters()).mean_q == pytest.approx(
+        -1.1, abs=0.4
+    )  # the bonus would add up to 6
 
 
 @pytest.mark.parametrize("episodes_since", [0, 1])
 def test_a_learner_that_forgot_is_restored_exactly(episodes_since):
     def go_on(learner, seed):
         overlap = overlap_after(learner, toy_rows(600, seed), trial_thresholds=(0.01, 0.1))
-        return overlap, learner.learn(5, prescribe()), learner.candidate().hash
+        return overlap, learner.learn(5, toy_hyperparameters()), learner.candidate().hash
 
     original, restored = toy_learner(replay__reward="relabel"), toy_learner(replay__reward="relabel")
     overlap_after(original, with_bonus(toy_rows(1000, 1)))
-    original.learn(5, prescribe())
+    original.learn(5, toy_hyperparameters())
     original.forget_target()
     for _ in range(episodes_since):
         go_on(original, 2)
@@ -152,9 +154,9 @@ def held_out_errors(online_rows, gain):
     """With no offline row, and with all of them."""
     learner = toy_learner(replay__refresh_every=100, mismatch__min_rows=10, learner__discount=0.9)
     overlap_after(learner, toy_rows(online_rows, 1, lambda states: gain))
-    learner.learn(300, prescribe(offline_mass=0))
+    learner.learn(300, toy_hyperparameters(offline_mass=0))
     overlap = overlap_after(learner, toy_rows(500, 2, lambda states: gain), trial_thresholds=(1e-9, 1e9))
-    assert learner.reweigh(prescribe(trial_thresholds=(1e-9, 1e9))).held_out_errors == ()
+    assert learner.reweigh(toy_hyperparameters(trial_thresholds=(1e-9, 1e9))).held_out_errors == ()
     return overlap.held_out_errors
 
 
