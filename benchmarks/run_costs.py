@@ -13,16 +13,16 @@ from tempfile import TemporaryDirectory
 from twbr_rllib.checkpoints.file import dump_checkpoint
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.nets.kernels import compiled_kernels
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.messages import silent
 from twbr_rllib.settings.sweep import load_sweep
-from twbr_rllib.sweep.estimate import estimate
+from twbr_rllib.sweep.dry_run import estimate
 from twbr_rllib.sweep.plan import plan_runs
 from twbr_rllib.sweep.recorder import Recorder
-from twbr_rllib.sweep.samples import cells_of
+from twbr_rllib.sweep.search import cells_of
 
 SWEEP = """
 env: HalfCheetah-v5

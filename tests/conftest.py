@@ -27,6 +27,14 @@ def public_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def values(tmp_path_factory):
+    """The settings of a run that takes a fraction of a second."""
+    from tests.algorithm.tiny import ledge_values
+
+    return ledge_values(tmp_path_factory.mktemp("ledge"))
+
+
 @pytest.fixture
 def twbr(capsys):
     """Runs a command in this process, and gives its exit status, standard output and standard error."""

@@ -19,11 +19,11 @@ from tests.algorithm.tiny import ledge_values, plant_values
 from tests.envs import toys
 from tests.loop.golden.runs import FOLDER
 from twbr_rllib import TWBR, TWBRConfig
-from twbr_rllib.algorithm.pools import Pools
+from twbr_rllib.algorithm.env_runners import Pools
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
 from twbr_rllib.policies import watchdog
 from twbr_rllib.records.episodes import EpisodeError, Purpose
@@ -172,7 +172,7 @@ def test_an_environments_failure_on_a_worker_reaches_the_user(sabotaged, fault, 
 
 
 def test_workers_that_die_in_a_gate_or_are_lost_for_good_change_nothing(sabotaged, monkeypatch):
-    monkeypatch.setattr("twbr_rllib.algorithm.pools.RESTART_SECONDS", 0)
+    monkeypatch.setattr("twbr_rllib.algorithm.env_runners.RESTART_SECONDS", 0)
     expected, evaluators = sabotaged.run.history, sabotaged.eval_env_runner_group
     collectors = list(sabotaged.env_runner_group._worker_manager.actors().values())
     sabotaged.load_dumped_checkpoint(sabotaged.at_the_start)

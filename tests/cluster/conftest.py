@@ -4,12 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.algorithm.tiny import LEDGE_FILE, ledge_values
-
-
-@pytest.fixture(scope="package")
-def values(tmp_path_factory):
-    return ledge_values(tmp_path_factory.mktemp("ledge"))
+from tests.algorithm.tiny import LEDGE_FILE
 
 
 @pytest.fixture

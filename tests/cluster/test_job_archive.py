@@ -28,11 +28,11 @@ def round_trip(laptop, tmp_path, monkeypatch):
 
     def run(file, *overrides):
         here = check(file, list(overrides), None)
-        parcel = pack(here, overrides)
-        zipfile.ZipFile(parcel.file).extractall(tmp_path / "node")
+        archive = pack(here, overrides)
+        zipfile.ZipFile(archive.file).extractall(tmp_path / "node")
         monkeypatch.chdir(tmp_path / "node")
         shutil.rmtree(laptop)
-        return labels(here), labels(check(parcel.arguments[0], parcel.arguments[1:], None))
+        return labels(here), labels(check(archive.arguments[0], archive.arguments[1:], None))
 
     return run
 

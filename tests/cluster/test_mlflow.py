@@ -88,8 +88,7 @@ def test_a_second_mlflow_run_of_a_trial_is_removed(twbr, folder):
 
 @pytest.mark.parametrize("call", ["create_run", "log_batch", "set_terminated", "set_tag"])
 def test_a_reply_that_is_lost_doubles_nothing(folder, monkeypatch, capsys, call):
-    from twbr_rllib.sweep.mlflow_backlog import Backlog
-    from twbr_rllib.sweep.mlflow_writer import MlflowClient
+    from twbr_rllib.sweep.mlflow_writer import Backlog, MlflowClient
 
     def arrives_but_times_out(*arguments, **options):
         real(*arguments, **options)
@@ -108,7 +107,7 @@ def test_a_reply_that_is_lost_doubles_nothing(folder, monkeypatch, capsys, call)
 
 
 def test_runs_that_end_during_an_outage_arrive_after_it(folder, monkeypatch):
-    from twbr_rllib.sweep.mlflow_backlog import Backlog
+    from twbr_rllib.sweep.mlflow_writer import Backlog
 
     backlog = Backlog(ResultsFolder(folder), "demo")
     assert backlog.copy()

@@ -14,7 +14,7 @@ from twbr_rllib.records.messages import silent
 from twbr_rllib.records.tables import SCHEMAS, read_table
 from twbr_rllib.settings.sweep import load_sweep
 from twbr_rllib.sweep.preflight import check_sweep
-from twbr_rllib.sweep.samples import cells_of
+from twbr_rllib.sweep.search import cells_of
 
 RESULTS = FOLDER / "v1_results"
 STOPPED = {"twbr": "8d8f04bb5b0c5a1d", "tripping": "c1b4645d5cd459d0", "ranged": "5be3f73af0da65cd"}  # by method

@@ -2,13 +2,6 @@ import json
 
 import pytest
 
-from tests.algorithm.tiny import ledge_values
-
-
-@pytest.fixture(scope="package")
-def values(tmp_path_factory):
-    return ledge_values(tmp_path_factory.mktemp("ledge"))
-
 
 @pytest.fixture
 def study(values, tmp_path, monkeypatch):

@@ -13,11 +13,10 @@ from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.folder import ResultsFolder
 from twbr_rllib.records.rows import Status
 from twbr_rllib.sweep import dispatch
-from twbr_rllib.sweep.checkpoints import Checkpoints
 from twbr_rllib.sweep.dispatch import Dispatcher
 from twbr_rllib.sweep.locks import LostLockError
-from twbr_rllib.sweep.progress_display import Board
-from twbr_rllib.sweep.recorder import Recorder
+from twbr_rllib.sweep.progress_display import ProgressDisplay
+from twbr_rllib.sweep.recorder import Checkpoints, Recorder
 from twbr_rllib.sweep.signals import StopRequest
 
 FOLDER = ResultsFolder("out")
@@ -40,8 +39,8 @@ def drive(checked, monkeypatch):
     with ExitStack() as drivers:
 
         def start_driver(*arguments):
-            sweep, board = checked(*arguments), Board(0, Console(file=io.StringIO()))
-            return Dispatcher(sweep, drivers.enter_context(sweep.driving_folder()), board, None, StopRequest())
+            sweep, display = checked(*arguments), ProgressDisplay(0, Console(file=io.StringIO()))
+            return Dispatcher(sweep, drivers.enter_context(sweep.driving_folder()), display, None, StopRequest())
 
         yield start_driver
 

@@ -4,17 +4,17 @@ from dataclasses import fields
 from rich.console import Console
 
 from twbr_rllib.records.rows import RunIdentity
-from twbr_rllib.sweep.progress_display import Board
+from twbr_rllib.sweep.progress_display import ProgressDisplay
 
 
 def test_the_table_shows_each_running_trial_with_the_users_text_as_typed():
     known = {"run_id": "a", "env": "Hopper-v5", "method": "twbr", "variant": "x=[red]", "seed": 2, "budget": 9000}
     console = Console(file=io.StringIO(), width=120)
-    board = Board(3, console)
-    board.start(RunIdentity(**dict.fromkeys(field.name for field in fields(RunIdentity)) | known))
+    display = ProgressDisplay(3, console)
+    display.start(RunIdentity(**dict.fromkeys(field.name for field in fields(RunIdentity)) | known))
     latest = {"steps": 1200, "deployed_return": 310.26, "admit_rate": float("nan"), "failures": 4}
-    board.update("a", latest | {"notices": ()})
-    console.print(board)
+    display.update("a", latest | {"notices": ()})
+    console.print(display)
     shown = " ".join(console.file.getvalue().split())
     assert "Hopper-v5 twbr x=[red] seed=2" in shown
     assert "1,200/9,000 310.3 - 4" in shown

@@ -9,8 +9,7 @@ from twbr_rllib.cli.sweep import check
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.sweep import load_sweep
 from twbr_rllib.settings.sweep_keys import Asha
-from twbr_rllib.sweep.samples import cells_of
-from twbr_rllib.sweep.search import Halving, best_samples, rung_returns
+from twbr_rllib.sweep.search import Halving, best_samples, cells_of, rung_returns
 
 STEP_SIZE = "learner.actor_step_size: {loguniform: [1e-5, 1e-2]}"
 

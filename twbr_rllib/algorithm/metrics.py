@@ -8,7 +8,7 @@ from typing import Any
 
 from ray.rllib.utils import metrics as keys
 
-from twbr_rllib.algorithm.pools import ROLLOUT_PURPOSES
+from twbr_rllib.algorithm.env_runners import ROLLOUT_PURPOSES
 from twbr_rllib.loop.run import Run
 
 

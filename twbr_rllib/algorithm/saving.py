@@ -1,20 +1,20 @@
 """RLlib's checkpoint folder. It holds one file in our format, so that it is replaced at once and has no pickle."""
 
 import os
-import uuid
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from inspect import isclass, isfunction
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from pyarrow.fs import FileSystem, FileType, LocalFileSystem
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.tune import Checkpoint
 
-from twbr_rllib.algorithm.config import OWN_KEYS, TWBRConfig
+from twbr_rllib.algorithm.config_keys import OWN_KEYS
 from twbr_rllib.checkpoints.file import decode_state, encode_state
 from twbr_rllib.errors import InputError
+from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.storage import Location
 from twbr_rllib.settings.plugins import import_object, load_code
 from twbr_rllib.settings.run import RunSettings
@@ -39,20 +39,9 @@ def write_folder(path: str | Path, filesystem: FileSystem | None, saved: SavedAl
     if isinstance(filesystem, LocalFileSystem):  # which pyarrow would not flush to the disk
         (Location(folder) / FILE_NAME).write_bytes(encode_state(saved))
     else:
-        _replace_file(filesystem, folder, encode_state(saved))
+        filesystem.create_dir(folder)
+        write_atomically(f"{folder}/{FILE_NAME}", encode_state(saved), filesystem)
     return str(path) if "://" in str(path) else folder
-
-
-def _replace_file(filesystem: FileSystem, folder: str, data: bytes) -> None:
-    draft = f"{folder}/.{uuid.uuid4().hex}-{FILE_NAME}"
-    filesystem.create_dir(folder)
-    try:
-        with filesystem.open_output_stream(draft) as file:
-            file.write(data)
-        filesystem.move(draft, f"{folder}/{FILE_NAME}")
-    finally:
-        with suppress(FileNotFoundError):
-            filesystem.delete_file(draft)
 
 
 def read_folder(path: Folder, filesystem: FileSystem | None) -> SavedAlgorithm:
@@ -71,7 +60,7 @@ def _locate(path: Folder, filesystem: FileSystem | None) -> tuple[FileSystem, st
     return FileSystem.from_uri(path) if "://" in str(path) else (LocalFileSystem(), str(Path(path).absolute()))
 
 
-def describe_config(config: TWBRConfig, settings: RunSettings) -> dict[str, Any]:
+def describe_config(config: AlgorithmConfig, settings: RunSettings) -> dict[str, Any]:
     """Every setting of the run, so that no later default or preset can change it, and RLlib's where they were set."""
     default = type(config)().get_state()
     keys = default.keys() - _IN_THE_SETTINGS
@@ -98,7 +87,7 @@ def _is_plain(value: Any) -> bool:
     return value is None or type(value) in (bool, int, float, str)
 
 
-def rebuild_config(description: Mapping[str, Any], config: TWBRConfig) -> TWBRConfig:
+def rebuild_config(description: Mapping[str, Any], config: AlgorithmConfig) -> AlgorithmConfig:
     """Like a sweep file, it imports the environment, the callbacks and the code files that it names."""
     if unsaved := description["unsaved"]:
         raise InputError(f"A checkpoint holds no code or objects, so it lacks `{unsaved[0]}`. {_PASS_A_CONFIG}")

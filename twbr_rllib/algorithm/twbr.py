@@ -158,8 +158,8 @@ class TWBRConfig(AlgorithmConfig):
 
 
 def _applies_to_us(record: logging.LogRecord) -> bool:
-    """RLlib takes evaluation workers without an interval for idle, but the gate keeps ours busy."""
-    return "evaluation workers, but your `evaluation_interval`" not in record.getMessage()
+    """That check's one warning for a config that we accept is of idle evaluation workers. The gate keeps ours busy."""
+    return record.funcName != AlgorithmConfig._validate_evaluation_settings.__name__
 
 
 class TWBR(Algorithm):

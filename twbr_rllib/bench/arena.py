@@ -8,20 +8,16 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
-from unittest.mock import patch
 
 import psutil
 
 from twbr_rllib.records.messages import ShowProgress
+from twbr_rllib.sweep.environment import ONE_THREAD, environment
 
 # A generator function. It sets up and warms up before its first yield, and then yields the units of each turn's work.
 Work = Callable[[], Iterator[float]]
 
-_ONE_THREAD = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
-    "JAX_PLATFORMS": "cpu",
-    "CUDA_VISIBLE_DEVICES": "",
-}
+_ON_ONE_CORE = ONE_THREAD | {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,7 @@ def overall_rate(turns: list[Turn]) -> float:
 def take_turns(contenders: Mapping[str, Work], label: str, show: ShowProgress) -> dict[str, list[Turn]]:
     """Runs every contender to its end, a turn at a time, so that a slow spell of the machine slows them all."""
     turns: dict[str, list[Turn]] = {name: [] for name in contenders}
-    with patch.dict(os.environ, _ONE_THREAD), ExitStack() as stack:
+    with environment(_ON_ONE_CORE), ExitStack() as stack:
         context = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in contenders}
         starts = [processes[name].submit(_start, work, seat) for seat, (name, work) in enumerate(contenders.items())]

@@ -22,8 +22,7 @@ def command(
     code that the run named. Run again after a stop, it goes on with the same test.
     """
     from twbr_rllib.records.folder import ResultsFolder
-    from twbr_rllib.sweep.choosing import choose_run
-    from twbr_rllib.sweep.next_step import batch_certify_command, is_batch_folder
+    from twbr_rllib.sweep.summary import batch_certify_command, choose_run, is_batch_folder
 
     if is_batch_folder(folder := ResultsFolder(results)):
         raise InputError(

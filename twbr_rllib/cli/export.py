@@ -23,7 +23,7 @@ def command(
     """Export the deployed policy, with its certificate."""
     from twbr_rllib.export.files import CERTIFICATE, HISTORY, ONNX, SAFETENSORS, export_run
     from twbr_rllib.records.folder import ResultsFolder
-    from twbr_rllib.sweep.next_step import certify_command
+    from twbr_rllib.sweep.summary import certify_command
 
     folder = ResultsFolder(run)
     certificate = export_run(folder, selectors or [], out, deterministic=deterministic, overwrite=overwrite)

@@ -1,7 +1,6 @@
 """`twbr job`: the sweeps that were submitted to a cluster."""
 
 from dataclasses import asdict
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,22 +50,6 @@ def resume(
     """Run what a job has left, as a new job with the same settings and files."""
     jobs = _jobs(address)
     raise typer.Exit(jobs.see_off(jobs.resume(job), follow=follow))
-
-
-def submit(
-    file: str, overrides: list[str], options: list[str], out: str | None, address: str, *, follow: bool, as_json: bool
-) -> int:
-    """`twbr sweep --address URL`. Gives the exit status."""
-    from twbr_rllib.cli.sweep import check
-
-    jobs = _jobs(address)
-    with TemporaryDirectory() as unused:  # the job checks the results folder, which this machine need not see
-        checked = check(file, overrides, unused, address)
-    job = jobs.submit(checked, overrides, options, out)
-    status = jobs.see_off(job, follow=follow)
-    if as_json:
-        print_result(asdict(jobs.get(job.id)), "", as_json=True)
-    return status
 
 
 def _jobs(address: str) -> "Jobs":

@@ -35,7 +35,7 @@ def command(
     """
     from twbr_rllib.settings.sweep import load_sweep
     from twbr_rllib.sweep.capacity import local_device
-    from twbr_rllib.sweep.samples import cells_of
+    from twbr_rllib.sweep.search import cells_of
 
     sweep = load_sweep(file, overrides or [])
     cells, device = cells_of(sweep), local_device(sweep.keys.resources)

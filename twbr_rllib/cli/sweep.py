@@ -3,7 +3,9 @@
 import re
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict
 from enum import StrEnum
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -58,12 +60,10 @@ def command(
     if no_follow and not job_server:
         raise InputError("--no-follow is for a job. Give --address the URL of a cluster's dashboard.")
     if job_server and not dry_run:
-        from twbr_rllib.cli.job import submit
-
         options = {"--shard": shard, "--rerun": rerun, "--cache-dir": cache_dir and cache_dir.expanduser().absolute()}
         words = [f"{name}={value}" for name, value in options.items() if value] + ["--no-mlflow"] * no_mlflow
         _parse_shard(shard or "0/1")
-        raise typer.Exit(submit(file, overrides or [], words, out, job_server, follow=not no_follow, as_json=as_json))
+        raise typer.Exit(_submit(file, overrides or [], words, out, job_server, follow=not no_follow, as_json=as_json))
     with using_cache(None if job_server else cache_dir):
         checked = check(file, overrides or [], out, address, shard=shard, rerun=rerun)
         if dry_run:
@@ -90,7 +90,7 @@ def check(
 
     from twbr_rllib.settings.sweep import load_sweep
     from twbr_rllib.sweep.capacity import local_capacity, trials_at_a_time
-    from twbr_rllib.sweep.samples import cells_of
+    from twbr_rllib.sweep.search import cells_of
 
     sweep = load_sweep(file, overrides)
     cells = cells_of(sweep)
@@ -138,6 +138,22 @@ def outcome(checked: "CheckedSweep") -> tuple[dict[str, Any], str]:
         return result, text
     best, best_text = best_samples(checked.plan.runs, {row["run_id"]: row for row in result["runs"]})
     return result | {"best": best}, f"{text}\n\n{best_text}".strip()
+
+
+def _submit(
+    file: str, overrides: list[str], options: list[str], out: str | None, address: str, *, follow: bool, as_json: bool
+) -> int:
+    """`twbr sweep --address URL`. Gives the exit status."""
+    from twbr_rllib.sweep.jobs import Jobs
+
+    jobs = Jobs(address)
+    with TemporaryDirectory() as unused:  # the job checks the results folder, which this machine need not see
+        checked = check(file, overrides, unused, address)
+    job = jobs.submit(checked, overrides, options, out)
+    status = jobs.see_off(job, follow=follow)
+    if as_json:
+        print_result(asdict(jobs.get(job.id)), "", as_json=True)
+    return status
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

@@ -1,12 +1,12 @@
 """The arguments that the commands on sweeps and their results share."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from twbr_rllib.sweep.environment import environment
 
 SweepFile = Annotated[str, typer.Argument(metavar="FILE_OR_NAME", help="A sweep file, or the name of a shipped one.")]
 Overrides = Annotated[
@@ -26,10 +26,6 @@ CacheFolder = Annotated[
 ]
 
 
-@contextmanager
-def using_cache(folder: Path | None) -> Iterator[None]:
+def using_cache(folder: Path | None) -> AbstractContextManager[None]:
     """Through the environment, which the processes that we start inherit."""
-    from unittest.mock import patch
-
-    with patch.dict(os.environ, {"TWBR_CACHE_DIR": str(folder.expanduser().absolute())} if folder else {}):
-        yield
+    return environment({"TWBR_CACHE_DIR": str(folder.expanduser().absolute())} if folder else {})

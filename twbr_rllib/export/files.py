@@ -13,16 +13,14 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.export.certificate import certificate_of
 from twbr_rllib.linear.files import is_linear_policy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
-from twbr_rllib.policies.graphs import onnx_of
 from twbr_rllib.policies.history_graphs import history_graph
 from twbr_rllib.policies.modes import action_mode
-from twbr_rllib.records.files import replacing
+from twbr_rllib.policies.onnx_file import onnx_of
+from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.folder import ResultsFolder, Row
 from twbr_rllib.records.history import ObservationHistory
 from twbr_rllib.records.rows import Answer, Status
-from twbr_rllib.sweep.choosing import choose_run
-from twbr_rllib.sweep.next_step import certify_command
-from twbr_rllib.sweep.summary import run_label
+from twbr_rllib.sweep.summary import certify_command, choose_run, run_label
 
 ONNX, SAFETENSORS, CERTIFICATE = "policy.onnx", "policy.safetensors", "certificate.json"
 HISTORY = "history.onnx"
@@ -49,12 +47,12 @@ def export_run(
     for name in (CERTIFICATE, HISTORY):  # an earlier export's history must not outlive its policy
         (out / name).unlink(missing_ok=True)
     for name, graph in graphs.items():
-        _write(out / name, graph)
+        write_atomically(out / name, graph)
     save_policy(policy, out / SAFETENSORS)
     certificate["sha256"] = {
         name: hashlib.sha256((out / name).read_bytes()).hexdigest() for name in (*graphs, SAFETENSORS)
     }
-    _write(out / CERTIFICATE, json.dumps(certificate, indent=2).encode() + b"\n")
+    write_atomically(out / CERTIFICATE, json.dumps(certificate, indent=2).encode() + b"\n")
     return certificate
 
 
@@ -141,8 +139,3 @@ def _history_graphs(run: Row, policy: StoredPolicy) -> dict[str, bytes]:
 
 def _prior_files(run: Row) -> list[Path]:
     return [Path(prior["path"]) for prior in json.loads(run["settings"])["priors"].values() if prior["path"]]
-
-
-def _write(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)

@@ -16,12 +16,10 @@ from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import Answer, GateRow, RunIdentity, Status
 from twbr_rllib.records.tables import write_run
 from twbr_rllib.sweep.locks import Lock, driving
-from twbr_rllib.sweep.next_step import next_command
 from twbr_rllib.sweep.recorder import Recorder
-from twbr_rllib.sweep.same_target import same_target
 from twbr_rllib.sweep.signals import StopRequest
-from twbr_rllib.sweep.stored_run import dump_run, load_run
-from twbr_rllib.sweep.summary import counted, run_label, with_failures
+from twbr_rllib.sweep.stored_run import dump_run, load_run, same_target
+from twbr_rllib.sweep.summary import counted, next_command, run_label, with_failures
 
 Tell = Callable[[Iterable[str]], None]
 

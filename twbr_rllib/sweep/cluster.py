@@ -1,24 +1,21 @@
 """The Ray that a sweep runs on: one of our own, which talks to nothing outside this machine, or the user's."""
 
 import logging
-import os
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
-from unittest.mock import patch
 
 import ray
-from ray._private import ray_constants
-from ray._private.node import Node
 from ray.exceptions import AuthenticationError
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.sweep import workers
-from twbr_rllib.sweep.daemons import sturdy_daemons
+from twbr_rllib.sweep.environment import ONE_THREAD, environment
+from twbr_rllib.sweep.ray_patches import daemons_tied_to_driver, isolated_node
 
 WORKER_VARIABLES = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"),
+    **ONE_THREAD,
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # so that a relative path in `env_config` means what it did when it was checked
 }
 _LOCAL_VARIABLES = {
@@ -34,16 +31,7 @@ _OBJECT_STORE_BYTES = 2**29  # only policies and episodes pass through it
 @contextmanager
 def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
     """Bound to loopback. It never joins another Ray that happens to run on this machine."""
-    with (
-        patch.dict(os.environ, WORKER_VARIABLES | _LOCAL_VARIABLES),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read when Ray was imported
-        # Even with the dashboard off, Ray starts its process, which probes the cloud providers' metadata addresses.
-        # `ray.init` has no option against that, nor against an autoscaler that has nothing to scale. These patches
-        # raise if Ray renames a part, and tests/cluster/test_isolation.py traces that they work.
-        patch.object(Node, "start_api_server"),
-        patch.object(Node, "start_monitor"),
-        sturdy_daemons(),
-    ):
+    with environment(WORKER_VARIABLES | _LOCAL_VARIABLES), isolated_node(), daemons_tied_to_driver():
         try:
             _init(
                 address="local",
@@ -81,7 +69,8 @@ def _init(**options: Any) -> None:
             "RAY_AUTH_TOKEN_PATH. For a sweep on this machine, unset that variable."
         ) from error
     except Exception as error:
-        if "timed out during startup" not in str(error):  # Ray has no class for it
+        # A node that times out raises a bare Exception, and nothing else does while a head starts.
+        if type(error) is not Exception or options["address"] != "local":
             raise
         raise InputError(
             "Ray did not start in time, as on a machine that is very busy. Run the command again, or use `twbr run`, "

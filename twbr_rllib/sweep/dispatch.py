@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import amend_run
-from twbr_rllib.sweep.checkpoints import Checkpoints
 from twbr_rllib.sweep.locks import SECONDS_UNTIL_DEAD, Driver, Lock, LostLockError
 from twbr_rllib.sweep.plan import PlannedRun
 from twbr_rllib.sweep.preflight import CheckedSweep
-from twbr_rllib.sweep.progress_display import Board
+from twbr_rllib.sweep.progress_display import ProgressDisplay
+from twbr_rllib.sweep.recorder import Checkpoints
 from twbr_rllib.sweep.search import Halving, rung_returns
 from twbr_rllib.sweep.signals import StopRequest
 from twbr_rllib.sweep.summary import run_label
@@ -40,10 +40,15 @@ class Dispatcher:
     """It also speaks in the tables for a trial that no longer can. It knows a trial by the id of its run."""
 
     def __init__(
-        self, checked: CheckedSweep, driver: Driver, board: Board, mlflow: "MlflowFeed | None", stop: StopRequest
+        self,
+        checked: CheckedSweep,
+        driver: Driver,
+        display: ProgressDisplay,
+        mlflow: "MlflowFeed | None",
+        stop: StopRequest,
     ) -> None:
         self._checked, self._folder, self._driver = checked, checked.folder, driver
-        self._board, self._mlflow, self._stop = board, mlflow, stop
+        self._display, self._mlflow, self._stop = display, mlflow, stop
         self._waiting = deque(checked.pending)
         self._held: dict[str, _Held] = {}
         self._elsewhere: list[PlannedRun] = []
@@ -75,7 +80,7 @@ class Dispatcher:
 
     def started(self, run_id: str) -> None:
         held = self._held[run_id]
-        self._board.start(held.run.identity)
+        self._display.start(held.run.identity)
         with self._stopping_without_storage():
             self._folder.traceback(run_id).unlink()
             self._folder.mark(held.run.identity, Status.RUNNING)
@@ -88,7 +93,7 @@ class Dispatcher:
         return held.is_outranked
 
     def reported(self, run_id: str, result: Mapping[str, Any]) -> None:
-        self._board.update(run_id, result)
+        self._display.update(run_id, result)
         if not result["done"] and time.monotonic() - self._held[run_id].tracked_at >= SECONDS_BETWEEN_MLFLOW_UPDATES:
             self._track(run_id)
 
@@ -132,7 +137,7 @@ class Dispatcher:
         lock = self._driver.try_lock(run.identity.run_id)
         if lock is None:
             if not self._look_again_at:
-                self._board.say(
+                self._display.say(
                     f"Another driver holds {run_label(vars(run.identity))}. This one waits for such runs, and takes "
                     f"them over within {SECONDS_UNTIL_DEAD:g} s if that driver has died."
                 )
@@ -142,7 +147,7 @@ class Dispatcher:
         row = self._folder.row(run.identity.run_id)
         if row and self._checked.is_settled(row):  # by another driver, since this one looked
             lock.release()
-            self._board.end(row)
+            self._display.end(row)
             return None
         return lock
 
@@ -155,7 +160,7 @@ class Dispatcher:
             why = f"The trial died, and its retries are used up (resources.max_retries). Ray reports: {cause}"
             self._folder.mark(identity, Status.FAILED, why)
             return False
-        self._board.say(f"{run_label(vars(identity))} was cut short, and goes on from its last checkpoint. {cause}")
+        self._display.say(f"{run_label(vars(identity))} was cut short, and goes on from its last checkpoint. {cause}")
         self._put_back(identity.run_id)
         return True
 
@@ -163,7 +168,7 @@ class Dispatcher:
         """With a new lock, so that the old trial writes nothing if its node was only out of reach."""
         self._held[run_id].lock.release()
         self._waiting.appendleft(self._held.pop(run_id).run)
-        self._board.pause(run_id)
+        self._display.pause(run_id)
 
     def _end(self, run_id: str) -> None:
         self._announce(run_id)
@@ -171,7 +176,7 @@ class Dispatcher:
 
     def _announce(self, run_id: str) -> None:
         if row := self._folder.row(run_id):
-            self._board.end(row)
+            self._display.end(row)
             self._track(run_id)
 
     def _track(self, run_id: str) -> None:

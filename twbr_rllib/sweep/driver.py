@@ -1,4 +1,4 @@
-"""A whole sweep: Ray, Tune, MLflow and the board."""
+"""A whole sweep: Ray, Tune, MLflow and the progress display."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -14,7 +14,7 @@ from twbr_rllib.sweep.cluster import connected_ray, local_ray
 from twbr_rllib.sweep.dispatch import Dispatcher
 from twbr_rllib.sweep.nodes import check_nodes
 from twbr_rllib.sweep.preflight import CheckedSweep
-from twbr_rllib.sweep.progress_display import showing_board
+from twbr_rllib.sweep.progress_display import showing_progress
 from twbr_rllib.sweep.signals import StopRequest
 from twbr_rllib.sweep.tracking import feeding_mlflow
 
@@ -38,19 +38,19 @@ def run_sweep(checked: CheckedSweep, address: str | None, stop: StopRequest, *, 
         write_manifest(checked.folder.path, checked.sweep.name, [run.identity for run in checked.plan.runs])
         if not pending:
             return True
-        board = after_ray.enter_context(showing_board(len(pending)))
+        display = after_ray.enter_context(showing_progress(len(pending)))
         if not address:
             capacity = local_capacity(resources)
             at_a_time = trials_at_a_time(resources, capacity, "this machine")
             ray_session.enter_context(local_ray(capacity))
         ray_session.enter_context(stop.deferred())
         feed = (
-            after_ray.enter_context(feeding_mlflow(checked.folder, checked.sweep.name, board.say)) if mlflow else None
+            after_ray.enter_context(feeding_mlflow(checked.folder, checked.sweep.name, display.say)) if mlflow else None
         )
 
         from twbr_rllib.sweep.tuning import run_trials  # only now, while MLflow starts
 
-        dispatcher = Dispatcher(checked, driver, board, feed, stop)
+        dispatcher = Dispatcher(checked, driver, display, feed, stop)
         after_ray.callback(dispatcher.close)
         run_trials(checked, at_a_time, dispatcher)
         return dispatcher.is_done

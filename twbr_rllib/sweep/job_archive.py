@@ -16,7 +16,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import write_atomically
 from twbr_rllib.settings.data import RECIPES
 from twbr_rllib.settings.keys import nest
 from twbr_rllib.settings.paths import default_cache_dir
@@ -24,7 +24,7 @@ from twbr_rllib.settings.sweep import Sweep
 from twbr_rllib.settings.sweep_file import PATH_KEY
 from twbr_rllib.settings.sweep_keys import EveryKey
 from twbr_rllib.settings.yaml_text import parse_yaml
-from twbr_rllib.sweep.inputs import configured_files, input_files
+from twbr_rllib.sweep.plan import configured_files, input_files
 from twbr_rllib.sweep.preflight import CheckedSweep
 
 MAX_MEGABYTES = 100  # Ray's job server takes 105
@@ -37,31 +37,30 @@ _READ_AS_IN_THE_FILE = ("cases", "exclude", "methods")  # also when they are typ
 
 
 @dataclass(frozen=True)
-class Parcel:
+class JobArchive:
     file: Path
     arguments: list[str]  # of `twbr sweep` on the cluster, starting with the sweep file
 
 
-def parcel_file(name: str) -> Path:
-    """Ray forgets a parcel soon after its job, so it is kept here for a resume."""
+def archive_file(name: str) -> Path:
+    """Ray forgets an archive soon after its job, so it is kept here for a resume."""
     return default_cache_dir() / "jobs" / Path(name).name
 
 
-def pack(checked: CheckedSweep, overrides: Sequence[str]) -> Parcel:
-    """The same sweep and files give the same parcel, which Ray then uploads only once."""
+def pack(checked: CheckedSweep, overrides: Sequence[str]) -> JobArchive:
+    """The same sweep and files give the same archive, which Ray then uploads only once."""
     runs, sweep_file = checked.plan.runs, _place(checked.sweep.folder / _SWEEP_FILE)
     files = {_place(path): path for path in input_files(runs)} | {p.as_posix(): p for p in configured_files(runs)}
     _check_size(list(files.values()))
     content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(sweep_file), _sweep_text(checked.sweep))
+    with zipfile.ZipFile(content, "w") as zipped:
+        zipped.writestr(zipfile.ZipInfo(sweep_file), _sweep_text(checked.sweep))
         for name, path in files.items():
-            archive.writestr(zipfile.ZipInfo(name), path.read_bytes())
-    file = parcel_file(f"{hashlib.sha256(content.getbuffer()).hexdigest()[:16]}.zip")
+            zipped.writestr(zipfile.ZipInfo(name), path.read_bytes())
+    file = archive_file(f"{hashlib.sha256(content.getbuffer()).hexdigest()[:16]}.zip")
     file.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(file) as draft:
-        draft.write_bytes(content.getbuffer())
-    return Parcel(file, [str(_WORKING_FOLDER / sweep_file), *map(_shipped_override, overrides)])
+    write_atomically(file, content.getvalue())
+    return JobArchive(file, [str(_WORKING_FOLDER / sweep_file), *map(_shipped_override, overrides)])
 
 
 def _check_size(files: list[Path]) -> None:
@@ -94,7 +93,7 @@ def _shipped_override(argument: str) -> str:
 
 
 def _shipped(value: Any, key: str, typed_in: Path | None) -> Any:
-    """`value`, with each path that does not start from the sweep file leading into the parcel."""
+    """`value`, with each path that does not start from the sweep file leading into the archive."""
     if isinstance(value, Mapping):
         return {name: _shipped(one, f"{key}.{name}".lstrip("."), typed_in) for name, one in value.items()}
     if isinstance(value, list | tuple):

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Self
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -21,7 +20,8 @@ from ray.job_submission import JobDetails, JobSubmissionClient
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.storage import Location
-from twbr_rllib.sweep.job_archive import pack, parcel_file
+from twbr_rllib.sweep.environment import environment
+from twbr_rllib.sweep.job_archive import archive_file, pack
 from twbr_rllib.sweep.nodes import SUBMITTED_RUNS, runs_key
 from twbr_rllib.sweep.preflight import CheckedSweep
 
@@ -29,6 +29,7 @@ FAILED, INTERRUPTED = 1, 130
 SECONDS_TO_STOP = 120  # Ray's own 3 s would cut the checkpoints short
 
 _DASHBOARD = re.compile(r"(?P<scheme>https?)(?P<rest>://[^@?#\s]+)(#\S*)?", re.IGNORECASE)  # a browser adds #/overview
+_ARCHIVE_KEY = "twbr.parcel"  # in the metadata that a cluster keeps: under another key, earlier jobs could not resume
 _ENDED = ("succeeded", "failed", "stopped")
 
 
@@ -59,16 +60,16 @@ class Jobs:
         for module in ("dashboard_sdk", "job.sdk"):
             logging.getLogger(f"ray.dashboard.modules.{module}").setLevel(logging.WARNING)
         # Ray would prefer these variables to the address that it is given.
-        with self._explaining(), patch.dict(os.environ, RAY_ADDRESS="", RAY_API_SERVER_ADDRESS=""):
+        with self._explaining(), environment({"RAY_ADDRESS": "", "RAY_API_SERVER_ADDRESS": ""}):
             self._client = JobSubmissionClient(self._address)
 
     def submit(self, checked: CheckedSweep, overrides: Sequence[str], options: Sequence[str], out: str | None) -> Job:
         """`options` are the flags of `twbr sweep` that the job takes as they are."""
         folder = str(Location.of(out or Path("results", checked.sweep.name)).absolute())
-        parcel = pack(checked, overrides)
-        command = ["exec", "twbr", "sweep", *parcel.arguments, *options, "--out", folder, "--address", "auto"]
+        archive = pack(checked, overrides)
+        command = ["exec", "twbr", "sweep", *archive.arguments, *options, "--out", folder, "--address", "auto"]
         variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(SECONDS_TO_STOP), SUBMITTED_RUNS: runs_key(checked)}
-        metadata = {"twbr.sweep": checked.sweep.name, "twbr.folder": folder, "twbr.parcel": parcel.file.name}
+        metadata = {"twbr.sweep": checked.sweep.name, "twbr.folder": folder, _ARCHIVE_KEY: archive.file.name}
         return self._start(shlex.join(command), variables | _tracking_variables(), metadata)
 
     def resume(self, job_id: str) -> Job:
@@ -76,7 +77,7 @@ class Jobs:
         earlier = self._details(job_id)
         if Job.of(earlier).status not in _ENDED:
             raise InputError(f"Job {job_id} has not ended. Watch it with `twbr job follow`, or stop it first.")
-        if not parcel_file(earlier.metadata["twbr.parcel"]).exists():
+        if not archive_file(earlier.metadata[_ARCHIVE_KEY]).exists():
             raise InputError(
                 f"The files of job {job_id} are not in this machine's cache. Run the `twbr sweep` command that "
                 "submitted it again, which resumes it too."
@@ -124,9 +125,9 @@ class Jobs:
         return f"To {command} it: twbr job {command} {job_id} --address {self._address}"
 
     def _start(self, command: str, variables: dict[str, str], metadata: dict[str, str]) -> Job:
-        environment = {"working_dir": str(parcel_file(metadata["twbr.parcel"])), "env_vars": variables}
+        runtime = {"working_dir": str(archive_file(metadata[_ARCHIVE_KEY])), "env_vars": variables}
         with self._explaining():
-            job_id = self._client.submit_job(entrypoint=command, runtime_env=environment, metadata=metadata)
+            job_id = self._client.submit_job(entrypoint=command, runtime_env=runtime, metadata=metadata)
         return self.get(job_id)
 
     def _sweeps(self) -> list[JobDetails]:

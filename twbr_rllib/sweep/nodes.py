@@ -29,8 +29,7 @@ Node = dict[str, Any]  # as `ray.nodes` gives it
 
 def check_nodes(checked: "CheckedSweep") -> None:
     """Raises InputError for a node that could not run a trial as this one would. Needs a connection to Ray."""
-    from twbr_rllib.sweep.inputs import input_files
-    from twbr_rllib.sweep.plan import RECORDED_PACKAGES
+    from twbr_rllib.sweep.plan import RECORDED_PACKAGES, input_files
 
     nodes = _working_nodes()
     _require_room(checked.sweep.keys.resources, nodes)

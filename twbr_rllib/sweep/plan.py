@@ -1,8 +1,9 @@
-"""Checks each cell as far as is possible without running it, and gives it its identity."""
+"""Checks each cell as far as is possible without running it, and gives its identity and the files that it reads."""
 
 import json
+import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -17,6 +18,7 @@ from twbr_rllib.linear.assembly import check_linear
 from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
+from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.grid import Cell
 from twbr_rllib.settings.paths import content_key
 from twbr_rllib.settings.plugins import import_object
@@ -118,3 +120,45 @@ def _file_hashes(settings: RunSettings, content: dict[str, Any]) -> dict[str, An
 @cache
 def _package_versions() -> dict[str, Any]:
     return {"python": platform.python_version()} | {name: version(name) for name in RECORDED_PACKAGES}
+
+
+def input_files(runs: Iterable[PlannedRun]) -> list[Path]:
+    """Data, priors and code."""
+    datasets: set[str] = set()
+    priors: set[str] = set()
+    code: set[str] = set()
+    for run in runs:
+        datasets.update(run.settings.data.paths)
+        priors.update(path for prior in run.settings.priors.values() for path in prior.files().values())
+        code.update(run.settings.code)
+    parts = [part for path in datasets for part in parts_of(Path(path))]
+    weights = [file for path in priors for file in _external_weights(Path(path))]
+    return sorted({*parts, *weights, *map(Path, priors | code)})
+
+
+def configured_files(runs: Iterable[PlannedRun]) -> list[Path]:
+    """What `env_config` names below the working folder, such as a simulator's model or a folder of meshes."""
+    texts = {text for run in runs for text in _texts(run.settings.env_config)}
+    named = [Path(text) for text in texts if os.path.exists(text)]  # noqa: PTH110, since any text may come
+    below = [path for path in named if path.parts and not path.is_absolute() and ".." not in path.parts]
+    return sorted({file for path in below for file in (path, *path.rglob("*")) if file.is_file()})
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+
+
+def _external_weights(prior: Path) -> set[Path]:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        tensors = onnx.load(prior, format="protobuf", load_external_data=False).graph.initializer
+    except DecodeError:  # a policy of another format
+        return set()
+    named = {prior.parent / entry.value for one in tensors for entry in one.external_data if entry.key == "location"}
+    return named | set(filter(Path.is_file, (Path(f"{prior}.data"), Path(f"{prior}_data"))))  # a run's id covers these

@@ -20,7 +20,7 @@ from twbr_rllib.sweep.summary import ANSWERS, MAX_LISTED_RUNS, number, run_label
 SECONDS_BETWEEN_PLAIN_LINES = 30.0
 
 
-class Board:
+class ProgressDisplay:
     def __init__(self, total: int, console: Console) -> None:
         self._total, self._console = total, console
         self._running: dict[str, dict[str, Any]] = {}  # each run's identity and latest result
@@ -81,11 +81,11 @@ def _steps(run: Mapping[str, Any]) -> str:
 
 
 @contextmanager
-def showing_board(total: int) -> Iterator[Board]:
+def showing_progress(total: int) -> Iterator[ProgressDisplay]:
     console = Console(stderr=True)
-    board = Board(total, console)
+    display = ProgressDisplay(total, console)
     if console.is_terminal:
-        with Live(board, console=console, refresh_per_second=1, transient=True):
-            yield board
+        with Live(display, console=console, refresh_per_second=1, transient=True):
+            yield display
     else:
-        yield board
+        yield display

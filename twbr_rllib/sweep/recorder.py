@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -16,17 +17,54 @@ from twbr_rllib.policies.watchdog import before_giving_up
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.folder import ResultsFolder
 from twbr_rllib.records.rows import Answer, RunIdentity, Status
-from twbr_rllib.records.storage import Place
+from twbr_rllib.records.storage import Location, Place
 from twbr_rllib.records.tables import read_part, write_run
-from twbr_rllib.sweep.checkpoints import Checkpoints
 from twbr_rllib.sweep.locks import Lock
 
 if TYPE_CHECKING:
     from twbr_rllib.loop.run import Run
 
+CHECKPOINTS_KEPT = 2
 SECONDS_BETWEEN_WRITES = 10.0
 SIMULATOR_CHECKPOINT_SECONDS = 60.0
 _DECISION = ("steps", "policy_hash", "episodes", "verdict")
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: ResultsFolder
+    run_id: str
+
+    def files(self) -> list[Location]:
+        """Oldest first."""
+        return self.folder.checkpoints.glob(f"{self.run_id}-*.checkpoint")
+
+    def save(self, steps: int, data: bytes) -> None:
+        (self.folder.checkpoints / f"{self.run_id}-{steps:09d}.checkpoint").write_bytes(data)
+        for file in self.files()[:-CHECKPOINTS_KEPT]:
+            file.unlink()
+
+    def load_latest(self, load: Callable[[bytes], None]) -> list[str]:
+        """Loads the latest that is intact, if any is. Gives a sentence for each damaged one, which it removes."""
+        from twbr_rllib.checkpoints.file import CorruptCheckpoint  # with torch, which a driver does not need
+
+        damaged = []
+        for file in reversed(self.files()):
+            data = file.read_bytes()
+            try:
+                load(data)
+                break
+            except CorruptCheckpoint:
+                damaged.append(f"The checkpoint {file.name} was damaged, so the run goes on from an earlier point.")
+                file.unlink()
+            except InputError as error:
+                raise InputError(f"Cannot resume from {file}. {error}") from error
+        return damaged
+
+    def clear(self) -> None:
+        """With the drafts of writers that were killed."""
+        for file in self.folder.checkpoints.glob(f"*{self.run_id}-*"):
+            file.unlink()
 
 
 class CutShortError(Exception):

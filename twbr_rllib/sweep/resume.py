@@ -17,9 +17,9 @@ from twbr_rllib.settings.grid import COLUMN_KEYS
 from twbr_rllib.settings.keys import flatten, merge, overlap
 from twbr_rllib.settings.resolve import Methods, preset, shipped_presets
 from twbr_rllib.settings.schema import Key
-from twbr_rllib.sweep.checkpoints import Checkpoints
 from twbr_rllib.sweep.locks import SECONDS_UNTIL_DEAD
 from twbr_rllib.sweep.plan import PlannedRun, SweepPlan
+from twbr_rllib.sweep.recorder import Checkpoints
 
 _LABELS = ("env", "method", "variant", "shift_kind", "shift_level", "seed")
 _SAME_RUN = ("env", "method", "shift_kind", "shift_level", "seed", "data_hash", "physics_hash")

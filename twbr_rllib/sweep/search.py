@@ -1,17 +1,86 @@
-"""Comparing a search's samples: while they run, to stop the weak ones, and at the end, to name the best."""
+"""A sweep's `search`: drawing its samples, stopping the weak ones while they run, and naming the best at the end."""
 
 import math
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from twbr_rllib.errors import InputError
 from twbr_rllib.records.folder import Row
 from twbr_rllib.records.rows import Status
-from twbr_rllib.settings.sweep_keys import Asha
-from twbr_rllib.sweep.plan import PlannedRun
+from twbr_rllib.settings.grid import COLUMN_KEYS, Cell, expand
+from twbr_rllib.settings.keys import Values, flatten, nest, overlap
+from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.schema import Key
+from twbr_rllib.settings.sweep import Sweep
+from twbr_rllib.settings.sweep_keys import Asha, Search, check_run_keys
 from twbr_rllib.sweep.summary import cell_label, number
+
+if TYPE_CHECKING:  # slow to import, and a mistake in the cells is reported before that
+    from twbr_rllib.sweep.plan import PlannedRun
+
+SAMPLERS = {
+    "choice": "A, B, ...",
+    **dict.fromkeys(("uniform", "loguniform", "randint", "lograndint"), "LOW, HIGH"),
+    **dict.fromkeys(("quniform", "qloguniform", "qrandint", "qlograndint"), "LOW, HIGH, STEP"),
+    "randn": "MEAN, SD",
+    "qrandn": "MEAN, SD, STEP",
+}
+SIGNIFICANT_DIGITS = 4  # so that a variant can be read, and typed again
+
+
+def cells_of(sweep: Sweep) -> list[Cell]:
+    search = sweep.keys.search
+    if search is None:
+        return expand(sweep)
+    space = dict(_entries(sweep, search))
+    return expand(sweep, [_sample(space, search.seed, index) for index in range(search.samples)])
+
+
+def _entries(sweep: Sweep, search: Search) -> Iterator[tuple[Key, tuple[str, list]]]:
+    """Each setting, with its sampler and that sampler's arguments."""
+    varied = {*COLUMN_KEYS, *sweep.axes}
+    for (*names, sampler), arguments in flatten(nest(search.space)).items():
+        if sampler not in SAMPLERS or not names or not isinstance(arguments, list):
+            raise InputError(
+                f"`search.space` cannot hold `{'.'.join([*names, sampler])}: {arguments}`."
+                f"{did_you_mean(sampler, SAMPLERS.keys() - {sampler})} Write KEY: {{SAMPLER: [ARGUMENTS]}}, with one "
+                f"of {', '.join(SAMPLERS)}."
+            )
+        key = tuple(names)
+        check_run_keys(nest({".".join(key): None}), "a search")
+        if any(overlap(key, other) for other in varied):
+            raise InputError(
+                f"`{'.'.join(key)}` cannot be searched: it is in the grid, has two samplers, or is one of env, "
+                "shift.kind, shift.level, method and seed, which belong in the grid."
+            )
+        varied.add(key)
+        yield key, (sampler, arguments)
+
+
+def _sample(space: dict[Key, tuple[str, list]], seed: int, index: int) -> Values:
+    return nest({".".join(key): _draw(".".join(key), *entry, seed, index) for key, entry in space.items()})
+
+
+def _draw(key: str, sampler: str, arguments: list, seed: int, index: int) -> Any:
+    """Each value has a stream of its own, so more samples or more keys leave the earlier draws as they were."""
+    import numpy as np
+    from ray import tune
+
+    generator = np.random.default_rng([seed, index, zlib.crc32(key.encode())])
+    try:
+        domain = tune.choice(arguments) if sampler == "choice" else getattr(tune, sampler)(*arguments)
+        value = domain.sample(random_state=generator)
+    except (TypeError, ValueError, AssertionError, ArithmeticError) as error:
+        raise InputError(
+            f"Cannot draw `{key}` from {sampler} with {arguments} ({error}). It takes [{SAMPLERS[sampler]}]."
+        ) from error
+    if sampler == "choice":
+        return value
+    return int(value) if sampler.endswith("int") else float(f"{value:.{SIGNIFICANT_DIGITS}g}")
 
 
 def rung_returns(progress: Sequence[Mapping[str, Any]], rungs: Sequence[int]) -> tuple[float, ...]:
@@ -32,7 +101,7 @@ class Halving:
             lambda: ASHAScheduler("time", "return", "max", math.ceil(factor / asha.grace), 1, factor)
         )
 
-    def stops(self, run: PlannedRun, returns: Sequence[float]) -> bool:
+    def stops(self, run: "PlannedRun", returns: Sequence[float]) -> bool:
         """A run is judged once at each rung, however often it is resumed."""
         scheduler = self._schedulers[_contest(run), run.identity.seed]
         trial = SimpleNamespace(trial_id=run.identity.run_id)
@@ -41,7 +110,7 @@ class Halving:
         return scheduler.STOP in [scheduler.on_trial_result(None, trial, result) for result in results]
 
 
-def best_samples(runs: Iterable[PlannedRun], rows: Mapping[str, Row]) -> tuple[list[dict[str, Any]], str]:
+def best_samples(runs: Iterable["PlannedRun"], rows: Mapping[str, Row]) -> tuple[list[dict[str, Any]], str]:
     """For `--json`, and as text. In each cell: of the samples that finished on the most seeds, the highest mean."""
     returns: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
@@ -60,5 +129,5 @@ def best_samples(runs: Iterable[PlannedRun], rows: Mapping[str, Row]) -> tuple[l
     return best, "\n".join([*lines, caution] if best else [])
 
 
-def _contest(run: PlannedRun) -> str:
+def _contest(run: "PlannedRun") -> str:
     return cell_label(vars(run.identity) | {"variant": run.unsampled_variant})

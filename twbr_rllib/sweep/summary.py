@@ -1,17 +1,22 @@
-"""Runs as text: how one is named, how it ended, and how far a folder's sweep is."""
+"""Runs on the command line: how one is named and chosen, how it ended, and the command that follows it."""
 
+import json
 import math
+import shlex
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.folder import ResultsFolder, Row
 from twbr_rllib.records.rows import Answer, Status
+from twbr_rllib.settings.keys import flatten
+from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.yaml_text import parse_yaml
 from twbr_rllib.sweep.locks import has_driver
-from twbr_rllib.sweep.next_step import next_command
 
 MAX_LISTED_RUNS = 20
 ANSWERS = {Answer.CERTIFIED: "certified", Answer.BETTER_SO_FAR: "better so far", Answer.KEEP_CONTROLLER: "keep"}
@@ -164,3 +169,74 @@ def _unfinished(rows: Iterable[Row]) -> list[str]:
 def _state(row: Row) -> str:
     steps = sum(row[column] or 0 for column in _STEP_COLUMNS)  # older tables have no trials
     return f"{run_label(row)}: {row['status']} at step {steps:,} of {row['budget']:,}. {why_unfinished(row)}".strip()
+
+
+def next_command(folder: ResultsFolder, run: Row) -> str | None:
+    """None where there is nothing to certify, and no certified policy that has an ONNX form."""
+    if run["answer"] == Answer.BETTER_SO_FAR:
+        return certify_command(folder, run)
+    if run["answer"] == Answer.KEEP_CONTROLLER:
+        return None
+    if not folder.policy(run["run_id"]).exists() or json.loads(run["settings"])["linear"]["enabled"]:
+        return None
+    return shlex.join(["twbr", "export", _as_typed(folder), run["run_id"], "--out", "deploy"])
+
+
+def certify_command(folder: ResultsFolder, run: Row) -> str:
+    if is_batch_folder(folder):
+        return batch_certify_command(folder)
+    return shlex.join(["twbr", "certify", _as_typed(folder), run["run_id"]])
+
+
+def batch_certify_command(folder: ResultsFolder) -> str:
+    return shlex.join(["twbr", "batch", "propose", _as_typed(folder), "--certify"])
+
+
+def is_batch_folder(folder: ResultsFolder) -> bool:
+    from twbr_rllib.batch.folder import BatchFolder  # slow to import, and `twbr status` seldom needs it
+
+    return folder.path.local is not None and BatchFolder(folder.path.local).exists
+
+
+def _as_typed(folder: ResultsFolder) -> str:
+    """From the working folder, if it lies below that and would not be read as an option or a home folder."""
+    path = folder.path.absolute()
+    if path.local and path.local.is_relative_to(Path.cwd()):
+        relative = str(path.local.relative_to(Path.cwd()))
+        if not relative.startswith(("-", "~")):
+            return relative
+    return str(path)
+
+
+def choose_run(folder: ResultsFolder, selectors: Sequence[str]) -> Row:
+    """A selector is the start of a run's id, or KEY=VALUE of its settings."""
+    runs = sorted(folder.runs().values(), key=run_label)
+    if not runs:
+        raise InputError(f"{folder.path} holds no runs. Give the folder that `twbr run` or `twbr sweep` wrote.")
+    keys = {key for run in runs for key in _settings(run)}
+    for key in (selector.partition("=")[0].strip() for selector in selectors if "=" in selector):
+        if not any(f"{known}.".startswith(f"{key}.") for known in keys):
+            raise InputError(f"`{key}` is not a setting of these runs.{did_you_mean(key, keys)}")
+    chosen = [run for run in runs if all(_matches(run, selector) for selector in selectors)]
+    if len(chosen) == 1:
+        return chosen[0]
+    problem = f"{len(chosen)} runs match" if chosen else f"No run matches {' '.join(selectors)}"
+    lines = [f"  {run['run_id']}  {run_label(run)}  ({run['status']})" for run in chosen or runs]
+    if len(lines) > MAX_LISTED_RUNS:
+        lines[MAX_LISTED_RUNS:] = [f"  ... and {len(lines) - MAX_LISTED_RUNS} more, in runs.parquet."]
+    raise InputError("\n".join([f"{problem}. After the folder, give a run's id, or settings such as seed=0:", *lines]))
+
+
+def _matches(run: Row, selector: str) -> bool:
+    key, is_setting, text = (part.strip() for part in selector.partition("="))
+    if not is_setting:
+        return run["run_id"].startswith(key.lower())
+    if f", {key}={text}, " in f", {run['variant']}, ":  # as the list of runs prints it
+        return True
+    settings = _settings(run)
+    return key in settings and settings[key] in (text, parse_yaml(text, source=selector))
+
+
+def _settings(run: Row) -> dict[str, Any]:
+    """By dotted key."""
+    return {".".join(path): value for path, value in flatten(json.loads(run["settings"])).items()}

@@ -24,12 +24,12 @@ MLFLOW_VARIABLES = {
 # Ray stops a job by sending SIGTERM to all its processes. This one stays to record the stop, and ends with its pipe.
 _WRITER = (
     "import runpy, signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); "
-    "runpy.run_module('twbr_rllib.sweep.mlflow_backlog', run_name='__main__')"
+    "runpy.run_module('twbr_rllib.sweep.mlflow_writer', run_name='__main__')"
 )
 
 
 class MlflowFeed:
-    """Sends run ids to `mlflow_backlog`, which reads those runs from the tables."""
+    """Sends run ids to `mlflow_writer`, which reads those runs from the tables."""
 
     def __init__(self, folder: ResultsFolder, experiment: str) -> None:
         self._writer = subprocess.Popen(

@@ -9,7 +9,7 @@ SETUP = {"worker_process_setup_hook": f"{__name__}.set_up"}  # a part of a `runt
 
 
 def set_up() -> None:
-    # A worker inherits its daemon's deafness, and would pass it on to a simulator that it starts.
+    # A worker inherits its daemon's blocked SIGTERM, and would pass that on to a simulator that it starts.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
     logging.getLogger("ray.tune.trainable.trainable").setLevel(logging.WARNING)  # it advises what we do already
     show = sys.unraisablehook

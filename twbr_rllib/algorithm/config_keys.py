@@ -1,9 +1,13 @@
-"""RLlib settings that TWBR cannot honour. Each is refused by name, since ignoring one would mislead."""
+"""The keys of an RLlib config that are ours, and those of RLlib's that TWBR cannot honour and so refuses by name."""
 
 from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.resources import refuse_several_learners
+from twbr_rllib.settings.run import RunSettings
+
+# RLlib has `env`, `env_config` and `seed` already. Each other setting becomes an attribute when it is given.
+OWN_KEYS = tuple(name for name in RunSettings.model_fields if name not in ("env", "env_config", "seed"))
 
 _AS_CERTIFIED = "workers run a policy exactly as the gate saw it"
 _WRAP = f"{_AS_CERTIFIED}. Wrap the environment instead"

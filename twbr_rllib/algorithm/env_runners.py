@@ -1,4 +1,4 @@
-"""RLlib's two groups of EnvRunners as the run's source of episodes."""
+"""The workers that play episodes, and RLlib's two groups of them as the run's source of episodes."""
 
 import time
 import traceback
@@ -9,10 +9,16 @@ from functools import partial
 from typing import Any
 
 from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.env import INPUT_ENV_SINGLE_SPACES, INPUT_ENV_SPACES
+from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.env.env_runner_group import EnvRunnerGroup
 
-from twbr_rllib.algorithm.env_runner import TWBREnvRunner
+from twbr_rllib.algorithm.module import spaces_of
+from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.rollout import play_episodes
 from twbr_rllib.policies.watchdog import before_giving_up, step_timeout
 from twbr_rllib.records.episodes import Episode, EpisodeError, Purpose
 
@@ -20,6 +26,38 @@ ROLLOUT_PURPOSES = (Purpose.COLLECT, Purpose.TRIAL)  # the evaluation workers pl
 ATTEMPTS = 3
 RESTART_SECONDS = 60.0  # that a pool waits after it has lost its last worker
 _SECONDS_BETWEEN_PROBES = 0.5
+
+
+class TWBREnvRunner(EnvRunner):
+    """Each call brings the policy and the seeds. With no weights here, nothing that RLlib syncs can ever be run."""
+
+    def __init__(self, *, config: Any, **kwargs: Any) -> None:
+        super().__init__(config=config, **kwargs)
+        use_one_thread()
+        self.make_env()
+
+    def make_env(self) -> None:
+        self.env = make_env(self.config.settings())
+
+    def sample(self, **request: Any) -> list[Episode]:
+        """Takes the arguments of `play_episodes`."""
+        return play_episodes(self.env, **request)
+
+    def get_spaces(self) -> dict[str, Any]:
+        spaces = spaces_of(describe(self.env))
+        return dict.fromkeys((INPUT_ENV_SPACES, INPUT_ENV_SINGLE_SPACES, DEFAULT_MODULE_ID), spaces)
+
+    def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return {}
+
+    def set_state(self, state: Any) -> None:
+        """Drops it. RLlib sends the learner's weights on a restore, and those are the uncertified candidate's."""
+
+    def assert_healthy(self) -> None:
+        assert self.env is not None
+
+    def stop(self) -> None:
+        self.env.close()
 
 
 @dataclass(frozen=True)
