@@ -17,12 +17,14 @@ from urllib.parse import parse_qsl, quote
 from pyarrow import ArrowInvalid, fs
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.files import StorageError, naming_a_full_disk, replacing
+from twbr_rllib.records.files import StorageError, naming_a_full_disk, write_atomically
 
 S3_OPTIONS = ("endpoint_override", "scheme", "region")
 SECONDS_OF_OUTAGE = 120.0  # how long a store that has answered before is waited for
+# pyarrow retries for 6 s whatever AWS classes as transient, and reports a refusal at once. Both are a plain OSError
+# with no errno, so the time that it took is what tells them apart.
+_SECONDS_OF_A_REFUSAL = 3.0
 
-_OUTAGE = re.compile("NETWORK_CONNECTION|SERVICE_UNAVAILABLE|INTERNAL_FAILURE|SLOW_DOWN")
 _have_answered: set[int] = set()  # the ids of file systems
 
 Result = TypeVar("Result")
@@ -169,13 +171,19 @@ def _s3(bucket: str, options: str) -> fs.FileSystem:
 
 
 def _outlasting_outages(system: fs.FileSystem, request: Callable[[], Result]) -> Result:
-    """A mistyped endpoint is refused at once, but a server that restarts does not end a night's sweep."""
+    """A mistyped endpoint is refused soon, but a server that restarts does not end a night's sweep.
+
+    A longer retry strategy in pyarrow would wait for both, and Ctrl-C could not interrupt it.
+    """
     deadline = time.monotonic() + (SECONDS_OF_OUTAGE if id(system) in _have_answered else 0)
     while True:
+        asked_at = time.monotonic()
         try:
             result = request()
-        except OSError as error:
-            if time.monotonic() >= deadline or not _OUTAGE.search(str(error)):
+        except FileNotFoundError:
+            raise
+        except OSError:
+            if not asked_at + _SECONDS_OF_A_REFUSAL < time.monotonic() < deadline:
                 raise
             time.sleep(2)
         else:
@@ -196,7 +204,4 @@ def _put(system: fs.FileSystem, path: str, data: bytes) -> None:
 
 def _write_file(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft, draft.open("wb") as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+    write_atomically(path, data)
