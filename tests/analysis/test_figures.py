@@ -10,7 +10,6 @@ from twbr_analysis.figures.balance import balance_charts
 from twbr_analysis.figures.chart import Chart, build_figure, draw
 from twbr_analysis.figures.curves import learning_charts, played_charts
 from twbr_analysis.figures.episodes import episode_charts
-from twbr_analysis.figures.fonts import quick_fonts
 from twbr_analysis.figures.headline import headline_charts
 from twbr_analysis.figures.looks import assign_looks, batches
 from twbr_analysis.figures.trends import threshold_charts, trend_charts
@@ -111,7 +110,7 @@ def test_the_balance_is_drawn_with_its_allowance_zero_and_each_failure(tmp_path)
 
 
 def test_a_study_of_the_demos_size_shows_the_account_and_the_played_episodes(tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
+    monkeypatch.setattr(gallery, "draw", lambda chart: chart)
     for level, method in itertools.product((0.0, 1.0), ("twbr", "online_only", "naive")):
         row = progress_row(100, 1.0, balance=3.0 if method == "twbr" else None)
         rows = RunRows([row], episodes=[episode_row(100, "collect", 1.0)])
@@ -121,7 +120,7 @@ def test_a_study_of_the_demos_size_shows_the_account_and_the_played_episodes(tmp
 
 
 def test_a_figure_of_returns_says_where_no_audit_measured_them(tmp_path, monkeypatch):
-    monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
+    monkeypatch.setattr(gallery, "draw", lambda chart: chart)
     for env, source in [("Plant", "budget"), ("Simulator", "audits")]:
         add_cell(tmp_path, "twbr", [1], env=env, history=history({100: 1.0}), summary={"returns_from": source})
     charts = gallery.draw_gallery(study_of(tmp_path)).drawings
@@ -187,15 +186,14 @@ def test_the_headline_stands_without_its_caption_and_leaves_no_arm_without_a_com
 
 @pytest.mark.filterwarnings("error")  # matplotlib warns of a missing glyph
 def test_a_name_outside_ascii_is_drawn_and_its_font_embedded():
-    with quick_fonts() as fonts:
-        pdf = draw(Chart("metrics", "Höhe, τ", "", [lambda axes: None], 1), fonts).pdf
+    pdf = draw(Chart("metrics", "Höhe, τ", "", [lambda axes: None], 1)).pdf
     assert b"/FontFile2" in pdf
     assert b"/Type3" not in pdf
 
 
 def test_figures_past_the_cap_are_counted(tmp_path, monkeypatch):
     monkeypatch.setattr(gallery, "MOST_PANELS", 4)
-    monkeypatch.setattr(gallery, "draw", lambda chart, fonts: chart)
+    monkeypatch.setattr(gallery, "draw", lambda chart: chart)
     add_cell(tmp_path, "twbr", [1], history=history({100: 1.0}))
     drawn = gallery.draw_gallery(study_of(tmp_path))
     assert ([chart.kind for chart in drawn.drawings], drawn.left_out) == (["curves"], 1)

@@ -45,9 +45,9 @@ class Drawing:
     width: float  # in inches
 
 
-def draw(chart: Chart, fonts: Sequence[str]) -> Drawing:
+def draw(chart: Chart) -> Drawing:
     png, pdf = io.BytesIO(), io.BytesIO()
-    with styled(_STYLE, {"font.family": list(fonts)}):
+    with styled(_STYLE):
         figure = build_figure(chart)
         figure.savefig(png, format="png", dpi=140, metadata={"Software": None})
         figure.savefig(pdf, format="pdf", metadata={"CreationDate": None, "Creator": None, "Producer": None})

@@ -6,7 +6,6 @@ from twbr_analysis.figures.balance import balance_charts
 from twbr_analysis.figures.chart import Chart, Drawing, draw
 from twbr_analysis.figures.curves import diagnostic_charts, learning_charts, played_charts
 from twbr_analysis.figures.episodes import episode_charts
-from twbr_analysis.figures.fonts import quick_fonts
 from twbr_analysis.figures.headline import headline_charts
 from twbr_analysis.figures.overview import lead_charts, margin_charts, score_charts
 from twbr_analysis.figures.trends import threshold_charts, trend_charts
@@ -41,11 +40,10 @@ class Gallery:
 def draw_gallery(study: Study, *, all_figures: bool = False) -> Gallery:
     charts = [chart for kind in _BY_IMPORTANCE for chart in kind(study)]
     drawings, spent = [], 0
-    with quick_fonts() as fonts:
-        for chart in charts:
-            if all_figures or spent + len(chart.panels) + _PANELS_A_FIGURE <= MOST_PANELS:
-                drawings.append(draw(_qualified(chart, study), fonts))
-                spent += len(chart.panels) + _PANELS_A_FIGURE
+    for chart in charts:
+        if all_figures or spent + len(chart.panels) + _PANELS_A_FIGURE <= MOST_PANELS:
+            drawings.append(draw(_qualified(chart, study)))
+            spent += len(chart.panels) + _PANELS_A_FIGURE
     return Gallery(drawings, len(charts) - len(drawings))
 
 
