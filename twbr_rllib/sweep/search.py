@@ -9,7 +9,6 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.folder import Row
 from twbr_rllib.records.rows import Status
 from twbr_rllib.settings.grid import COLUMN_KEYS, Cell, expand
 from twbr_rllib.settings.keys import Values, flatten, nest, overlap
@@ -17,9 +16,9 @@ from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.schema import Key
 from twbr_rllib.settings.sweep import Sweep
 from twbr_rllib.settings.sweep_keys import Asha, Search, check_run_keys
-from twbr_rllib.sweep.summary import cell_label, number
 
-if TYPE_CHECKING:  # slow to import, and a mistake in the cells is reported before that
+if TYPE_CHECKING:  # these and `summary` are slow to import, and a mistake in the cells is reported before that
+    from twbr_rllib.records.folder import Row
     from twbr_rllib.sweep.plan import PlannedRun
 
 SAMPLERS = {
@@ -110,8 +109,10 @@ class Halving:
         return scheduler.STOP in [scheduler.on_trial_result(None, trial, result) for result in results]
 
 
-def best_samples(runs: Iterable["PlannedRun"], rows: Mapping[str, Row]) -> tuple[list[dict[str, Any]], str]:
+def best_samples(runs: Iterable["PlannedRun"], rows: Mapping[str, "Row"]) -> tuple[list[dict[str, Any]], str]:
     """For `--json`, and as text. In each cell: of the samples that finished on the most seeds, the highest mean."""
+    from twbr_rllib.sweep.summary import number
+
     returns: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in runs:
         row = rows.get(run.identity.run_id)
@@ -130,4 +131,6 @@ def best_samples(runs: Iterable["PlannedRun"], rows: Mapping[str, Row]) -> tuple
 
 
 def _contest(run: "PlannedRun") -> str:
+    from twbr_rllib.sweep.summary import cell_label
+
     return cell_label(vars(run.identity) | {"variant": run.unsampled_variant})
