@@ -12,7 +12,7 @@ from twbr_analysis.tables import build_tables
 from twbr_analysis.tables.table import Table
 from twbr_analysis.tables.text import as_csv, as_latex
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.storage import Location, Place
 
 _TOO_LONG_TO_PRINT = ("runs", "statements", "verdicts", "regimes")
@@ -100,8 +100,7 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
         earlier = listing.read_text().splitlines() if listing.is_file() else []
         for name, content in (files | {listing.name: "\n".join(files).encode()}).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with replacing(folder / name) as draft:
-                draft.write_bytes(content)
+            write_atomically(folder / name, content)
         for path in (*folder.glob("figures/*"), *folder.glob("tables/*")):
             if (name := path.relative_to(folder).as_posix()) in earlier and name not in files:
                 path.unlink()

@@ -1,9 +1,12 @@
+import errno
 import subprocess
 import sys
 
 import pytest
+from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
-from twbr_rllib.records.files import build_once, replacing
+from twbr_rllib.errors import InputError
+from twbr_rllib.records.files import FormatError, build_once, check_format_version, write_atomically
 
 ASKER = """
 import os, sys, time
@@ -29,18 +32,33 @@ def write_then_fail(path):
 def test_a_file_changes_only_once_its_draft_is_whole(tmp_path):
     path = tmp_path / "file"
     path.write_text("old")
-    with replacing(path) as draft:
-        draft.write_text("new")
+
+    def fill(file):
+        file.write(b"new")
+        file.flush()
         assert path.read_text() == "old"
+
+    write_atomically(path, fill)
     assert path.read_text() == "new"
 
 
-def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path):
-    path = tmp_path / "file"
-    path.write_text("old")
-    with pytest.raises(RuntimeError), replacing(path) as draft:
-        write_then_fail(draft)
+@pytest.mark.parametrize("filesystem", [None, SubTreeFileSystem("/", LocalFileSystem())])
+def test_a_failed_write_keeps_the_old_file_and_leaves_no_draft(tmp_path, filesystem):
+    def fill_the_disk(file):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "")
+
+    write_atomically(tmp_path / "file", b"old", filesystem)
+    with pytest.raises(InputError, match="the disk is full"):
+        write_atomically(tmp_path / "file", fill_the_disk, filesystem)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_a_later_format_is_refused_and_the_message_names_both_versions():
+    for version in (1, 2):
+        check_format_version("a.json", version, 2)
+    with pytest.raises(FormatError, match=r"a\.json has format version 3, .* up to 2\. Upgrade"):
+        check_format_version("a.json", 3, 2)
 
 
 def test_a_failed_build_leaves_nothing_that_the_next_one_would_trust(tmp_path):

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from twbr_rllib.batch.ledger import FORMAT_VERSION, Ledger
 from twbr_rllib.batch.version1 import upgraded
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.files import naming_a_full_disk
+from twbr_rllib.records.files import FormatError, check_format_version, naming_a_full_disk
 
 LEDGER = "batch.json"
 _DRAFT, _COMMITTED, _LOCK = ".draft", ".committed", ".lock"
@@ -100,11 +100,12 @@ class BatchFolder:
         path = self.path / LEDGER
         try:
             content = json.loads(path.read_bytes())
-            if content["format_version"] <= FORMAT_VERSION:
-                return Ledger.model_validate(upgraded(content) if content["format_version"] == 1 else content)
+            check_format_version(path, content["format_version"], FORMAT_VERSION)
+            return Ledger.model_validate(upgraded(content) if content["format_version"] == 1 else content)
+        except FormatError:
+            raise
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged, or was edited. Restore the whole folder from a copy.") from error
-        raise InputError(f"{path} is from a later release. Upgrade twbr-rllib.")
 
 
 def _files(folder: Path) -> list[Path]:

@@ -14,7 +14,7 @@ from twbr_rllib.diagnose.conclusion import conclude, headline
 from twbr_rllib.diagnose.diagnosis import Diagnosis
 from twbr_rllib.diagnose.figures import draw
 from twbr_rllib.diagnose.tables import is_ours, write_table
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import write_atomically
 
 FILES = {"page": "diagnosis.html", "weights": "weights.parquet", "episodes": "episodes.parquet"}
 
@@ -29,8 +29,7 @@ def prepare_folder(out: Path, inputs: Sequence[Path], *, overwrite: bool) -> Non
 def write_folder(out: Path, page: str, weights: pd.DataFrame, episodes: pd.DataFrame) -> None:
     write_table(weights, out / FILES["weights"])
     write_table(episodes, out / FILES["episodes"])
-    with replacing(out / FILES["page"]) as draft:
-        draft.write_text(page, encoding="utf-8")
+    write_atomically(out / FILES["page"], page.encode())
 
 
 def page_of(found: Diagnosis, episodes: pd.DataFrame, offline: Reading, online: Reading) -> str:

@@ -12,7 +12,7 @@ from twbr_rllib.data.formats import read_recording
 from twbr_rllib.data.reading import Reading
 from twbr_rllib.data.recording import Recording
 from twbr_rllib.diagnose.usability import Status
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 
@@ -50,8 +50,8 @@ def episodes_table(weights: pd.DataFrame) -> pd.DataFrame:
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
-    with replacing(path) as draft:
-        pq.write_table(pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata(_HEADER), draft)
+    stored = pa.Table.from_pandas(table, preserve_index=False).replace_schema_metadata(_HEADER)
+    write_atomically(path, lambda file: pq.write_table(stored, file))
 
 
 def is_ours(path: Path) -> bool:

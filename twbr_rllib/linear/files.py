@@ -9,7 +9,7 @@ from safetensors.numpy import save
 from twbr_rllib.errors import InputError
 from twbr_rllib.linear.features import Features, NamedFeatures, TableFeatures
 from twbr_rllib.linear.policy import LinearPolicy
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import check_format_version, write_atomically
 from twbr_rllib.settings.paths import first_bytes
 
 FORMAT_VERSION = 1
@@ -29,8 +29,7 @@ def save_linear_policy(policy: LinearPolicy, path: str | Path) -> None:
         arrays = {"actions": features.actions}
         header["features"] = {"name": features.name, "discrete": features.discrete}
     contiguous = {name: array.copy(order="C") for name, array in (arrays | {"weights": policy.weights}).items()}
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(save(contiguous, metadata={HEADER_KEY: json.dumps(header)}))
+    write_atomically(path, save(contiguous, metadata={HEADER_KEY: json.dumps(header)}))
 
 
 def is_linear_policy(path: str | Path) -> bool:
@@ -49,8 +48,7 @@ def load_linear_policy(path: str | Path, features: Features | str | None = None)
     try:
         with safe_open(path, framework="numpy") as file:
             header = json.loads(file.metadata()[HEADER_KEY])
-            if header["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} has format {header['format_version']}, from a later release. Upgrade twbr.")
+            check_format_version(path, header["format_version"], FORMAT_VERSION)
             if not isinstance(features, Features):
                 features = _saved_features(file, header, features, path)
             policy, saved = LinearPolicy(features, file.get_tensor("weights"), header["exploration"]), header["hash"]

@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy, OnnxPolicy
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import check_format_version, write_atomically
 from twbr_rllib.settings.paths import first_bytes
 
 FORMAT_VERSION = 1
@@ -36,8 +36,7 @@ def save_policy(policy: StoredPolicy, path: str | Path) -> None:
         else:
             (arrays if isinstance(value, np.ndarray) else header)[name] = value
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    with replacing(Path(path)) as draft:
-        draft.write_bytes(save(contiguous, metadata={HEADER_KEY: json.dumps(header)}))
+    write_atomically(path, save(contiguous, metadata={HEADER_KEY: json.dumps(header)}))
 
 
 def load_policy(path: str | Path) -> GaussianPolicy:
@@ -79,6 +78,5 @@ def _header(metadata: dict[str, str], path: str | Path) -> dict:
             f"{path} holds tensors, but not a deep policy that twbr wrote. Wrap the model as module:object."
         )
     header = json.loads(metadata[HEADER_KEY])
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{path} has policy format {header['format_version']}, from a later release. Upgrade twbr.")
+    check_format_version(path, header["format_version"], FORMAT_VERSION)
     return header

@@ -1,32 +1,61 @@
-"""Writing files so that no reader ever sees half of one."""
+"""What all our files share: no reader ever sees half of one, and a format that this release cannot read is refused."""
 
 import errno
 import os
+import posixpath
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, BinaryIO
 
 from filelock import FileLock
 
 from twbr_rllib.errors import InputError
+
+if TYPE_CHECKING:
+    from pyarrow.fs import FileSystem
 
 
 class StorageError(InputError):
     """The disk is full, or the storage cannot be reached. That is no run's fault, so none is marked as failed."""
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft path that becomes `path` on success. Its name starts with a dot, which parquet readers skip."""
-    draft = path.with_name(f".{uuid.uuid4().hex}-{path.name}")
+class FormatError(InputError):
+    """The file may be sound, but this release does not know its format."""
+
+
+def check_format_version(file: object, found: int | None, latest: int, *, release: str | None = None) -> None:
+    """Every version up to `latest` can be read. `file` is what the message calls it, and `release` is what wrote it."""
+    if found is None:
+        raise FormatError(
+            f"{file} has format version none; this release reads up to {latest}. Give the file as twbr wrote it."
+        )
+    if found > latest:
+        raise FormatError(
+            f"{file} has format version {found}, from a later release{f' ({release})' if release else ''}; this one "
+            f"reads up to {latest}. Upgrade twbr-rllib."
+        )
+
+
+def write_atomically(
+    path: str | Path, content: bytes | Callable[[BinaryIO], object], filesystem: "FileSystem | None" = None
+) -> None:
+    """Writes a draft, and renames it once it is whole. For a large file, `content` is a function that fills it."""
+    folder, name = posixpath.split(path)
+    draft = posixpath.join(folder, f".{uuid.uuid4().hex}-{name}")  # parquet readers skip a name with a leading dot
     try:
-        with naming_a_full_disk(path):
-            yield draft
-            draft.replace(path)
+        with naming_a_full_disk(Path(path)):
+            with filesystem.open_output_stream(draft) if filesystem else Path(draft).open("wb") as file:
+                content(file) if callable(content) else file.write(content)
+                if not filesystem:
+                    file.flush()
+                    os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
+            (filesystem.move if filesystem else os.replace)(draft, str(path))
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            (filesystem.delete_file if filesystem else os.unlink)(draft)
 
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> Path:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.records.files import check_format_version
 from twbr_rllib.records.rows import RunIdentity
 from twbr_rllib.records.storage import Location, Place
 
@@ -27,8 +28,7 @@ def read_manifest(folder: Place) -> Manifest | None:
         return None
     try:
         content = json.loads(file.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
-            raise InputError(f"{file} is from a later release. Upgrade twbr-rllib.")
+        check_format_version(file, content["format_version"], FORMAT_VERSION)
         return Manifest(content["name"], [{label: run[label] for label in LABELS} for run in content["runs"]])
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{file} is not the file that twbr writes there. Move it away.") from error

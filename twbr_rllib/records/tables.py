@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.records.files import check_format_version
 from twbr_rllib.records.rows import EpisodeRow, GateRow, ProgressRow, RunIdentity, RunSummary, Status
 from twbr_rllib.records.storage import Location, Place
 
@@ -136,11 +137,8 @@ def _read_file(folder: Place, name: TableName, file: Location) -> pa.Table:
         raise InputError(
             f"{file} is not a readable parquet file ({error}). Delete it and run the sweep again."
         ) from error
-    version = (part.schema.metadata or {}).get(b"format_version", b"none").decode()
-    if version != str(FORMAT_VERSION):
-        raise InputError(
-            f"{file} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade twbr-rllib."
-        )
+    version = (part.schema.metadata or {}).get(b"format_version", b"")
+    check_format_version(file, int(version) if version.isdigit() else None, FORMAT_VERSION)
     # A column that a later release adds is null in older parts.
     table = pa.concat_tables([schema.empty_table(), part], promote_options="default").select(schema.names)
     return table if "failures" in part.schema.names else _without_false_claims(folder, name, table)

@@ -5,7 +5,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from twbr_rllib.data.outputs import prepare_output
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.theory import bias, choice, cost, floor, penalty, rate
 from twbr_rllib.theory.finding import Finding, theory_style
@@ -30,7 +30,6 @@ def run_all(out: Path, show: ShowProgress) -> dict[str, Finding]:
             show("Experiments", done, len(EXPERIMENTS))
             findings[name] = experiment()
             if png := findings[name].png:
-                with replacing(out / f"{name}.png") as draft:
-                    draft.write_bytes(png)
+                write_atomically(out / f"{name}.png", png)
     show("Experiments", len(EXPERIMENTS), len(EXPERIMENTS))
     return findings

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, fields, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,7 @@ from numpy.typing import NDArray
 from twbr_rllib.data.recording import Origin, Recording
 from twbr_rllib.data.tables.arrow import PARQUET_START, ParquetTable
 from twbr_rllib.data.tables.table import read_table
-from twbr_rllib.errors import InputError
-from twbr_rllib.records.files import replacing
+from twbr_rllib.records.files import check_format_version, write_atomically
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import ColumnSettings, DataSettings
 
@@ -32,8 +32,8 @@ def write(rows: Transitions, origin: Origin | None, path: Path) -> None:
         columns |= zip(STATE, np.hsplit(states, [origin.position_count or 0]), strict=True)
     header = json.dumps({"format_version": FORMAT_VERSION, "origin": origin and asdict(origin)})
     table = pa.table({name: _to_arrow(column) for name, column in columns.items()}, metadata={HEADER_KEY: header})
-    with replacing(path) as draft:
-        pq.write_table(table, draft, use_dictionary=False, row_group_size=65536, write_page_checksum=True)
+    fill = partial(pq.write_table, table, use_dictionary=False, row_group_size=65536, write_page_checksum=True)
+    write_atomically(path, fill)
 
 
 def recognises(path: Path, start: bytes) -> bool:
@@ -71,6 +71,5 @@ def _to_arrow(column: NDArray) -> pa.Array:
 
 
 def _origin(header: dict) -> Origin | None:
-    if header["format_version"] > FORMAT_VERSION:
-        raise InputError(f"It has dataset format {header['format_version']}, from a later release. Upgrade twbr.")
+    check_format_version("It", header["format_version"], FORMAT_VERSION)  # `read_recording` names the file
     return header["origin"] and Origin(**{field.name: header["origin"][field.name] for field in fields(Origin)})
