@@ -4,7 +4,8 @@ import pytest
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.grid import expand, overridden_presets
-from twbr_rllib.settings.sweep import load_sweep, shipped_sweeps
+from twbr_rllib.settings.sweep import load_sweep
+from twbr_rllib.settings.sweep_file import shipped_sweeps
 
 CLEAN = """env: Pendulum-v1
 shift:

@@ -138,7 +138,7 @@ def _with_files(stored: Mapping[str, Any], files: Sequence[str]) -> dict[str, An
 
 def _setting(argument: str, used_keys: Sequence[str]) -> dict[str, Any]:
     from twbr_rllib.settings.keys import nest
-    from twbr_rllib.settings.sweep import check_keys
+    from twbr_rllib.settings.sweep_keys import check_keys
     from twbr_rllib.settings.yaml_text import parse_yaml
 
     key, _, text = argument.partition("=")

@@ -1,4 +1,4 @@
-"""`twbr settings`: every key, with its default and meaning."""
+"""`twbr settings`: the keys of a sweep file, with their defaults and meanings."""
 
 import json
 import textwrap
@@ -11,23 +11,28 @@ from twbr_rllib.errors import InputError
 
 
 def command(
-    part: Annotated[str, typer.Argument(metavar="[TEXT]", help="Show only the keys that contain this.")] = "",
+    part: Annotated[str, typer.Argument(metavar="[TEXT]", help="Show every key that contains this.")] = "",
+    show_all: Annotated[bool, typer.Option("--all", help="Show the advanced settings too.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """List every setting, with its default and meaning."""
-    from twbr_rllib.settings.catalogue import catalogue
+    """List the main settings, with their defaults and meanings."""
+    from twbr_rllib.settings.catalogue import MAIN_KEYS, catalogue
     from twbr_rllib.settings.plugins import did_you_mean
     from twbr_rllib.settings.resolve import shipped_presets
-    from twbr_rllib.settings.sweep import shipped_sweeps
+    from twbr_rllib.settings.sweep_file import shipped_sweeps
 
-    entries = {key: entry for key, entry in catalogue().items() if part.lower() in key.lower()}
+    known = catalogue()
+    entries = {key: known[key] for key in (known if part or show_all else MAIN_KEYS) if part.lower() in key.lower()}
     if not entries:
-        raise InputError(f"No setting contains `{part}`.{did_you_mean(part, catalogue())}")
+        raise InputError(f"No setting contains `{part}`.{did_you_mean(part, known)}")
     methods, sweeps = shipped_presets(), list(shipped_sweeps())
     lines = [_describe(key, entry) for key, entry in entries.items()]
     if not part:
-        lines += ["\nMethods:", *(f"    {name}: {json.dumps(values)}" for name, values in methods.items())]
+        presets = [f"    {name}: {json.dumps(values)}" for name, values in methods.items()]
+        lines += ["\nMethods:", *presets] if show_all else ["", textwrap.fill(f"Methods: {', '.join(methods)}", 100)]
         lines += [f"\nShipped sweeps: {', '.join(sweeps)}"]
+        if more := len(known) - len(entries):
+            lines += [f"\n`twbr settings --all` shows {more} more settings, and what each method sets."]
     print_result({"settings": entries, "methods": methods, "sweeps": sweeps}, "\n".join(lines), as_json=as_json)
 
 

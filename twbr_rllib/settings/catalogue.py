@@ -1,4 +1,4 @@
-"""Every key of a sweep file, as `twbr settings` lists it."""
+"""Every key of a sweep file, as `twbr settings` lists it, and the few that it shows first."""
 
 from typing import Any
 
@@ -8,6 +8,15 @@ from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import all_fields, section_of
 from twbr_rllib.settings.sweep_keys import SweepKeys
 
+# What most users set, in the order of a sweep file. `twbr settings` shows the others only when asked.
+MAIN_KEYS = (
+    *("env", "env_config", "code", "data.paths", "data.recipe", "priors.NAME.path", "priors.NAME.policy"),
+    *("shift.kind", "shift.level", "budget", "method", "seeds", "grid"),
+    *("gate.epsilon", "gate.delta", "gate.failure_return", "gate.allowance", "gate.max_failures"),
+    *("replay.threshold", "kl.weight", "learner.discount", "learner.update_ratio", "networks.hidden"),
+    *("pretrain.action_noise", "resources.max_concurrent_trials"),
+)
+
 
 def catalogue() -> dict[str, dict[str, Any]]:
     return {
@@ -16,8 +25,8 @@ def catalogue() -> dict[str, dict[str, Any]]:
             if field.is_required()
             else to_jsonable_python(field.get_default(call_default_factory=True)),
             "required": field.is_required(),
-            "meaning": field.description or "",
+            "meaning": " ".join((field.description or "").split()),
         }
         for key, field in (*all_fields(SweepKeys), *all_fields(RunSettings))
-        if section_of(field.annotation) is None
+        if field.description or section_of(field.annotation) is None  # `env` is both a key and a group
     }

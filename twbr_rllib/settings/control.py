@@ -29,7 +29,8 @@ class PriorChoiceSettings(Section):
 
 class KlSettings(Section):
     weight: NonNegativeFloat = 0.02
-    """The first weight of the KL term that anchors the candidate to the prior."""
+    """How strongly the policy in training is held near the prior: the weight of the KL penalty at the start. It
+    decays as the run goes on."""
     decay: float = Field(0.1, gt=0, le=1)
     """The weight decays geometrically, to this share of itself at the end of the budget."""
     max_weight: PositiveFloat = 1.0

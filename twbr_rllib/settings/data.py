@@ -88,14 +88,15 @@ class DataSettings(Section):
     """`data: medium` is short for `{recipe: medium}`, and `data: old.npz` for `{paths: [old.npz]}`."""
 
     recipe: Recipe | None = "medium"
-    """Data that a shipped policy records, by default with no shift: `medium`, `expert`, or `mixed` (half of each)."""
+    """If you have no files: offline data that a shipped policy records, by default on the unchanged system. It is
+    `medium`, `expert`, or `mixed` (half of each). Short form: `data: medium`."""
     rows: int | None = Field(None, ge=2, le=MAX_ROWS)
     """The recipe's size. By default 20,000 for Pendulum, Drone and Dosing, and 100,000 otherwise."""
     seed: NonNegativeInt = 0
     """The recipe's own seed. Runs that share it share one dataset."""
     shift: SourceSettings = SourceSettings()
     paths: tuple[str, ...] = ()
-    """Your own files, patterns or dataset folders, in place of a recipe. They are relative to the sweep file."""
+    """Your offline data: files, patterns or dataset folders, relative to the sweep file. Short form: `data: FILE`."""
     columns: ColumnSettings = ColumnSettings()
     reward: str | None = None
     """A `module:function` of (observation, action, next_observation) that gives each step's reward."""

@@ -48,21 +48,26 @@ class GateSettings(Section):
     enabled: bool = True
     """Deploy only candidates that pass. Otherwise the candidate is deployed after every iteration."""
     epsilon: Slack = "10%"
-    """How far the floor lies below the best prior: a return, or a percentage of that prior's absolute return."""
+    """How much worse than your best prior (starting policy) a deployed policy may be, in mean return: an amount such
+    as 50, or a percentage of that prior's absolute return. The prior's return less this is called the floor."""
     delta: float = Field(0.05, gt=0, le=0.5)
-    """The chance that a run ever certifies a policy below the floor."""
+    """The risk that you accept: the largest chance that a run ever certifies a policy whose mean return is in fact
+    below the floor."""
     bound: str | None = None
     """`betting` (unset), `hoeffding`, `bernstein` or `module:object`. `student` and `bootstrap` certify nothing."""
     failure_return: float | None = None
-    """What a total loss is worth. A worse episode is a failure. Unset: nothing earned, or twice the prior's cost."""
+    """The return of an episode that is a total loss. An episode with a lower return counts as a failure. Unset: a
+    return of 0 (twice the prior's, if that is negative), or less if the priors' own episodes come near that."""
     return_range: Range | None = None
     """The lowest and highest return of any episode, if they are known. `hoeffding` and `bernstein` need them."""
     trials: bool = True
     """The newest candidate gathers the data while the account allows. Otherwise only the deployed policy does."""
     allowance: NonNegativeFloat | None = None
-    """The return that candidates may lose against the floor, beyond what the run has earned. Unset: 3 total losses."""
+    """How much return untested policies may lose in all while they are tried, measured against the floor, on top of
+    what the run has already earned above it. Unset: 3 × (floor - `gate.failure_return`)."""
     max_failures: PositiveInt | None = None
-    """No candidate plays after this many of their episodes have failed. Unset: 3, unless the prior often fails too."""
+    """After this many failed episodes of untested policies, such as falls, no untested policy runs again. Unset: 3,
+    unless the prior often fails too."""
     discount: float = Field(1.0, gt=0, le=1)
     """The discount of every return that is certified, audited or recorded."""
     baseline: float | None = None

@@ -9,7 +9,7 @@ from twbr_rllib.settings.schema import Section
 
 class NetworkSettings(Section):
     hidden: tuple[PositiveInt, ...] = Field((128, 128), min_length=1)
-    """The hidden layers of the actor and of each critic."""
+    """The width of each hidden layer, in the actor and in each critic."""
     critics: PositiveInt = 2
     """The number of critics. Targets use their minimum."""
 
@@ -25,11 +25,11 @@ class EntropySettings(Section):
 
 class LearnerSettings(Section):
     update_ratio: float = Field(1.0, ge=0, le=10_000)
-    """Critic updates for each step on the target. At 0 the prior stays deployed."""
+    """Gradient updates of the critics for each step on the target. At 0 nothing is learnt, and the prior stays."""
     batch_size: int = Field(256, ge=2)
     """Rows in an update, online and offline together."""
     discount: float = Field(0.99, ge=0, lt=1)
-    """The critics' discount."""
+    """The discount factor that the critics learn with. It does not affect reported or certified returns."""
     reward_scale: PositiveFloat = 0.1
     """Multiplies the rewards that the critics learn from. Reported returns are not scaled."""
     critic_step_size: PositiveFloat = 1e-3
@@ -65,4 +65,5 @@ class PretrainSettings(Section):
     value_weight: PositiveFloat = 2.5
     """TD3+BC's α: the weight of the critics' value beside cloning."""
     action_noise: float = Field(0.5, ge=0.01, le=2)
-    """The trained priors' σ before the tanh. Candidates explore with it; `gate.deterministic` priors play without."""
+    """Exploration noise: the standard deviation, before the tanh, of the priors that are trained on the offline data.
+    New policies explore with it. With `gate.deterministic`, policies are tested and deployed without it."""

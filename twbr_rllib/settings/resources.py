@@ -24,7 +24,7 @@ class Resources(Section):
     num_cpus_per_learner: PositiveFloat = 1
     """CPUs that Ray sets aside for a remote learner."""
     max_concurrent_trials: PositiveInt | None = None
-    """Trials at a time. By default, as many as fit."""
+    """The most runs of a sweep that execute at the same time. Unset: as many as the CPUs and GPUs allow."""
     checkpoint_seconds: float | None = Field(None, ge=0)
     """The time between checkpoints. Unset: 60 on a shipped simulator, and 0 on yours. Each gate brings one too."""
     max_retries: NonNegativeInt = 3

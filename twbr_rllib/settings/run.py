@@ -15,9 +15,11 @@ class RunSettings(ControlSettings, TaskSettings):
     """Fully resolved: the method's preset has been applied."""
 
     method: str = "twbr"
-    """A shipped preset, or one of `methods`. Any other setting overrides it."""
+    """The algorithm, as a named set of settings: `twbr`, a baseline such as `online_only` or `naive`, or one that you
+    define under `methods`. Any setting that you give yourself overrides the method's."""
     budget: int = Field(30000, gt=0, le=10**8)
-    """Steps on the target: collection, the priors' evaluation and the gate together."""
+    """The steps that a run may take on the target, in all: to gather data, to measure the priors, and to test new
+    policies before they are deployed."""
     seed: int = Field(0, ge=0, le=4 * 10**9)  # RLlib adds to it, and NumPy takes 32 bits
     """Seeds the learner and every episode."""
     networks: NetworkSettings = NetworkSettings()

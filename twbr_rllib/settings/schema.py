@@ -71,7 +71,7 @@ def unknown_key(key: Key, section: type[BaseModel]) -> str:
     hint = did_you_mean(dotted, misplaced or map(".".join, known))
     if misplaced and not hint:
         hint = f" Did you mean `{'` or `'.join(misplaced)}`?"
-    return f"There is no setting `{dotted}`.{hint} `twbr settings` lists them all."
+    return f"There is no setting `{dotted}`.{hint} `twbr settings --all` lists them all."
 
 
 def validated(section: type[Model], values: Mapping[str, Any]) -> Model:
@@ -113,7 +113,7 @@ def _explain(section: type[BaseModel], key: Key, problem: ErrorDetails) -> str:
     if problem["type"] == "extra_forbidden":
         return unknown_key(key, section)
     if problem["type"] == "missing":
-        return f"`{dotted}` is missing. `twbr settings` says what it takes."
+        return f"`{dotted}` is missing. `twbr settings {dotted}` says what it takes."
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if problem["type"] == "model_type":
         reason = "it should be a mapping of settings, such as `{key: value}`"

@@ -9,11 +9,9 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.settings.keys import Values, flatten, merge, nest
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import Key, hint_at, holds_list, validated
-from twbr_rllib.settings.sweep_file import find_sweep, folder_of, read_sweep_file, shipped_sweeps
-from twbr_rllib.settings.sweep_keys import Axes, EveryKey, SweepKeys, check_keys, grid_axes, split
+from twbr_rllib.settings.sweep_file import find_sweep, folder_of, read_sweep_file
+from twbr_rllib.settings.sweep_keys import Axes, EveryKey, SweepKeys, grid_axes, split
 from twbr_rllib.settings.yaml_text import parse_yaml
-
-__all__ = ["Sweep", "check_keys", "lists_values", "load_sweep", "shipped_sweeps"]
 
 
 @dataclass(frozen=True)

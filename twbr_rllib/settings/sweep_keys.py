@@ -55,9 +55,9 @@ class SweepKeys(Section):
     extends: str | None = None
     """Another sweep file, or a shipped sweep, to start from. This file's keys go over its keys."""
     seeds: Annotated[int, Field(ge=1, le=MAX_RUNS)] | Annotated[list[NonNegativeInt], Field(min_length=1)] | None = None
-    """A count (5 means 0 to 4) or a list. Every method gets the same seeds."""
+    """The random seeds to repeat each run with: a count (5 means 0 to 4) or a list. Every method gets the same ones."""
     grid: dict[str, Any] = Field({})
-    """Any dotted key, and its list of values. The sweep runs every combination."""
+    """Settings to vary, each with its values, such as `{shift.level: [0, 0.5, 1]}`. Every combination is run."""
     cases: list[dict[str, Any]] = Field([])
     """Sets of settings, each of which is crossed with the grid."""
     exclude: list[dict[str, Any]] = Field([])

@@ -76,9 +76,10 @@ class DriftSettings(Section):
 
 class ShiftSettings(Section):
     kind: str | None = None
-    """What differs on the target, such as `mass` or `actuator`, or your own `module:Shift`. By default, nothing."""
+    """How the simulated target differs from the system that the offline data came from: a built-in change such as
+    `mass` or `actuator`, or your own `module:Shift`. Unset: the environment is used as it is."""
     level: float = Field(0.0, ge=0, le=1)
-    """How much: 0 is the nominal system, and 1 the shift's end point."""
+    """The size of that change, from 0 (none) to 1 (the largest that this kind of shift defines)."""
     range: tuple[float, float] | None = None
     """For your own shift, the values that it is given at levels 0 and 1. By default it is given the level."""
     spread: float = Field(0.0, ge=0, le=0.5)
@@ -112,9 +113,10 @@ class PriorSettings(Section):
     """With neither `path` nor `policy`, the prior is trained on the offline data."""
 
     path: str | None = None
-    """A Stable-Baselines3 zip (SAC, TD3 or PPO), an ONNX model, or a policy file that twbr wrote."""
+    """A policy of yours to start from (a prior), under a NAME that you choose: a Stable-Baselines3 zip (SAC, TD3 or
+    PPO), an ONNX model, or a policy file that twbr wrote. With no `priors`, two are trained on the offline data."""
     policy: str | None = None
-    """A scripted policy as `module:object`: a callable from an observation to an action."""
+    """A controller of yours to start from, as `module:function`. It takes an observation and returns an action."""
     noise: NonNegativeFloat | None = None
     """Noise on its deterministic action, as a share of half the action range. Unset: none is added."""
     obs_stats: str | None = None
@@ -150,9 +152,10 @@ class PriorSettings(Section):
 
 class TaskSettings(Section):
     env: Environment
-    """A Gymnasium id, `module:factory`, or for `twbr batch` the mapping of a system with no simulator."""
+    """The target system: a Gymnasium id such as Hopper-v5, or `module:function` for a function of yours that makes
+    the environment. With no simulator, for `twbr batch`: `{action_low, action_high, max_episode_steps}`."""
     env_config: dict[str, Any] = Field({})
-    """Keyword arguments for `gymnasium.make`, or for the factory."""
+    """Keyword arguments for `gymnasium.make`, or for your function that makes the environment."""
     history: int = Field(1, ge=1, le=16)
     """For hidden state: learn on this many of the latest observations, and on the actions between them."""
     shift: ShiftSettings = ShiftSettings()
@@ -160,7 +163,7 @@ class TaskSettings(Section):
     priors: dict[str, PriorSettings] = Field({name: PriorSettings() for name in TRAINED_PRIORS}, min_length=1)
     """The policies to start from, by name. `offline` and `cloned` are trained; others need a `path` or a `policy`."""
     code: tuple[str, ...] = ()
-    """Your Python files, which define what `module:object` names. They are relative to the sweep file."""
+    """Your Python files, relative to the sweep file. With rig.py listed, other settings can name `rig:make`."""
 
     _listed_code = field_validator("code", mode="before")(listed)
 

@@ -99,7 +99,8 @@ class EstimatorSettings(Choice):
 class ReplaySettings(Section):
     weight: WeightSettings = WeightSettings()
     threshold: PositiveFloat = 0.14
-    """The largest mismatch that is admitted, in standard deviations of the one-step change."""
+    """An offline transition is trained on only if its mismatch is at most this. The mismatch estimates how far the
+    target's next state would be from the logged one, in standard deviations of the change over one step."""
     adaptive: bool = False
     """Move the threshold, by up to 8 times, to where the critics' error on held-out online rows is lowest."""
     reward: Literal["filter", "relabel", "trust"] = "filter"

@@ -1,7 +1,13 @@
-"""Continuous shifts, one a file, named after it.
+"""The ways in which a target can differ from the system that the offline data came from, one a file.
 
-A file defines `END_POINTS`, each task's value at level 1, and `apply(env, value)`. The value at level 0 is 1, or the
-file's `NOMINAL`. A user's shift is such an `apply`: it edits the environment in place, or returns a wrapper around it.
+To add a shift, add a file to this folder, as `gravity.py` is. Its name becomes the value of `shift.kind`, and nothing
+needs registering. The file defines:
+
+- `END_POINTS`: for each task that it suits, the value at `shift.level` 1, such as `{"Hopper": 1.25}`.
+- `apply(env, value)`, which edits the environment in place, or returns a wrapper around it.
+- `NOMINAL`, the value at level 0, if that is not 1. Levels in between are interpolated.
+
+Outside this package, write only such an `apply`, and name it as `shift.kind: module:apply`. See docs/environments.md.
 """
 
 import importlib
