@@ -1,4 +1,4 @@
-"""Measures the figures in docs/mismatch.md. The truth is twin rows: the same (s, a), stepped in the target's simulator.
+"""Measures docs/mismatch-accuracy.md. The truth is twin rows: the same (s, a), stepped in the target's simulator.
 
 python benchmarks/estimators.py [--out DIR] [--seeds 2] [--tasks ENV ...] [STUDY ...]
 
@@ -28,8 +28,8 @@ from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.learning.pretraining import cached_model
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.records.files import build_once
 from twbr_rllib.records.messages import silent

@@ -1,4 +1,4 @@
-"""Measures the error rates in docs/guarantees.md, by running the real controller on simulated returns.
+"""Measures the error rates in docs/gate-evidence.md, by running the real loop on simulated returns.
 
 python benchmarks/gate_error_rates.py [--runs 1000] [STUDY ...]
 """
@@ -6,23 +6,26 @@ python benchmarks/gate_error_rates.py [--runs 1000] [STUDY ...]
 import argparse
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.bounds.catalog import BOUNDS
-from twbr_rllib.control.controller import Controller
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.control.gate import Gate, Terms
-from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.control.priors import PriorChoice
 from twbr_rllib.control.watch import Watch
-from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.loop.run import Run
+from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.episodes import Episode, Purpose
+from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap
 from twbr_rllib.records.rows import GateRow, Verdict
+from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.gate import GateSettings
 from twbr_rllib.settings.run import RunSettings
 
@@ -60,8 +63,8 @@ KINDS: dict[str, Kind] = {"normal": normal, "skewed": skewed} | {
 }
 
 
-def outcomes(returns: Returns, rng: np.random.Generator, count: int, offset: float = 0.0) -> list[Outcome]:
-    return [Outcome(value + offset, length=1) for value in returns(rng, count).tolist()]
+def outcomes(returns: Returns, rng: np.random.Generator, count: int) -> list[Outcome]:
+    return [Outcome(value, length=1) for value in returns(rng, count).tolist()]
 
 
 def run_settings(budget: int, **sections: Any) -> RunSettings:
@@ -80,28 +83,49 @@ class World:
     total_loss: float = 0.0
 
 
+class Simulation:
+    """A run's learner and its target in one. It learns nothing, and each episode is a single draw."""
+
+    def __init__(self, world: World, rng: np.random.Generator) -> None:
+        self._world, self._rng, self._candidates = world, rng, itertools.count()
+
+    def priors(self) -> dict[str, Policy]:
+        return {"prior": Named("prior")}
+
+    def candidate(self) -> Policy:
+        return Named(f"candidate {next(self._candidates)}")
+
+    def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
+        return Overlap(0.0)
+
+    def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
+        return Losses()
+
+    def ignore(self, *arguments: Any, **keywords: Any) -> None: ...
+
+    observe = restart_from = forget_target = ignore
+
+    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
+        world, nothing, ends = self._world, np.zeros((1, 1), np.float32), np.ones(1, bool)
+        by_purpose = {Purpose.GATE: world.in_gates, Purpose.TRIAL: world.in_trials}
+        returns = by_purpose.get(purpose, normal(PRIOR, world.prior_spread))(self._rng, len(seeds)) + world.total_loss
+        return [
+            Episode(seed, policy.hash, Transitions(nothing, nothing, reward, nothing, ~ends, ends))
+            for seed, reward in zip(seeds, returns[:, None], strict=True)
+        ]
+
+
+class Named(NamedTuple):
+    hash: str
+
+
 def first_pass(settings: RunSettings, world: World, rng: np.random.Generator) -> GateRow | None:
     """One whole run, which ends early if a candidate is deployed."""
-    controller = Controller(settings, 1, {"prior": "prior"})
-    by_purpose = {Purpose.GATE: world.in_gates, Purpose.TRIAL: world.in_trials}
-
-    def play(next_request: Callable[[], Request | None]) -> None:
-        while request := next_request():
-            returns = by_purpose.get(request.purpose, normal(PRIOR, world.prior_spread))
-            controller.record(request, outcomes(returns, rng, request.episodes, world.total_loss))
-
-    while not controller.done and controller.deployed.prior is not None:
-        controller.begin_iteration()
-        play(controller.collect_request)
-        play(controller.prior_request)
-        while controller.next_updates():
-            pass
-        if controller.wants_candidate:
-            controller.submit(f"candidate at {controller.steps}")
-        play(controller.gate_request)
-        if controller.wants_trial:
-            controller.offer(f"trial at {controller.steps}")
-    return controller.certifier.pass_of(controller.deployed.policy_hash)
+    simulation = Simulation(world, rng)
+    run = Run(settings, 1, simulation, simulation)
+    while not run.done and run.deployed.hash == "prior":
+        run.step()
+    return run.controller.certifier.pass_of(run.deployed.hash)
 
 
 def error_rate(

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from twbr_rllib.checkpoints.file import dump_checkpoint
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.nets.kernels import compiled_kernels
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.messages import silent

@@ -14,6 +14,7 @@ from tests.loop.fakes import LENGTH, FakeLearner, FakePolicy, FakeTarget, run_se
 from twbr_rllib.batch.control.forecast import RoundForecast
 from twbr_rllib.batch.control.planner import Candidates
 from twbr_rllib.batch.run import LoggedEpisode, Logs, RoundRun
+from twbr_rllib.control.answer import conclude
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.messages import silent
@@ -234,7 +235,7 @@ def test_a_candidate_that_cannot_pass_gets_trials_and_probes_and_spends_no_delta
         rig.round()
         *_, noisy, probes = rig.plans[-1].requests
         assert (noisy.purpose, probes.purpose, probes.policy_hash) == (TRIAL, TRIAL, rig.plans[-1].probe)
-        assert (rig.gate_schedule.delta_spent, rig.controller.conclude().answer) == (spent, answer)
+        assert (rig.gate_schedule.delta_spent, conclude(rig.controller).answer) == (spent, answer)
     assert rig.round().verdict == "pass"
 
 
@@ -255,7 +256,7 @@ def test_certifying_plays_just_the_episodes_that_are_needed_past_the_budget_and_
     rig = Rig(skill=106.0, rounds=2)
     rig.round()
     assert rig.round().verdict == "inconclusive"
-    needed = rig.controller.conclude().episodes_needed
+    needed = conclude(rig.controller).episodes_needed
     assert rig.run.planner.episodes_left == 0
     assert (rig.certify().verdict, shares(rig.plans[-1])) == ("pass", [(GATE, needed)])
     assert [(row.episodes, row.delta) for row in rig.run.history.gates] == [(3 + needed, 0.05)]
@@ -266,7 +267,7 @@ def test_certifying_stays_within_the_account():
     rig = Rig(skill=101.0, spread=0.0, rounds=2, gate={"allowance": 0.0})
     rig.round()
     rig.round()
-    assert rig.controller.conclude().episodes_needed > 6
+    assert conclude(rig.controller).episodes_needed > 6
     assert shares(rig.run.planner.plan_to_certify(None)) == [(GATE, 6)]  # 57 × 10 + 3 × 11 earned, and 90 each
     rig.account.balance = 89.0
     with pytest.raises(InputError, match="the balance is 89"):
@@ -349,9 +350,7 @@ def test_a_stop_at_the_first_failure_is_a_harmful_verdict(purpose):
     decision = rig.round(stopping_at_a_fall(purpose))
     assert (decision.verdict, decision.reason, rig.result.is_stopped) == ("harmful", "failures", True)
     assert (rig.learner.arguments("restart"), rig.run.summary().candidate_failures) == (["cloned", "cloned"], 1)
-    assert (
-        len(rig.controller.prior_evaluation.choice.records["cloned"].outcomes) == 57 + rig.plans[2].requests[0].episodes
-    )
+    assert len(rig.controller.priors.choice.records["cloned"].outcomes) == 57 + rig.plans[2].requests[0].episodes
 
 
 def test_after_three_failures_no_round_has_a_candidate():
@@ -405,19 +404,19 @@ def test_giving_up_the_priors_round_until_it_suits_is_paid_for_each_time():
     rig.round()
     returns = [episode.total_reward() for episode in rig.played[2]]
     upper = stats.t.isf(0.025 / 12 * 3 / 8, 29, np.mean(returns), stats.sem(returns))
-    assert rig.controller.prior_evaluation.choice.bar == pytest.approx(upper - 10)
-    assert rig.controller.prior_evaluation.delta_spent == pytest.approx(0.025 * (1 / 2 + 1 / 6 + 1 / 12))
+    assert rig.controller.priors.choice.bar == pytest.approx(upper - 10)
+    assert rig.controller.priors.delta_spent == pytest.approx(0.025 * (1 / 2 + 1 / 6 + 1 / 12))
 
 
 def test_after_a_gap_the_bar_stands_and_only_a_new_sample_can_lower_it():
     rig = Rig(skill=60.0, spread=10.0, gate=STUDENT | {"trials": False, "allowance": 1e6}, watch={"enabled": False})
     rig.round()
-    bar = rig.controller.prior_evaluation.choice.bar
+    bar = rig.controller.priors.choice.bar
     rig.round(lambda request, episodes: episodes[1:])
     rig.target.offset, bars = -20.0, []
     for _ in range(3):
         rig.round()
-        bars.append(rig.controller.prior_evaluation.choice.bar)
+        bars.append(rig.controller.priors.choice.bar)
     returns = [episode.total_reward() for each in rig.played[2:] for episode in each[:11]][:30]
     upper = stats.t.isf(0.025 / 6 * 3 / 8, 29, np.mean(returns), stats.sem(returns))
     assert bars == [bar, bar, pytest.approx(upper - 10)]
@@ -445,7 +444,7 @@ def test_an_abort_of_a_prior_lowers_its_standing_and_never_the_bar(gate):
     whole, aborted = Rig(gate=gate), Rig(gate=gate)
     whole.round()
     aborted.round(aborting(PRIOR))
-    before, after = (rig.controller.prior_evaluation.choice for rig in (whole, aborted))
+    before, after = (rig.controller.priors.choice for rig in (whole, aborted))
     assert after.bar >= before.bar
     assert after.records["cloned"].lower < before.records["cloned"].lower
     assert aborted.plan().stakes.stop_after == 1
@@ -545,7 +544,7 @@ def test_no_sequence_of_rounds_overdraws_the_account(seed):
     rig = Rig(skill, spread=30.0, seed=seed, priors=priors, gate=gate)
     for _ in range(8):
         kind = [None, None, None, None, "change", 0, 1, 2][rng.integers(8)]
-        is_better, earlier = rig.controller.conclude().answer == "better_so_far", rig.run.history.episodes
+        is_better, earlier = conclude(rig.controller).answer == "better_so_far", rig.run.history.episodes
         if is_better and rig.account.affordable and rng.random() < 0.5:
             plan = rig.run.planner.plan_to_certify(None)
         elif (left := rig.run.planner.episodes_left) >= 10:

@@ -1,4 +1,4 @@
-"""Quick versions of the studies behind docs/guarantees.md."""
+"""Quick versions of the studies behind docs/gate-evidence.md."""
 
 import math
 from functools import partial

@@ -4,7 +4,7 @@ import pytest
 
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.student import STUDENT
-from twbr_rllib.control.messages import Outcome
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.control.priors import PriorChoice
 from twbr_rllib.settings.control import ControlSettings
 

@@ -1,6 +1,6 @@
 import pytest
 
-from twbr_rllib.control.messages import Outcome
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.control.trials import Trials
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from twbr_rllib.control.messages import Outcome
-from twbr_rllib.control.valuation import Valuation
+from twbr_rllib.control.episodes import Outcome
+from twbr_rllib.control.episodes import Valuation
 from twbr_rllib.settings.gate import GateSettings
 
 

@@ -49,7 +49,7 @@ class Target(FakeTarget):
 
 
 def record(run, run_id="abc"):
-    settings = run._settings
+    settings = run.settings
     labels = {"sweep": "s", "env": "fake", "shift_kind": None, "shift_level": 0.0, "method": "twbr", "variant": ""}
     known = {"seed": settings.seed, "budget": settings.budget, "settings": settings.model_dump_json(), "versions": "{}"}
     identity = RunIdentity(run_id=run_id, data_hash="data", physics_hash="physics", **labels, **known)

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.learning.toy import toy_hyperparameters, toy_learner, toy_rows
-from twbr_rllib.control.threshold import adapted
+from twbr_rllib.control.schedule import adapted
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.protocol import EstimateError
 

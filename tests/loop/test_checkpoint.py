@@ -13,18 +13,18 @@ import safetensors.numpy
 import torch
 from stable_baselines3 import SAC
 
+from tests.loop import fakes
 from tests.loop.golden import shelf
 from tests.loop.golden.runs import DEEP, FOLDER, LINEAR, halfway, settings_of, start
 from twbr_rllib.bounds.binomial import BINOMIAL
 from twbr_rllib.checkpoints.file import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
-from twbr_rllib.control.controller import Controller, Deployment
-from twbr_rllib.control.messages import Outcome
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.data.collection import collect, origin_of
 from twbr_rllib.data.formats import parquet
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning import pretraining
-from twbr_rllib.loop import stored, version1
+from twbr_rllib.loop import version1
 from twbr_rllib.policies.priors import load_prior, run_priors
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.resolve import shipped_presets
@@ -161,21 +161,15 @@ def test_the_saved_priors_replace_those_that_another_machine_trains(saved, cache
 
 
 def test_a_controller_goes_on_from_the_middle_of_a_gate():
-    gate = {"max_failure_rate": 0.8, "max_cost": 4, "wave": 2, "share": 0.5}
-    settings = settings_of(DEEP | {"gate": gate})
-    original = Controller(settings, 5, {"cloned": "a"})
-    while request := original.prior_request():
-        original.record(request, [Outcome(1.0 + number / 9, 5, 0.0) for number in range(request.episodes)])
-    while not original.wants_candidate:
-        original.begin_iteration()
-        original.record(original.collect_request(), [Outcome(1.1, 5, 0.0)])
-        original.next_updates()
-    original.submit("b")
-    original.record(original.gate_request(), [Outcome(4.0, 5, 0.0), Outcome(4.1, 5, 0.1)])
-    copy = decode_state(encode_state(original), known=[settings])
+    gate = {"max_failure_rate": 0.5, "max_cost": 4, "wave": 2}
+    run = fakes.start(target=fakes.FakeTarget(cost=lambda policy: 0.1), gate=gate)
+    while not (run.controller.certifier.test and run.controller.certifier.test.gate.outcomes):
+        run.step()
+    original, copy = run.controller, decode_state(encode_state(run.controller), known=[run.settings])
     for controller in (original, copy):
         while request := controller.gate_request():
-            controller.record(request, [Outcome(4.2, 5, 0.2)] * request.episodes)
+            controller.book(request, outcomes := [Outcome(210, 10, 0.2)] * request.episodes)
+            controller.weigh_gate(outcomes)
     assert [decision.verdict for decision in original.certifier.decisions] == ["pass"]
     assert copy.certifier.decisions == original.certifier.decisions
 
@@ -239,7 +233,7 @@ def test_a_pickle_or_an_unlisted_class_is_not_loaded(data):
     ("change", "damage", "message"),
     [
         ({}, lambda data: data[:-1], "half-written"),
-        ({}, lambda data: sealed(None, version=99), "format 99, from release 9.0.*Upgrade"),
+        ({}, lambda data: sealed(None, version=99), r"version 99, from a later release \(9.0\).*Upgrade"),
         ({}, lambda data: encode_state({}), "not a run's checkpoint"),
         ({"seed": 5, "gate.delta": 0.2}, bytes, "`gate.delta` was 0.05 and is 0.2.*`seed` was 0 and is 5"),
         ({"priors": {"cloned": {}}}, bytes, "other settings: it needs the prior"),
@@ -288,12 +282,3 @@ def test_files_may_move_but_not_change(saved, cache_dir, tmp_path):
     np.savez(moved["data"], **columns | {"rewards": columns["rewards"] / 2})
     with pytest.raises(InputError, match=r"`data\.paths` was"):
         load_checkpoint(saved, *start(moved, cache_dir))
-
-
-def test_an_old_object_goes_through_each_later_migration_in_turn(monkeypatch):
-    renamed = {"deployment": lambda fields: {"policy_hash": fields["hash"]}}
-    named = {"deployment": lambda fields: fields | {"prior": fields["policy_hash"].upper()}}
-    monkeypatch.setattr(stored, "MIGRATIONS", [renamed, named])
-    assert decode_state(sealed(["deployment", {"hash": "a"}], version=1)) == Deployment("a", "A")
-    assert decode_state(sealed(["deployment", {"policy_hash": "a"}], version=2)) == Deployment("a", "A")
-    assert decode_state(encode_state(Deployment("a", "b"))) == Deployment("a", "b")

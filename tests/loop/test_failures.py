@@ -13,8 +13,8 @@ from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.policies.modes import with_noise_scaled
 from twbr_rllib.records.episodes import EpisodeError, Purpose, episode_seed
 

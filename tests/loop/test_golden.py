@@ -5,15 +5,16 @@ import json
 import pytest
 import safetensors.numpy
 
-from tests.loop.golden.listing import listing
+from tests.loop.golden.listing import fields_of, listing
 from tests.loop.golden.runs import FOLDER, RUNS, facts, halfway, start
 from twbr_rllib.algorithm.saving import read_folder
-from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
-from twbr_rllib.checkpoints.stored import CLASSES, format_version
+from twbr_rllib.checkpoints.file import decode_state, dump_checkpoint, encode_state, load_checkpoint
+from twbr_rllib.checkpoints.stored import FORMAT_VERSION, declarations
+from twbr_rllib.control.watch import Watch
 
 ADD_A_MIGRATION = (
-    "What a checkpoint holds has changed, so users' checkpoints would no longer open. Add a migration to "
-    "twbr_rllib/checkpoints/stored.py, and run `python -m tests.loop.golden.write`. docs/checkpoints.md shows how."
+    "What a checkpoint holds has changed, so users' checkpoints would no longer open. If an attribute was "
+    "only renamed, keep its stored name in state.yaml. Otherwise follow docs/checkpoints.md."
 )
 
 
@@ -23,7 +24,7 @@ def shape(cache_dir):
 
 
 def stored_objects(node):
-    if isinstance(node, list) and len(node) == 2 and isinstance(node[1], dict) and str(node[0]) in CLASSES:
+    if isinstance(node, list) and len(node) == 2 and isinstance(node[1], dict) and str(node[0]) in declarations():
         yield node
     if isinstance(node, list | dict):
         for child in node.values() if isinstance(node, dict) else node:
@@ -31,11 +32,24 @@ def stored_objects(node):
 
 
 def test_what_a_checkpoint_holds_changes_only_with_a_migration(shape):
-    assert shape == json.loads((FOLDER / f"v{format_version()}" / "listing.json").read_text()), ADD_A_MIGRATION
+    assert shape == json.loads((FOLDER / f"v{FORMAT_VERSION}" / "listing.json").read_text()), ADD_A_MIGRATION
+
+
+def test_every_attribute_of_a_stored_class_is_declared():
+    classes = [declared for declared in declarations().values() if declared.attributes]
+    assert {each.class_name: sorted(each.attributes.values()) for each in classes} == {
+        each.class_name: fields_of(each) for each in classes
+    }
+
+
+def test_a_renamed_attribute_needs_no_migration(monkeypatch):
+    stored = encode_state(Watch(0.05, seed=0))
+    monkeypatch.setitem(declarations()["watch"].attributes, "false_alarm_rate", "level")
+    assert decode_state(stored).level == 0.05
 
 
 @pytest.mark.parametrize("name", RUNS)
-@pytest.mark.parametrize("version", range(1, format_version() + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_checkpoint_of_each_format_opens_whole_and_runs_to_the_end(version, name, shape, cache_dir):
     folder = FOLDER / f"v{version}" / name
     saved = read_folder(folder, None)

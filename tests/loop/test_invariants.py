@@ -81,4 +81,4 @@ def test_invariants_hold_over_any_sequence_of_verdicts(settings, skills, shortes
         own = played[-decision.episodes :]
         assert {(row.policy_hash, row.cut_short) for row in own} == {(decision.policy_hash, False)}
         assert decision.mean == pytest.approx(sum(row.counted_return for row in own) / len(own))
-    assert pickle.loads(pickle.dumps(run.get_state()))["version"] == 1
+    assert pickle.loads(pickle.dumps(run.get_state())).progress == history.progress

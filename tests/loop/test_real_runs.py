@@ -5,8 +5,8 @@ import pytest
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.shifts import actuator
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.settings.run import RunSettings
 
 TINY = {

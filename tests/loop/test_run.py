@@ -261,11 +261,6 @@ def test_a_restored_run_goes_on_as_if_it_had_not_stopped():
     assert (decisions(restored), restored.summary()) == (decisions(original), original.summary())
 
 
-def test_a_state_of_another_version_is_refused():
-    with pytest.raises(InputError, match="version 99"):
-        start().set_state({"version": 99})
-
-
 @pytest.mark.parametrize(
     "tamper",
     [

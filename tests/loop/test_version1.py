@@ -73,7 +73,7 @@ def test_it_goes_on_under_the_new_defaults_and_within_delta(cache_dir):
     before, old = run.summary(), run.history
     returns = [row.episode_return for row in old.episodes if row.policy_hash == old.progress[0].deployed_hash]
     assert before.failure_return == pytest.approx(2 * sum(returns) / len(returns), rel=0.05)  # twice the prior's cost
-    assert run._controller.account.balance == before.allowance > 0
+    assert run.controller.account.balance == before.allowance > 0
     after = finish(run)
     assert (after.steps_audit, after.steps_trial > 0, run.steps) == (before.steps_audit, True, 400)
     gates = run.history.gates

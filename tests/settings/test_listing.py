@@ -16,8 +16,9 @@ def keys(*arguments):
 
 
 def test_the_short_list_ends_by_counting_what_it_leaves_out():
-    assert len(keys()) == 25
-    assert {"env", "budget", "gate.epsilon"} < keys() < keys("--all") == set(catalogue())
+    shown = {line.partition(":")[0] for line in listing().splitlines()} & set(catalogue())
+    assert len(shown) == 25
+    assert {"env", "budget", "gate.epsilon"} < shown < keys() == set(catalogue())  # a program gets every key
     assert f"--all` shows {len(catalogue()) - 25} more" in listing().splitlines()[-1]
 
 

@@ -9,14 +9,15 @@ import pytest
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.messages import silent
 from twbr_rllib.settings.grid import expand
 from twbr_rllib.settings.keys import merge
 from twbr_rllib.settings.run import RunSettings
-from twbr_rllib.settings.sweep import load_sweep, shipped_sweeps
+from twbr_rllib.settings.sweep import load_sweep
+from twbr_rllib.settings.sweep_file import shipped_sweeps
 from twbr_rllib.sweep.plan import plan_runs
 
 TINY = {

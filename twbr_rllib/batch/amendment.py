@@ -32,9 +32,7 @@ def amend(folder: BatchFolder, number: int, reason: str, show: ShowProgress) -> 
         if was_used
         else "",
         *(sentence(f"{ledger.label(each)} rested on it, and its pass has LAPSED. Stop running it.") for each in lapsed),
-        "The next round measures the priors again."
-        if was_used and session.run.controller.prior_evaluation.opening
-        else "",
+        "The next round measures the priors again." if was_used and session.run.controller.priors.opening else "",
         *where_it_stands(ledger),
         _about_open_round(session) or missing_episodes(ledger),
         next_step(ledger, folder),

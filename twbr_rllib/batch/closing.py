@@ -101,7 +101,7 @@ def _lot(episode: LoggedEpisode) -> bytes:
 def _priors(controller: RoundController) -> dict[str, Any]:
     return {
         name: {"episodes": len(record.outcomes), "mean": record.mean, "lower": record.lower, "upper": record.upper}
-        for name, record in controller.prior_evaluation.choice.records.items()
+        for name, record in controller.priors.choice.records.items()
         if record.outcomes
     }
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from twbr_rllib.batch.control.planner import RoundPlan
 from twbr_rllib.batch.ledger import Ledger, Round, Slot
-from twbr_rllib.control.messages import Request
+from twbr_rllib.control.episodes import Request
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.policies.history_graphs import history_graph

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from twbr_rllib.batch.control.planner import RoundPlan
-from twbr_rllib.control.messages import Request
+from twbr_rllib.control.episodes import Request
 from twbr_rllib.records.messages import System
 from twbr_rllib.records.rows import Answer, RunIdentity
 from twbr_rllib.settings.run import RunSettings

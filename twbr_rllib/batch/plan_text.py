@@ -7,14 +7,14 @@ from twbr_rllib.batch.handout import policy_file
 from twbr_rllib.batch.ledger import Ledger, Round
 from twbr_rllib.batch.stops import stop_rule
 from twbr_rllib.batch.wording import Message, counted, paragraphs, passed_how, sentence
-from twbr_rllib.control.messages import Request
+from twbr_rllib.control.episodes import Request
 from twbr_rllib.records.episodes import Purpose
 
 
 def reason(request: Request, plan: RoundPlan, controller: RoundController, ledger: Ledger) -> str:
     """Why the round has these episodes."""
     if request.purpose is Purpose.PRIOR:
-        if controller.prior_evaluation.opening:
+        if controller.priors.opening:
             return f"Measures the prior `{request.prior}`. The best prior sets the bar that candidates must reach."
         return f"Measures the prior `{request.prior}` further, to settle which is best and to lower the bar."
     if request.purpose is Purpose.COLLECT:

@@ -11,6 +11,7 @@ from twbr_rllib.batch.ledger import Ledger, Options, Round, Slot
 from twbr_rllib.batch.plan_text import describe, reason
 from twbr_rllib.batch.session import Session
 from twbr_rllib.batch.wording import Message, counted
+from twbr_rllib.control.answer import conclude
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -69,7 +70,7 @@ def _to_learn(session: Session, wishes: Wishes) -> tuple[Options, RoundPlan, lis
 
 
 def _to_certify(session: Session, wishes: Wishes) -> tuple[Options, RoundPlan, list[StoredPolicy]]:
-    conclusion = session.run.controller.conclude()
+    conclusion = conclude(session.run.controller)
     if conclusion.answer is not Answer.BETTER_SO_FAR:
         raise InputError(f"--certify needs a policy that is better so far, and the answer is: {conclusion.statement}")
     plan = session.run.planner.plan_to_certify(wishes.episodes)
@@ -84,9 +85,7 @@ def _round(session: Session, options: Options, plan: RoundPlan) -> Round:
         options=options,
         plan=plan,
         reasons=[reason(request, plan, controller, ledger) for request in plan.requests],
-        floor=None
-        if controller.prior_evaluation.opening
-        else max(controller.prior_evaluation.choice.floor, controller.certifier.ratchet),
+        floor=None if controller.priors.opening else max(controller.priors.choice.floor, controller.certifier.ratchet),
         slots=_slots(plan, ledger),
     )
 
@@ -129,7 +128,7 @@ def _slots(plan: RoundPlan, ledger: Ledger) -> list[Slot]:
 
 def _require_room(episodes: int, left: int, session: Session) -> None:
     folder = session.folder.path
-    if left == 0 and session.run.controller.conclude().answer is Answer.BETTER_SO_FAR:
+    if left == 0 and conclude(session.run.controller).answer is Answer.BETTER_SO_FAR:
         raise InputError(
             "This folder's budget or delta is spent. The policy that is better so far can still be certified, with "
             f"`twbr batch propose {folder} --certify`."

@@ -7,17 +7,16 @@ import numpy as np
 
 from twbr_rllib.batch.control.controller import RoundController
 from twbr_rllib.batch.control.planner import Planner, RoundPlan
-from twbr_rllib.control.messages import Outcome, Request
-from twbr_rllib.control.valuation import highest_cost
+from twbr_rllib.control.episodes import Outcome, Request, highest_cost
 from twbr_rllib.loop.audit import Auditor
 from twbr_rllib.loop.protocols import Learner
-from twbr_rllib.loop.report import Iteration
 from twbr_rllib.loop.run import BaseRun, prior_hashes
 from twbr_rllib.loop.sampler import Sampler
+from twbr_rllib.loop.state import Iteration
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.episodes import Episode, Purpose
 from twbr_rllib.records.messages import ShowProgress
-from twbr_rllib.records.rows import GateRow, RunSummary
+from twbr_rllib.records.rows import GateRow, RunSummary, Verdict
 from twbr_rllib.settings.run import RunSettings
 
 
@@ -52,10 +51,10 @@ class LoggedEpisodes(Sampler):
 
     def note(self, episode: Episode, purpose: Purpose, *, counts: bool) -> None:
         self.steps[purpose] += len(episode)
-        self.rows.append(replace(self._row(episode, purpose, self.max_episode_steps), cut_short=not counts))
+        self.rows.append(replace(self.row(episode, purpose, self.max_episode_steps), cut_short=not counts))
 
 
-class RoundRun(BaseRun):
+class RoundRun(BaseRun[RoundController]):
     def __init__(self, settings: RunSettings, max_episode_steps: int, learner: Learner, usual_episodes: int) -> None:
         controller = RoundController(settings, max_episode_steps, prior_hashes(learner), usual_episodes)
         super().__init__(
@@ -65,13 +64,8 @@ class RoundRun(BaseRun):
         self._step_rewards = (0.0, 0.0)  # the lowest and highest in the logs at hand
 
     @property
-    def controller(self) -> RoundController:
-        assert isinstance(self._controller, RoundController)
-        return self._controller
-
-    @property
     def planner(self) -> Planner:
-        return Planner(self._settings, self.controller, prior_hashes(self._learner), self._usual_episodes)
+        return Planner(self.settings, self.controller, prior_hashes(self._learner), self._usual_episodes)
 
     def summary(self) -> RunSummary:
         """A candidate's failure stays on the record when its upload is withdrawn."""
@@ -85,7 +79,7 @@ class RoundRun(BaseRun):
     ) -> RoundResult:
         """One iteration, from the logs of each of the plan's requests."""
         controller, self._iteration = self.controller, Iteration()
-        self._state.policies |= policies
+        self.state.policies |= policies
         episodes = [one for each in logs for one in each.episodes]
         parts = list(zip(plan.requests, logs, strict=True))
         self._see_rewards(episodes)
@@ -97,19 +91,19 @@ class RoundRun(BaseRun):
             controller.see_candidates(failed=result.candidate_failures > 0)
         for request, played in parts:
             if not request.purpose.is_a_candidates and self._is_evidence(plan, request, played, gaps):
-                controller.weigh(request, self._outcomes(played.episodes))
+                self._weigh(request, self._outcomes(played.episodes))
         earlier = list(controller.certifier.decisions)
         if has_tried:
             controller.trials.forget()
         self._weigh_candidates(plan, parts, is_stopped=result.is_stopped)
         if gaps and not plan.has_lost_its_bar(controller):
-            controller.prior_evaluation.bridge_gap()
+            controller.priors.bridge_gap()
         controller.settle()
         if plan.predates_a_change(controller):
             controller.last_alarm = self.steps
             self._learner.forget_target()
             episodes = []
-        self._go_on(episodes if controller.kept_steps <= self._settings.budget else [], show)  # past it, none learns
+        self._go_on(episodes if controller.kept_steps <= self.settings.budget else [], show)  # past it, none learns
         decisions = (row for row in controller.certifier.decisions[-1:] if not any(row is old for old in earlier))
         return replace(result, decision=next(decisions, None))
 
@@ -125,29 +119,29 @@ class RoundRun(BaseRun):
         self._see_rewards([episode])
         failures = self.controller.account.failures
         if was_booked:
-            self._scribe.note(episode, request.purpose, counts=False)
+            self._log.note(episode, request.purpose, counts=False)
             self.controller.spend(self._outcomes([episode]))
         else:
             self._book(request, [episode], counts=False)
         if self.controller.account.failures > failures:
             self.controller.see_candidates(failed=True)
         if not plan.predates_a_change(self.controller):
-            self._observe(episode)
+            self.observe(episode)
 
     def withdraw(
         self, episodes: Sequence[Episode], rounds: set[int], prior_rounds: set[int], earlier: Mapping[str, Policy]
     ) -> list[str]:
         """Gives the policies whose certificates lapse. One of the `earlier` may be deployed again."""
-        seeds, sampler = {episode.seed for episode in episodes}, self._scribe
+        seeds, sampler = {episode.seed for episode in episodes}, self._log
         gains = [(row.purpose, sampler.gains.pop(row.seed, 0.0)) for row in sampler.rows if row.seed in seeds]
         self.controller.account.take_back(
             of_candidates=[gain for purpose, gain in gains if purpose.is_a_candidates],
             of_others=[gain for purpose, gain in gains if not purpose.is_a_candidates],
         )
         sampler.rows = [row for row in sampler.rows if row.seed not in seeds]
-        self._state.policies |= earlier
+        self.state.policies |= earlier
         if not any(row.policy_hash in prior_hashes(self._learner).values() for row in sampler.rows):
-            self._state.auditor = Auditor(self._settings)  # its estimates rested on those rows
+            self.state.auditor = Auditor(self.settings)  # its estimates rested on those rows
         return self.controller.withdraw(sum(map(len, episodes)), rounds, prior_rounds)
 
     def learn_again(
@@ -156,13 +150,13 @@ class RoundRun(BaseRun):
         """After a withdrawal: a new learner meets only the episodes that remain, of the system as it is now."""
         self._learner, self._iteration = learner, Iteration()
         episodes = [episode for plan, episode in kept if not plan.predates_a_change(self.controller)]
-        within_budget = int(np.sum(np.cumsum([len(episode) for episode in episodes]) <= self._settings.budget))
+        within_budget = int(np.sum(np.cumsum([len(episode) for episode in episodes]) <= self.settings.budget))
         self._go_on(episodes[:within_budget], show)
 
     @property
-    def _scribe(self) -> LoggedEpisodes:
-        assert isinstance(self._state.sampler, LoggedEpisodes)
-        return self._state.sampler
+    def _log(self) -> LoggedEpisodes:
+        assert isinstance(self.state.sampler, LoggedEpisodes)
+        return self.state.sampler
 
     def _is_evidence(self, plan: RoundPlan, request: Request, played: Logs, gaps: set[str]) -> bool:
         """Episodes that may have been picked by their returns are booked and learned from, and enter no bound."""
@@ -175,7 +169,7 @@ class RoundRun(BaseRun):
     def _book_round(self, plan: RoundPlan, parts: Sequence[tuple[Request, Logs]], gaps: set[str]) -> RoundResult:
         """What the account had covered comes first, so that no other policy's loss can leave it overdrawn."""
         account, chosen = self.controller.account, self.controller.schedule.prior
-        failures, first = account.failures, len(self._scribe.rows)
+        failures, first = account.failures, len(self._log.rows)
 
         def turn(part: tuple[Request, Logs]) -> tuple[bool, bool]:
             request = part[0]
@@ -188,18 +182,29 @@ class RoundRun(BaseRun):
                 for outcome in self._outcomes(played.withdrawn):
                     account.charge(outcome)
         failures = account.failures - failures
-        others = sum(row.failed for row in self._scribe.rows[first:] if not row.purpose.is_a_candidates)
+        others = sum(row.failed for row in self._log.rows[first:] if not row.purpose.is_a_candidates)
         stop_after = plan.stakes.stop_after if plan.stakes else None
         return RoundResult(None, failures + others, failures, stop_after is not None and failures >= stop_after)
 
     def _book(self, request: Request, episodes: Sequence[LoggedEpisode], *, counts: bool) -> None:
-        controller, sampler = self.controller, self._scribe
+        controller, sampler = self.controller, self._log
         for episode in episodes:
             sampler.note(episode, request.purpose, counts=counts)
-        entries = controller.book_logged(request, self._outcomes(episodes), is_evidence=counts)
+        entries = controller.book(request, self._outcomes(episodes), is_evidence=counts)
         sampler.enter(entries, is_gated=True)
         for episode, entry in zip(episodes, entries, strict=False):
             sampler.gains[episode.seed] = entry.counted_return - controller.account.floor
+
+    def _weigh(self, request: Request, outcomes: Sequence[Outcome]) -> None:
+        """A prior's episodes, or the deployed policy's."""
+        controller = self.controller
+        if controller.weigh_drift(request, outcomes, is_due=request.purpose is Purpose.COLLECT):
+            controller.start_over()
+        elif request.prior is None:
+            if controller.weigh_deployed(outcomes):
+                controller.deploy_prior()
+        elif controller.weigh_prior(request, outcomes):
+            controller.choose_prior()
 
     def _weigh_candidates(self, plan: RoundPlan, parts: Sequence[tuple[Request, Logs]], *, is_stopped: bool) -> None:
         controller = self.controller
@@ -208,10 +213,13 @@ class RoundRun(BaseRun):
             is_whole = all(played.is_whole or request.purpose in excused for request, played in parts)
             self._judge(plan, parts[-1][1], is_whole=is_whole, is_stopped=is_stopped)
         trials = [(request.policy_hash, played) for request, played in parts if request.purpose is Purpose.TRIAL]
-        if trials and not (controller.prior_evaluation.opening or plan.has_lost_its_bar(controller)):
+        if trials and not (controller.priors.opening or plan.has_lost_its_bar(controller)):
             probes = trials.pop()[1].episodes if plan.probe else ()
             noisy = trials[0][1].episodes if trials else ()
-            controller.weigh_trials(self._outcomes(noisy), plan.probe, self._outcomes(probes))
+            if probes:
+                controller.trials.policy_hash = plan.probe
+            if controller.weigh_trials(self._outcomes(noisy), self._outcomes(probes)):
+                controller.restart_learning()
 
     def _judge(self, plan: RoundPlan, played: Logs, *, is_whole: bool, is_stopped: bool) -> None:
         controller, certifier, request = self.controller, self.controller.certifier, plan.requests[-1]
@@ -223,28 +231,31 @@ class RoundRun(BaseRun):
         if (gate := certifier.gate) is None:
             return
         gate.is_spoiled, gate.is_stopped = not is_whole, is_stopped and not played.is_whole
-        if played.episodes:
-            controller.weigh(request, self._outcomes(played.episodes))
-        else:
+        if not played.episodes:
             certifier.break_off(self.steps)
+        elif decision := controller.weigh_gate(self._outcomes(played.episodes)):
+            if decision.verdict is Verdict.PASS:
+                controller.deploy(decision)
+            elif decision.verdict is Verdict.HARMFUL:
+                controller.roll_back(decision)
 
     def _go_on(self, episodes: Sequence[LoggedEpisode], show: ShowProgress) -> None:
         """Updates that are owed wait for new rows, since the learner may have none."""
         for episode in episodes:
-            self._observe(episode)
+            self.observe(episode)
         self._restart_if_told()
-        self._forget_candidates()
+        self.state.forget_candidates(self.priors)
         if episodes:
-            self._learn(show)
+            self._learn(self.controller.next_updates, show)
         if self.steps:
-            self._write_progress(self._estimate())
+            self.state.write_progress(self._iteration, self.state.estimate_return(self.priors))
 
-    def _observe(self, episode: Episode) -> None:
+    def observe(self, episode: Episode) -> None:
         rows = episode.transitions
         if isinstance(episode, LoggedEpisode) and episode.lacks_last and not rows.terminations[-1]:
             rows = replace(rows[:-1], truncations=rows.truncations[1:])
         if len(rows):
-            super()._observe(replace(episode, transitions=rows))
+            super().observe(replace(episode, transitions=rows))
 
     def _see_rewards(self, episodes: Sequence[Episode]) -> None:
         """0 is among them, since an episode might have ended."""
@@ -256,7 +267,7 @@ class RoundRun(BaseRun):
 
     def _abort(self, episode: LoggedEpisode) -> Outcome:
         """A total loss. Only a prior's is valued by its rewards, since the failure return is derived from those."""
-        outcome, gate, valuation = self._outcome(episode), self._settings.gate, self.controller.valuation
+        outcome, gate, valuation = self._outcome(episode), self.settings.gate, self.controller.valuation
         unplayed = float(np.sum(gate.discount ** np.arange(len(episode), self.controller.plan.episode_steps)))
         worst, best = (outcome.episode_return + unplayed * each for each in self._step_rewards)
         if valuation is not None and episode.policy_hash not in prior_hashes(self._learner).values():

@@ -1,6 +1,7 @@
 """The run and its learner, taken out of a folder and put back."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from safetensors.torch import load_file
@@ -10,6 +11,7 @@ from twbr_rllib.batch.folder import BatchFolder
 from twbr_rllib.batch.ledger import Ledger, Standing, Upload
 from twbr_rllib.batch.logs import as_policies_see
 from twbr_rllib.batch.run import LoggedEpisode, RoundRun
+from twbr_rllib.batch.version1 import round_controller
 from twbr_rllib.checkpoints import version1
 from twbr_rllib.checkpoints.file import decode_state, encode_state
 from twbr_rllib.learning.deep import DeepLearner
@@ -43,9 +45,10 @@ class Session:
         session = cls(folder, ledger)
         with store.reading(folder.state(RUN)) as path:
             state = decode_state(path.read_bytes(), known=(ledger.settings, *session.policies.values()))
-        version1.complete(state["run"], state["learner"], ledger.usual_episodes)
+        rebuild = partial(round_controller, usual_episodes=ledger.usual_episodes)
+        run = version1.complete(state["run"], state["learner"], rebuild)
         session.learner.set_state(state["learner"])
-        session.run.set_state(state["run"])
+        session.run.set_state(run)
         return session
 
     def new_learner(self) -> DeepLearner:

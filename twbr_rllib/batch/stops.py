@@ -4,8 +4,8 @@ from twbr_rllib.batch.control.controller import RoundController
 from twbr_rllib.batch.ledger import Entry, Ledger, Round
 from twbr_rllib.batch.wording import counted
 from twbr_rllib.bounds.student import STUDENT
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.control.gate import HARM_DELTA
-from twbr_rllib.control.messages import Outcome
 from twbr_rllib.records.episodes import Purpose
 
 STOP = "STOP RUNNING THE CANDIDATE"

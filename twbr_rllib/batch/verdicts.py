@@ -76,7 +76,7 @@ def verdict_sentences(
     yield from _trials(planned, means)
     if result.failures:
         yield f"{counted(result.failures, 'episode')} of this round failed, {result.candidate_failures} by a candidate."
-    if any(request.prior for request in planned.plan.requests) or controller.prior_evaluation.opening:
+    if any(request.prior for request in planned.plan.requests) or controller.priors.opening:
         yield from _priors(controller)
 
 
@@ -123,10 +123,10 @@ def _trials(planned: Round, means: Sequence[float | None]) -> Iterator[str]:
 
 
 def _priors(controller: RoundController) -> Iterator[str]:
-    if controller.prior_evaluation.opening:
+    if controller.priors.opening:
         yield "The next round measures the priors again."
         return
-    choice = controller.prior_evaluation.choice
+    choice = controller.priors.choice
     for name, record in choice.records.items():
         yield f"The prior `{name}` has a mean return of {record.mean:.5g} over {len(record.outcomes)} episodes."
     yield f"The next candidate's bar is about {max(choice.bar, controller.certifier.ratchet):.5g}."

@@ -1,10 +1,15 @@
-"""Bringing a batch.json of format version 1 up to date. `checkpoints/version1.py` does the same for the run's state."""
+"""Bringing a batch folder of format version 1 up to date: its batch.json, and its part of the run's state."""
 
 import json
 import re
+from collections.abc import Sequence
+from types import SimpleNamespace as Record
 from typing import Any
 
+from twbr_rllib.batch.control.controller import Certificate, RoundController
 from twbr_rllib.batch.wording import passed_how
+from twbr_rllib.checkpoints.version1 import outcomes_of, pass_by_failing, record_priors, take_history
+from twbr_rllib.records.rows import EpisodeRow
 from twbr_rllib.settings.gate import GateSettings, WatchSettings
 
 Fields = dict[str, Any]
@@ -53,3 +58,38 @@ def _call_it_approximate(planned: Fields) -> None:
     if result := planned["result"]:
         statement = _OLD_CLAIM.sub("", result["statement"])
         result["statement"] = statement.replace("PASSED:", "PASSED, BUT NOT CERTIFIED:")
+
+
+def round_controller(old: Record, rows: Sequence[EpisodeRow], usual_episodes: int) -> RoundController:
+    new = RoundController(old._settings, old.plan.episode_steps, old._prior_hashes, usual_episodes)
+    new.round, new.withdrawn_steps = old.round, old._withdrawn_steps
+    new.prior_rounds, new.is_learning = old._survey_rounds, old._is_learning
+    _record_priors_of_rounds(old, new)
+    take_history(old, new)
+    if trial := old.certifier._trial:
+        new.certifier.gate_schedule.spend_delta(trial.gate.terms.delta)
+        new.certifier.gate_schedule.closed |= trial.last
+        new.notices["broken off"] = "The gate that the earlier release left open ends with no verdict."
+    new.certificates = [
+        Certificate(**vars(each), outcomes=tuple(outcomes_of(each.policy_hash, new, rows)))
+        for each in old.certificates
+        if not pass_by_failing(old, each.policy_hash)
+    ]
+    return new
+
+
+def _record_priors_of_rounds(old: Record, new: RoundController) -> None:
+    """After a gap in the uploads, only the episodes since then form a sample, and the earlier bounds stand."""
+    priors, records = new.priors, old.survey.choice.records
+    sample = {name: record.outcomes for name, record in old.survey._at_worst.records.items()}
+    earlier = {name: each.outcomes[: len(each.outcomes) - len(sample[name])] for name, each in records.items()}
+    has_gap = any(earlier.values())
+    for _ in range(old.survey._openings - 1 - has_gap):
+        priors.start_over(old.survey._start)
+    priors.look_first_at(old.survey._first_look)
+    if has_gap:
+        record_priors(old, new, earlier)
+        for name, record in priors.choice.records.items():
+            record.lower, record.upper = min(record.lower, records[name].lower), max(record.upper, records[name].upper)
+        priors.bridge_gap()
+    record_priors(old, new, sample)

@@ -3,9 +3,7 @@
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
 from enum import Enum
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,8 +11,7 @@ import numpy as np
 import torch
 
 from twbr_rllib.checkpoints import version1
-from twbr_rllib.checkpoints.references import name_of
-from twbr_rllib.checkpoints.stored import CLASSES, Fields, migrated
+from twbr_rllib.checkpoints.stored import declarations, name_of
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.plugins import import_object
 
@@ -24,7 +21,7 @@ _MAPPINGS: dict[type, str] = {dict: "dict", OrderedDict: "dict", Counter: "count
 class Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
-        self._tags = {name: tag for tag, name in CLASSES.items()}
+        self._tags = {declared.class_name: tag for tag, declared in declarations().items()}
         self._numbers: dict[int, tuple[int, Any]] = {}  # by id, with the object, so that no other can take that id
         self._unfinished: set[int] = set()
 
@@ -70,7 +67,8 @@ class Encoder:
             return ["pcg64", value.bit_generator.state]
         if name := name_of(value):
             return ["known", name]
-        return [self._tag(kind), {name: self.encode(field) for name, field in _fields_of(value).items()}]
+        attributes = declarations()[tag := self._tag(kind)].attributes
+        return [tag, {name: self.encode(getattr(value, attribute)) for name, attribute in attributes.items()}]
 
     def _array(self, array: np.ndarray) -> str:
         name = str(len(self.arrays))
@@ -79,15 +77,8 @@ class Encoder:
 
     def _tag(self, kind: type) -> str:
         if (name := f"{kind.__module__}:{kind.__qualname__}") not in self._tags:
-            raise TypeError(f"A checkpoint cannot hold a {name}. Give it a tag in twbr_rllib/checkpoints/stored.py.")
+            raise TypeError(f"A checkpoint cannot hold a {name}. Declare it in twbr_rllib/checkpoints/state.yaml.")
         return self._tags[name]
-
-
-def _fields_of(value: Any) -> Fields:
-    if is_dataclass(value) and not hasattr(value, "__dict__"):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    kind = type(value)
-    return {name: item for name, item in vars(value).items() if type(getattr(kind, name, None)) is not cached_property}
 
 
 class Decoder:
@@ -110,7 +101,7 @@ class Decoder:
                 return np.dtype(dtype).type(self.decode(number))
             case ["same", number]:
                 return self._numbered[number]
-            case [tag, value] if tag in CLASSES and not isinstance(value, dict):
+            case [tag, value] if tag in declarations() and not isinstance(value, dict):
                 return self._member(tag, value)
         number = len(self._numbered)
         self._numbered.append(None)
@@ -155,14 +146,16 @@ class Decoder:
 
     def _instance(self, tag: str, content: dict[str, Any]) -> Any:
         stored = {name: self.decode(field) for name, field in content.items()}
-        if self._version == 1 and tag in version1.RECORDS:
-            return SimpleNamespace(**stored)
+        if self._version == 1:
+            if tag in version1.RECORDS:
+                return SimpleNamespace(**stored)
+            tag, stored = version1.upgraded(tag, stored)
         instance = object.__new__(self._class(tag))
-        for name, field in migrated(tag, stored, self._version).items():
-            object.__setattr__(instance, name, field)
+        for name, attribute in declarations()[tag].attributes.items():
+            object.__setattr__(instance, attribute, stored[name])
         return instance
 
     def _class(self, tag: str) -> Any:
         if tag not in self._classes:
-            self._classes[tag] = import_object(CLASSES[tag])
+            self._classes[tag] = import_object(declarations()[tag].class_name)
         return self._classes[tag]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
@@ -14,12 +14,13 @@ from twbr_rllib import __version__
 from twbr_rllib.checkpoints import version1
 from twbr_rllib.checkpoints.changes import changed_settings
 from twbr_rllib.checkpoints.codec import Decoder, Encoder
-from twbr_rllib.checkpoints.references import by_name
-from twbr_rllib.checkpoints.stored import format_version
+from twbr_rllib.checkpoints.stored import FORMAT_VERSION, by_name
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.protocols import Learner
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.state import RunState
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.records.files import check_format_version
 
 MAGIC = b"TWBRCKPT"
 _HEAD = len(MAGIC) + hashlib.sha256().digest_size
@@ -39,7 +40,7 @@ class StatefulLearner(Learner, Protocol):
 class Snapshot:
     settings: dict[str, Any]  # with each file's hash in place of its path
     priors: dict[str, Policy]  # another CPU or release would train other ones, to which no certificate applies
-    run: dict[str, Any]
+    run: RunState
     learner: dict[str, Any]
 
 
@@ -51,15 +52,15 @@ def dump_checkpoint(run: Run, learner: StatefulLearner) -> bytes:
 
 def load_checkpoint(data: bytes, run: Run, learner: StatefulLearner) -> None:
     """Into a run and a learner that were built from the same settings. A refusal leaves both as they were."""
-    saved = decode_state(data, known=(run._settings, *learner.priors().values(), learner.candidate()))
+    saved = decode_state(data, known=(run.settings, *learner.priors().values(), learner.candidate()))
     if not isinstance(saved, Snapshot):
         raise InputError("These bytes hold a state that twbr wrote, but not a run's checkpoint.")
     before = _snapshot(run, learner)
-    if changes := changed_settings(saved.settings, before.settings, run._settings):
+    if changes := changed_settings(saved.settings, before.settings, run.settings):
         raise InputError(
             f"The checkpoint was written with other settings: {'; '.join(changes)}. Change them back, or start afresh."
         )
-    version1.complete(saved.run, saved.learner)
+    saved = replace(saved, run=version1.complete(saved.run, saved.learner))
     try:
         _restore(saved, run, learner)
     except (RuntimeError, ValueError, KeyError) as error:
@@ -73,7 +74,7 @@ def load_checkpoint(data: bytes, run: Run, learner: StatefulLearner) -> None:
 def encode_state(state: Any) -> bytes:
     """Plain values, containers, arrays, tensors, generators and the classes in `stored.py`, nested in any way."""
     encoder = Encoder()
-    document = {"format_version": format_version(), "release": __version__, "state": encoder.encode(state)}
+    document = {"format_version": FORMAT_VERSION, "release": __version__, "state": encoder.encode(state)}
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
     body = safetensors.numpy.save(encoder.arrays | {"json": np.frombuffer(text, np.uint8)})
     return _head(body) + body
@@ -91,11 +92,8 @@ def decode_state(data: bytes, known: Iterable[Any] = ()) -> Any:
         )
     arrays = safetensors.numpy.load(body)
     document = json.loads(arrays["json"].tobytes())
-    if (version := document["format_version"]) > format_version():
-        raise InputError(
-            f"The checkpoint has format {version}, from release {document['release']}, and this release reads up to "
-            f"{format_version()}. Upgrade twbr-rllib."
-        )
+    version = document["format_version"]
+    check_format_version("The checkpoint", version, FORMAT_VERSION, release=document["release"])
     try:
         return Decoder(arrays, by_name(known), version).decode(document["state"])
     except (KeyError, IndexError, TypeError) as error:
@@ -111,13 +109,13 @@ _contents: WeakKeyDictionary[Run, dict[str, Any]] = WeakKeyDictionary()
 
 def _snapshot(run: Run, learner: StatefulLearner) -> Snapshot:
     if run not in _contents:  # only once, since editing a file does not change a run that has read it
-        _contents[run] = run._settings.content_dump()
+        _contents[run] = run.settings.content_dump()
         _contents[run].pop("method", None)  # a label for a preset that has been applied
     return Snapshot(_contents[run], dict(learner.priors()), run.get_state(), learner.get_state())
 
 
 def _restore(snapshot: Snapshot, run: Run, learner: StatefulLearner) -> None:
-    for priors in (learner.priors(), run._priors):
+    for priors in (learner.priors(), run.priors):
         assert isinstance(priors, dict)
         priors.update(snapshot.priors)
     learner.set_state(snapshot.learner)

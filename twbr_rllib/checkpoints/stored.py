@@ -1,78 +1,78 @@
-"""What a checkpoint may hold, and how an older one is brought up to date. docs/checkpoints.md has the rules."""
+"""What a checkpoint may hold: the state that `state.yaml` declares, and the names of what the settings rebuild.
 
-from collections.abc import Callable
+Bounds, outside priors and feature maps are only named, since they run the user's code, which a file must never choose.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from twbr_rllib.bounds.binomial import BINOMIAL
+from twbr_rllib.bounds.catalog import BOUNDS, find_bound
+from twbr_rllib.bounds.interval import Bound
 from twbr_rllib.checkpoints import version1
+from twbr_rllib.linear.features import Features
+from twbr_rllib.linear.policy import LinearPolicy
+from twbr_rllib.policies.imported import ImportedPolicy
+from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.scripted import ScriptedPolicy
+from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.schema import Section
+from twbr_rllib.settings.yaml_text import read_yaml
 
-Fields = dict[str, Any]
+FORMAT_VERSION = 2
 
-# Loading builds these classes and no others. A class may move or be renamed; its tag never changes.
-CLASSES = {
-    "account": "twbr_rllib.control.account:Account",
-    "algorithm": "twbr_rllib.algorithm.saving:SavedAlgorithm",
-    "auditor": "twbr_rllib.loop.audit:Auditor",
-    "calendar": "twbr_rllib.control.gate_schedule:GateSchedule",
-    "certificate": "twbr_rllib.batch.control.controller:Certificate",
-    "certifier": "twbr_rllib.control.certifier:Certifier",
-    "controller": "twbr_rllib.control.controller:Controller",
-    "deployment": "twbr_rllib.control.controller:Deployment",
-    "episode_row": "twbr_rllib.records.rows:EpisodeRow",
-    "finding": "twbr_rllib.loop.audit:_Finding",
-    "gate": "twbr_rllib.control.gate:Gate",
-    "gate_row": "twbr_rllib.records.rows:GateRow",
-    "gaussian_policy": "twbr_rllib.policies.gaussian:GaussianPolicy",
-    "linear_policy": "twbr_rllib.linear.policy:LinearPolicy",
-    "linear_rows": "twbr_rllib.linear.rows:FeatureRows",
-    "mismatch": "twbr_rllib.mismatch.protocol:Mismatch",
-    "offline_mode": "twbr_rllib.control.schedule:OfflineMode",
-    "outcome": "twbr_rllib.control.messages:Outcome",
-    "overlap": "twbr_rllib.records.messages:Overlap",
-    "plan": "twbr_rllib.control.plan:BudgetPlan",
-    "player": "twbr_rllib.loop.sampler:Sampler",
-    "prior_choice": "twbr_rllib.control.priors:PriorChoice",
-    "prior_record": "twbr_rllib.control.priors:PriorRecord",
-    "progress_row": "twbr_rllib.records.rows:ProgressRow",
-    "purpose": "twbr_rllib.records.episodes:Purpose",
-    "reason": "twbr_rllib.records.rows:Reason",
-    "regimes": "twbr_rllib.control.regimes:Regimes",
-    "requirement": "twbr_rllib.control.gate:Requirement",
-    "reward_shift": "twbr_rllib.mismatch.protocol:RewardShift",
-    "ridge_model": "twbr_rllib.linear.ridge:RidgeModel",
-    "round_account": "twbr_rllib.batch.control.account:RoundAccount",
-    "round_certifier": "twbr_rllib.batch.control.gates:RoundCertifier",
-    "round_controller": "twbr_rllib.batch.control.controller:RoundController",
-    "round_gate": "twbr_rllib.batch.control.gates:RoundGate",
-    "round_survey": "twbr_rllib.batch.control.priors:RoundPriorEvaluation",
-    "round_trials": "twbr_rllib.batch.control.trials:RoundTrials",
-    "run": "twbr_rllib.loop.run:_State",
-    "running_lower": "twbr_rllib.bounds.interval:RunningLower",
-    "schedule": "twbr_rllib.control.schedule:Schedule",
-    "scribe": "twbr_rllib.batch.run:LoggedEpisodes",
-    "snapshot": "twbr_rllib.checkpoints.file:Snapshot",
-    "start": "twbr_rllib.loop.start:Start",
-    "stream": "twbr_rllib.control.watch:_Stream",
-    "survey": "twbr_rllib.control.prior_evaluation:PriorEvaluation",
-    "survival": "twbr_rllib.control.gate:Survival",
-    "terms": "twbr_rllib.control.gate:Terms",
-    "test": "twbr_rllib.control.certifier:Test",
-    "transitions": "twbr_rllib.records.transitions:Transitions",
-    "trials": "twbr_rllib.control.trials:Trials",
-    "valuation": "twbr_rllib.control.valuation:Valuation",
-    "verdict": "twbr_rllib.records.rows:Verdict",
-    "watch": "twbr_rllib.control.watch:Watch",
+_SHIPPED_BOUNDS = (BINOMIAL, *BOUNDS.values())
+_SECTIONS = {RunSettings: "the settings"} | {
+    field.annotation: f"the settings `{key}`" for key, field in RunSettings.model_fields.items()
 }
 
-# Entry 0 leads from version 1 to 2, and so on. By tag, each maps an object's old fields to its new ones.
-MIGRATIONS: list[dict[str, Callable[[Fields], Fields]]] = [version1.FIELDS]
+
+@dataclass(frozen=True)
+class Declaration:
+    class_name: str  # module:class
+    attributes: dict[str, str]  # by the name that each is stored under
 
 
-def format_version() -> int:
-    return 1 + len(MIGRATIONS)
+@cache
+def declarations() -> dict[str, Declaration]:
+    """By tag. Loading builds these classes and no others."""
+    declared: dict[str, Declaration] = {}
+    for tag, entry in read_yaml(Path(__file__).with_name("state.yaml")).items():
+        inherited = declared[entry["extends"]].attributes if "extends" in entry else {}
+        words = (word.rpartition("=") for word in entry.get("state", "").split())
+        own = {name or attribute.lstrip("_"): attribute for name, _, attribute in words}
+        declared[tag] = Declaration(f"twbr_rllib.{entry['class']}", inherited | own)
+    return declared
 
 
-def migrated(tag: str, fields: Fields, version: int) -> Fields:
-    for migration in MIGRATIONS[version - 1 :]:
-        if tag in migration:
-            fields = migration[tag](fields)
-    return fields
+def name_of(value: Any) -> str | None:
+    """None for what is stored by value."""
+    if isinstance(value, Section):
+        return _SECTIONS.get(type(value))
+    if isinstance(value, Bound):
+        return f"the bound `{value.name}`" if value in _SHIPPED_BOUNDS else "the user's bound"
+    if isinstance(value, ImportedPolicy | ScriptedPolicy):
+        return f"the prior {value.hash}"
+    return f"the feature map {value.hash}" if isinstance(value, Features) else None
+
+
+def by_name(known: Iterable[Any]) -> dict[str, Any]:
+    """Settings bring their sections and their bound, and a linear policy its feature map."""
+    parts = (part for whole in (*_SHIPPED_BOUNDS, *known) for part in _parts(whole))
+    return {name: part for part in parts if (name := name_of(part))}
+
+
+def _parts(whole: Any) -> Iterator[Any]:
+    yield whole
+    if isinstance(whole, ImportedPolicy | ScriptedPolicy):
+        # A run from version 1 keeps the noise that its priors were measured with, and may be given a later run's state.
+        yield from (version1.as_it_played(whole), without_noise(whole))
+    if isinstance(whole, LinearPolicy):
+        yield whole.features
+    if isinstance(whole, RunSettings):
+        yield from vars(whole).values()
+        if whole.gate.bound:
+            yield find_bound(whole.gate.bound)

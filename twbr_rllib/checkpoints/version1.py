@@ -9,10 +9,11 @@ from dataclasses import replace
 from types import SimpleNamespace as Record
 from typing import Any
 
-from twbr_rllib.batch.control.controller import Certificate, RoundController
 from twbr_rllib.bounds.betting import BETTING
-from twbr_rllib.control.controller import Controller, Deployment
-from twbr_rllib.control.messages import Outcome, Request
+from twbr_rllib.control.controller import Controller
+from twbr_rllib.control.episodes import Outcome, Request
+from twbr_rllib.control.online import OnlineController
+from twbr_rllib.loop.state import RunState
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy
 from twbr_rllib.policies.scripted import ScriptedPolicy
@@ -20,6 +21,7 @@ from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, GateRow, Verdict
 
 Fields = dict[str, Any]
+Rebuild = Callable[[Record, Sequence[EpisodeRow]], Controller]  # from the old controller and the run's episodes
 
 # The tags whose objects are read as records.
 RECORDS = frozenset(
@@ -77,43 +79,56 @@ def _adding(**added: Any) -> Callable[[Fields], Fields]:
     return lambda fields: fields | added
 
 
-FIELDS: dict[str, Callable[[Fields], Fields]] = {
+# Version 1's tags that have another name now.
+_TAGS = {"player": "sampler", "scribe": "logged_episodes"}
+_FIELDS: dict[str, Callable[[Fields], Fields]] = {
     "algorithm": _algorithm,
     "episode_row": _adding(counted_return=None, balance=None),
     "gate_row": _adding(failure_return=None, reason=None),
     "progress_row": _adding(balance=None, failures=None),
+    "run": lambda fields: fields | {"sampler": fields["player"]},
     "schedule": _adding(failure_reward=0.0),
     "scribe": lambda fields: fields | {"gains": {}},
     "stream": _adding(tested=0),
-    "watch": _adding(_missed=0),
+    "watch": _adding(missed=0),
 }
 
 
-def complete(run: Fields, learner: Fields, usual_episodes: int | None = None) -> None:
-    """The decoded states, in place, once the settings are known to be theirs. A batch gives the size of its rounds."""
+def upgraded(tag: str, fields: Fields) -> tuple[str, Fields]:
+    """One stored object. Version 1 stored each attribute under its private name."""
+    return _TAGS.get(tag, tag), _FIELDS.get(tag, dict)(_public(fields))
+
+
+def _public(fields: Fields) -> Fields:
+    return {name.lstrip("_"): value for name, value in fields.items()}
+
+
+def complete(run: RunState | Fields, learner: Fields, rebuild: Rebuild | None = None) -> RunState:
+    """A decoded run of any version, once the settings are known to be its own. The learner's state changes in place."""
+    if isinstance(run, RunState):
+        return run
     state, old = run["state"], run["state"].controller
-    if not isinstance(old, Record):
-        return
     if "replay" in learner:
         learner["replay"]["successes"], learner["transfer"]["forgotten_rows"] = [], 0
     else:
-        learner["transfer"]["successes"] = []
-    new = _controller(old) if usual_episodes is None else _round_controller(old, usual_episodes)
-    _take_deployment(old, new, state.sampler.rows)
-    new.account.take_over([_outcome(row) for row in state.sampler.rows if row.purpose is Purpose.GATE and row.failed])
+        learner["transfer"] = _public(learner["transfer"]) | {"successes": []}
+    rows = state.sampler.rows
+    state.controller = new = rebuild(old, rows) if rebuild else _controller(old)
+    _take_deployment(old, new, rows)
+    new.account.failed = [_outcome(row) for row in rows if row.purpose is Purpose.GATE and row.failed]
     new.settle()  # which opens the account with the allowance
-    new.prior_evaluation.stale = old.survey.stale  # only now, since a stale survey opens no account
-    state.controller = new
+    new.priors.stale = old.survey.stale  # only now, since a stale evaluation opens no account
     if not old.certifier.guaranteed:
         state.progress = [replace(row, certified=False) if row.certified else row for row in state.progress]
+    return state
 
 
 def _controller(old: Record) -> Controller:
-    new = Controller(old._settings, old.plan.episode_steps, old._prior_hashes)
+    new = OnlineController(old._settings, old.plan.episode_steps, old._prior_hashes)
     for _ in range(old.survey._openings - 1):
-        new.prior_evaluation.start_over(old.survey._start)
-    _record_priors(old, new, {name: record.outcomes for name, record in old.survey.choice.records.items()})
-    _take_history(old, new)
+        new.priors.start_over(old.survey._start)
+    record_priors(old, new, {name: record.outcomes for name, record in old.survey.choice.records.items()})
+    take_history(old, new)
     if new.plan.bound == BETTING:  # or the room that a new run keeps at first would bring the last gate at once
         new.certifier.gate_schedule.expect(math.inf, old.steps, old._episodes)
     if new.watch and not old._watch and old.survey.delta_spent and not new.plan.is_bar_measured:
@@ -122,45 +137,15 @@ def _controller(old: Record) -> Controller:
     return new
 
 
-def _round_controller(old: Record, usual_episodes: int) -> RoundController:
-    new = RoundController(old._settings, old.plan.episode_steps, old._prior_hashes, usual_episodes)
-    new.round = old.round
-    new.take_over_rounds(old._withdrawn_steps, old._survey_rounds, is_learning=old._is_learning)
-    _record_priors_of_rounds(old, new)
-    _take_history(old, new)
-    if trial := old.certifier._trial:
-        new.certifier.gate_schedule.spend_delta(trial.gate.terms.delta)
-        new.certifier.gate_schedule.closed |= trial.last
-        new.notices["broken off"] = "The gate that the earlier release left open ends with no verdict."
-    return new
-
-
-def _record_priors(old: Record, new: Controller, outcomes: Mapping[str, Sequence[Record]]) -> None:
+def record_priors(old: Record, new: Controller, outcomes: Mapping[str, Sequence[Record]]) -> None:
     """They set the failure return, and then the floor and the bar."""
     for name, own in outcomes.items():
         if own:
             request = Request(Purpose.PRIOR, old._prior_hashes[name], len(own), new.plan.episode_steps, name)
-            new.prior_evaluation.record(request, list(map(_outcome, own)))
+            new.priors.record(request, list(map(_outcome, own)))
 
 
-def _record_priors_of_rounds(old: Record, new: RoundController) -> None:
-    """After a gap in the uploads, only the episodes since then form a sample, and the earlier bounds stand."""
-    prior_evaluation, records = new.prior_evaluation, old.survey.choice.records
-    sample = {name: record.outcomes for name, record in old.survey._at_worst.records.items()}
-    earlier = {name: each.outcomes[: len(each.outcomes) - len(sample[name])] for name, each in records.items()}
-    has_gap = any(earlier.values())
-    for _ in range(old.survey._openings - 1 - has_gap):
-        prior_evaluation.start_over(old.survey._start)
-    prior_evaluation.look_first_at(old.survey._first_look)
-    if has_gap:
-        _record_priors(old, new, earlier)
-        for name, record in prior_evaluation.choice.records.items():
-            record.lower, record.upper = min(record.lower, records[name].lower), max(record.upper, records[name].upper)
-        prior_evaluation.bridge_gap()
-    _record_priors(old, new, sample)
-
-
-def _take_history(old: Record, new: Controller) -> None:
+def take_history(old: Record, new: Controller) -> None:
     """What was spent, decided and learned."""
     # The priors were paid from delta, which today's plan may give to the gates whole. Every part shares this plan.
     object.__setattr__(new.plan, "gates_delta", old.plan.gates_delta)
@@ -170,12 +155,12 @@ def _take_history(old: Record, new: Controller) -> None:
     if old._settings.gate.enabled:
         new.notices["upgrade"] = _upgrade_notice(old)
 
-    prior_evaluation, certifier, gate_schedule = new.prior_evaluation, new.certifier, new.certifier.gate_schedule
-    prior_evaluation.opening, prior_evaluation.delta_spent = old.survey.opening, old.survey.delta_spent
-    prior_evaluation.steps_spent = old.survey._steps_spent
-    if prior_evaluation.valuation is not None:
-        prior_evaluation.take_first_episodes()  # they earn the account nothing, which opens only now
-        new.schedule.failure_reward = prior_evaluation.valuation.failure_reward
+    priors, certifier, gate_schedule = new.priors, new.certifier, new.certifier.gate_schedule
+    priors.opening, priors.delta_spent = old.survey.opening, old.survey.delta_spent
+    priors.steps_spent = old.survey._steps_spent
+    if priors.valuation is not None:
+        priors.take_first_episodes()  # they earn the account nothing, which opens only now
+        new.schedule.failure_reward = priors.valuation.failure_reward
 
     certifier.decisions, certifier.ratchet = old.certifier.decisions, old.certifier.ratchet
     certifier.guaranteed &= not certifier.is_void
@@ -198,37 +183,30 @@ def _upgrade_notice(old: Record) -> str:
     )
 
 
+def outcomes_of(policy_hash: str, new: Controller, rows: Sequence[EpisodeRow]) -> list[Outcome]:
+    """The policy's whole episodes since the last alarm, as they are counted."""
+    own = [row for row in rows if row.policy_hash == policy_hash and row.steps > new.last_alarm]
+    whole = [_outcome(row) for row in own if row.purpose is not Purpose.AUDIT and not row.cut_short]
+    return new.counted(whole) if new.priors.valuation else []
+
+
 def _take_deployment(old: Record, new: Controller, rows: Sequence[EpisodeRow]) -> None:
-    whole = [row for row in rows if row.purpose is not Purpose.AUDIT and not row.cut_short]
-
-    def outcomes_of(policy_hash: str) -> list[Outcome]:
-        own = (row for row in whole if row.policy_hash == policy_hash and row.steps > old.last_alarm)
-        return (
-            [valuation.counted(_outcome(row)) for row in own] if (valuation := new.prior_evaluation.valuation) else []
-        )
-
-    new.deployed, restart, prior = old.deployed, old._restart, new.schedule.prior
-    if old.deployed.prior is None and (passed := _pass_by_failing(old, old.deployed.policy_hash)):
-        new.deployed, new.certifier.ratchet = Deployment(old._prior_hashes[prior], prior), -math.inf
-        restart = new.deployed.policy_hash  # the candidate has learned the same
+    new.steps, new.episodes, new.deployed, new.restart = old.steps, old._episodes, old.deployed, old._restart
+    if old.deployed.prior is not None:
+        return
+    if passed := pass_by_failing(old, old.deployed.policy_hash):
+        new.deploy_prior()
+        new.certifier.ratchet, new.restart = -math.inf, new.deployed.policy_hash  # the candidate has learned the same
         new.notices["failing"] = (
             f"The policy that was deployed failed in {passed.failures} of its gate's {passed.episodes} episodes, which "
-            f"is more often than the prior `{prior}` does. So that prior is deployed again from step {old.steps:,}."
+            f"is more often than the prior `{new.schedule.prior}` does. So that prior is deployed again from step "
+            f"{old.steps:,}."
         )
-    elif isinstance(new, RoundController):
-        new.certificates = [
-            Certificate(
-                each.policy_hash, each.gate_rounds, each.bar_rounds, each.ratchet, tuple(outcomes_of(each.policy_hash))
-            )
-            for each in old.certificates
-            if not _pass_by_failing(old, each.policy_hash)
-        ]
-    new.take_over(
-        old.steps, old._episodes, [] if new.deployed.prior else outcomes_of(new.deployed.policy_hash), restart
-    )
+    else:
+        new.deployed_outcomes = outcomes_of(old.deployed.policy_hash, new, rows)
 
 
-def _pass_by_failing(old: Record, policy_hash: str) -> GateRow | None:
+def pass_by_failing(old: Record, policy_hash: str) -> GateRow | None:
     """The policy's approximate pass, if it failed more often than the prior. A declared limit replaces that test."""
     passes = [row for row in old.certifier.decisions if row.verdict is Verdict.PASS and row.policy_hash == policy_hash]
     if not passes or passes[-1].guaranteed or old._settings.gate.max_failure_rate is not None:

@@ -22,7 +22,9 @@ def command(
     from twbr_rllib.settings.sweep_file import shipped_sweeps
 
     known = catalogue()
-    entries = {key: known[key] for key in (known if part or show_all else MAIN_KEYS) if part.lower() in key.lower()}
+    entries = {
+        key: known[key] for key in (known if part or show_all or as_json else MAIN_KEYS) if part.lower() in key.lower()
+    }
     if not entries:
         raise InputError(f"No setting contains `{part}`.{did_you_mean(part, known)}")
     methods, sweeps = shipped_presets(), list(shipped_sweeps())

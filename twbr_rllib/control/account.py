@@ -7,8 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from twbr_rllib.control.messages import Outcome
-from twbr_rllib.control.valuation import Valuation
+from twbr_rllib.control.episodes import Outcome, Valuation
 from twbr_rllib.settings.gate import GateSettings
 
 DEFAULT_MAX_FAILURES = 3
@@ -35,7 +34,7 @@ class Account:
         self.valuation: Valuation | None = None  # None until the priors have played their first episodes
         self.floor = math.nan
         self.allowance = self.balance = 0.0
-        self._failed: list[Outcome] = []  # candidates' episodes, as they were played
+        self.failed: list[Outcome] = []  # candidates' episodes, as they were played
         self.max_failures: float = settings.max_failures or DEFAULT_MAX_FAILURES
         self._settings, self._side_by_side = settings, side_by_side
 
@@ -54,7 +53,7 @@ class Account:
     @property
     def failures(self) -> int:
         """Of candidates."""
-        return len(self._failed)
+        return len(self.failed)
 
     @property
     def failures_left(self) -> float:
@@ -68,7 +67,7 @@ class Account:
             derived = default_losses(self._side_by_side) * self.total_loss
             allowance = max(self.allowance, derived if self._settings.allowance is None else self._settings.allowance)
             self.balance, self.allowance = max(self.balance, 0.0) + allowance - self.allowance, allowance
-            self._failed = [outcome for outcome in self._failed if valuation.counted(outcome).failed]
+            self.failed = [outcome for outcome in self.failed if valuation.counted(outcome).failed]
 
     def credit(self, first_episodes: Sequence[Outcome]) -> None:
         """The priors' first episodes came before there was a floor. What they earned counts, and they owe nothing."""
@@ -78,14 +77,10 @@ class Account:
         """Where the prior often fails too, as a hopping robot does, learning needs many failures."""
         self.max_failures = self._settings.max_failures or (math.inf if are_routine else DEFAULT_MAX_FAILURES)
 
-    def take_over(self, failed: Sequence[Outcome]) -> None:
-        """The candidates' failures in a run of an earlier release, which had no account."""
-        self._failed = list(failed)
-
     def book(self, outcome: Outcome, *, is_a_candidates: bool) -> Entry:
         assert self.valuation is not None
         counted = self.valuation.counted(outcome)
         self.balance += counted.episode_return - self.floor
         if is_a_candidates and counted.failed:
-            self._failed.append(outcome)
+            self.failed.append(outcome)
         return Entry(counted.episode_return, counted.failed, self.balance)

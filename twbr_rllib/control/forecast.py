@@ -9,11 +9,9 @@ from scipy.special import ndtri
 from twbr_rllib.bounds.betting import values_needed
 from twbr_rllib.bounds.interval import Bound, harmonic_share, look_after, look_sizes
 from twbr_rllib.control.account import DEFAULT_MAX_FAILURES, default_losses
+from twbr_rllib.control.budget import BudgetPlan, GateSchedule, make_plan
 from twbr_rllib.control.gate import Gate, Terms
-from twbr_rllib.control.gate_schedule import GateSchedule
-from twbr_rllib.control.plan import BudgetPlan, make_plan
-from twbr_rllib.control.prior_evaluation import priors_delta
-from twbr_rllib.control.priors import UPPER_SHARE
+from twbr_rllib.control.priors import UPPER_SHARE, priors_delta
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.gate import lowered
 from twbr_rllib.settings.run import RunSettings

@@ -11,8 +11,7 @@ from twbr_rllib.bounds.betting import BETTING, values_needed
 from twbr_rllib.bounds.binomial import BINOMIAL
 from twbr_rllib.bounds.interval import Bound, Range, RunningLower
 from twbr_rllib.bounds.student import STUDENT, standard_error
-from twbr_rllib.control.messages import Outcome
-from twbr_rllib.control.valuation import highest_cost
+from twbr_rllib.control.episodes import Outcome, highest_cost
 from twbr_rllib.records.rows import GateRow, Reason, Verdict
 from twbr_rllib.settings.gate import GateSettings
 
@@ -103,7 +102,7 @@ class Gate:
 
     @property
     def next_wave(self) -> int:
-        return min(self.settings.wave, self._returns.next_look - len(self.outcomes))
+        return min(self.settings.wave, self.returns.next_look - len(self.outcomes))
 
     @property
     def is_promising(self) -> bool:
@@ -111,11 +110,11 @@ class Gate:
         return self._doubt is None
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
-        looks = self._returns.looks
+        looks = self.returns.looks
         self.outcomes.extend(outcomes)
         for subject, requirement in self._requirements.items():
             requirement.extend(_values(subject, outcomes))
-        self.verdict, self.reason = self._judge(at_a_look=self._returns.looks > looks)
+        self.verdict, self.reason = self.judge(at_a_look=self.returns.looks > looks)
 
     def episodes_needed(self, typical: Sequence[Outcome]) -> float:
         """Further episodes like these, for a gate with the betting bound to pass about half the time."""
@@ -131,7 +130,7 @@ class Gate:
         return longer
 
     def row(self, steps: int, policy_hash: str, verdict: Verdict, *, guaranteed: bool) -> GateRow:
-        returns, savings = self._returns, self._requirements.get(Reason.COST)
+        returns, savings = self.returns, self._requirements.get(Reason.COST)
         return GateRow(
             steps=steps,
             policy_hash=policy_hash,
@@ -165,7 +164,7 @@ class Gate:
             )
         more = "Allow more episodes (gate.max_episodes, gate.share, budget), or raise"
         perfect = f"even {terms.max_episodes} perfect episodes would certify only"
-        if (best := self._returns.best_case) < terms.bar:
+        if (best := self.returns.best_case) < terms.bar:
             return f"{perfect} a return of {best:.4g}, and the bar is {terms.bar:.4g}. {more} gate.epsilon"
         if (best := survival.best_case) < survival.terms.bar:
             return f"{perfect} a failure rate of {1 - best:.3g}. {more} gate.max_failure_rate"
@@ -174,7 +173,7 @@ class Gate:
         return None
 
     @property
-    def _returns(self) -> Requirement:
+    def returns(self) -> Requirement:
         return self._requirements[Reason.RETURN]
 
     @property
@@ -193,25 +192,25 @@ class Gate:
             return Reason.FAILURES
         if short := [subject for subject, each in self._requirements.items() if not each.promising]:
             return short[0]
-        error = math.hypot(standard_error(self._returns.values), self.terms.deployed_error)
-        return Reason.WORSE if self._returns.mean + error < self.terms.deployed_return else None
+        error = math.hypot(standard_error(self.returns.values), self.terms.deployed_error)
+        return Reason.WORSE if self.returns.mean + error < self.terms.deployed_return else None
 
-    def _judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
+    def judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
         """No verdict asks for more episodes."""
         if self._fails_more_than_the_prior and self.terms.prior_failure_rate == 0:
             return Verdict.HARMFUL, Reason.FAILURES
         if refuted := [subject for subject, each in self._requirements.items() if each.refuted]:
             return Verdict.HARMFUL, refuted[0]
         doubt, unmet = self._doubt, [subject for subject, each in self._requirements.items() if not each.met]
-        if self._returns.lower <= self.terms.failure_return and self.bound.guaranteed:
+        if self.returns.lower <= self.terms.failure_return and self.bound.guaranteed:
             unmet.append(Reason.RETURN)  # that much is true of any policy
         # Its own spread keeps a candidate in the test, but never lets it replace a policy with a better mean.
-        if self._returns.mean + self.terms.deployed_error < self.terms.deployed_return:
+        if self.returns.mean + self.terms.deployed_error < self.terms.deployed_return:
             unmet.append(Reason.WORSE)
         reason = doubt or next(iter(unmet), None)
-        if reason is None and self._returns.looks:
+        if reason is None and self.returns.looks:
             return Verdict.PASS, None
-        gives_up = self._returns.exhausted or (at_a_look and (doubt is not None or self._is_out_of_reach))
+        gives_up = self.returns.exhausted or (at_a_look and (doubt is not None or self._is_out_of_reach))
         return Verdict.INCONCLUSIVE if gives_up else None, reason or Reason.RETURN
 
     @property

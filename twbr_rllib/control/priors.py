@@ -1,22 +1,31 @@
-"""Which prior is best on the target, and what that makes the bar (sections 4, 7.5 and 10 of the paper)."""
+"""Evaluating the priors on the target: which is best, and what that makes the floor and the bar.
+
+Sections 4, 7.5 and 10 of the paper.
+"""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 from scipy.special import softmax
 
-from twbr_rllib.bounds.interval import Bound, RunningLower, mirrored
+from twbr_rllib.bounds.interval import Bound, RunningLower, harmonic_share, mirrored
 from twbr_rllib.bounds.student import STUDENT, standard_error
-from twbr_rllib.control.messages import Outcome
+from twbr_rllib.control.budget import BudgetPlan
+from twbr_rllib.control.episodes import Outcome, Request, Valuation
+from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.gate import lowered
+from twbr_rllib.settings.run import RunSettings
 
 UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper bounds, through the bar
 # A measured bar leans upward by Student's t at this level. At delta, it would lean so far that little could pass.
 _LEAN_DELTA = 0.1
 _GUIDING_DELTA = 0.2  # of bounds that certify nothing; a stricter level would replay a clearly bad prior
 _ROUTINE_FAILURE_RATE = 0.25
+_OPENING_SHARE = 0.5  # of the priors' steps; the rest is released as the run goes on, so that learning starts early
 
 
 class PriorRecord:
@@ -174,3 +183,117 @@ class PriorChoice:
     def _less_epsilon(self, estimate: float) -> float:
         gate = self._settings.gate
         return lowered(estimate if gate.baseline is None else gate.baseline, gate.epsilon)
+
+
+def priors_delta(settings: RunSettings, opening: int) -> float:
+    """A watched run keeps delta back for the openings that its alarms may bring."""
+    delta = settings.gate.delta * settings.prior_choice.delta_share
+    return delta * harmonic_share(opening) if settings.watch.enabled else delta
+
+
+class PriorEvaluation:
+    """Spends steps and delta on the priors: at the opening, as the run goes on, and again after a drift."""
+
+    choice: PriorChoice
+    opening: bool
+    first_look: int
+    valuation: Valuation | None  # it waits for every prior's first episodes
+    steps_spent: int
+    first: dict[str, list[Outcome]]  # each prior's first episodes, until the account has taken them
+
+    def __init__(self, settings: RunSettings, plan: BudgetPlan, prior_hashes: Mapping[str, str]) -> None:
+        self.delta_spent = 0.0
+        self.stale = False  # the target has drifted, and no room was left to evaluate the priors again
+        self.settings, self.plan, self.hashes = settings, plan, dict(prior_hashes)
+        self.openings = 0
+        self.open(0)
+
+    def lacking(self) -> dict[str, int]:
+        """The first episodes that each prior has yet to play."""
+        counts = {name: self.first_look - len(outcomes) for name, outcomes in self.first.items()}
+        return {name: count for name, count in counts.items() if count > 0 and self.valuation is None}
+
+    def request(self, steps: int, limit: int, candidate_return: float | None) -> Request | None:
+        """More episodes of a prior, if they are wanted, affordable, and sure to end within `limit` steps."""
+        if self.stale:
+            return None
+        for name, count in self.lacking().items():
+            return self._request(name, count)
+        if (wanted := self.choice.most_wanted(candidate_return)) is None:
+            return None
+        request = self._request(wanted, self.choice.records[wanted].episodes_to_next_look)
+        room = min(limit - steps - 1, self._allowance(steps) - self.steps_spent)
+        mean_length = fmean(outcome.length for outcome in self.choice.records[wanted].outcomes)
+        if (request.episodes - 1) * mean_length + request.max_steps > room:
+            return None
+        return replace(request, episodes=min(request.episodes, int(room // request.max_steps)))
+
+    def record(self, request: Request, outcomes: Sequence[Outcome]) -> None:
+        """A deployed prior's collected episodes are as good as its own, and cost nothing more."""
+        assert request.prior is not None
+        if request.purpose is Purpose.PRIOR:
+            self.steps_spent += sum(outcome.length for outcome in outcomes)
+        if self.valuation is not None:
+            self.add(request.prior, [self.valuation.counted(outcome) for outcome in outcomes])
+            return
+        self.first[request.prior].extend(outcomes)
+        if not self.lacking():
+            self.valuation = Valuation.derive(self.settings.gate, self.plan.episode_steps, self.first.values())
+            self.first = {name: list(map(self.valuation.counted, each)) for name, each in self.first.items()}
+            for name, counted in self.first.items():
+                self.add(name, counted)
+
+    def take_first_episodes(self) -> list[Outcome]:
+        """Once, after they have set the valuation."""
+        first, self.first = self.first, {}
+        return [outcome for outcomes in first.values() for outcome in outcomes]
+
+    def conclude(self, incumbent: str | None) -> tuple[str, Mapping[str, float]]:
+        """The prior to deploy, and the weights of the priors to anchor to."""
+        self.opening = False
+        prior = self.choice.choose(incumbent)
+        return prior, {prior: 1.0} if self.settings.prior_choice.blend == "none" else self.choice.soft_weights()
+
+    def certifies(self, prior: str) -> bool:
+        """An only prior sets the floor itself. Among several, that takes bounds which are more than a guide."""
+        is_bounded = len(self.hashes) == 1 or not self.plan.is_bar_measured
+        return is_bounded and not (self.opening or self.stale) and self.choice.certifies(prior)
+
+    def start_over(self, steps: int) -> None:
+        self.stale = steps + self.plan.opening_steps >= self.settings.budget
+        if not self.stale:
+            self.open(steps)
+
+    def add(self, name: str, outcomes: Sequence[Outcome]) -> None:
+        self.choice.records[name].add(outcomes)
+
+    def open(self, steps: int) -> None:
+        """Starts measuring the priors afresh."""
+        self.pay_for_a_sample()
+        self.opening, self.valuation = True, None  # nothing is deployed until the opening ends
+        self.first, self.first_look = {name: [] for name in self.hashes}, self.settings.prior_choice.episodes
+        self.choice = self.blank_choice()
+        self._start, self.steps_spent = steps, 0
+
+    @property
+    def delta(self) -> float:
+        """Of the present sample."""
+        return priors_delta(self.settings, self.openings)
+
+    def pay_for_a_sample(self) -> None:
+        self.openings += 1
+        if self.settings.gate.baseline is None and not self.plan.is_bar_measured:
+            self.delta_spent += self.delta
+
+    def blank_choice(self) -> PriorChoice:
+        first_look = self.settings.prior_choice.model_copy(update={"episodes": self.first_look})
+        settings = self.settings.model_copy(update={"prior_choice": first_look})
+        trained = [name for name, prior in settings.priors.items() if prior.is_trained and name in self.hashes]
+        return PriorChoice(settings, self.plan.bound, self.hashes, self.delta, trained)
+
+    def _allowance(self, steps: int) -> float:
+        span = self.settings.budget - self._start
+        return self.settings.prior_choice.share * min(span, _OPENING_SHARE * span + steps - self._start)
+
+    def _request(self, name: str, episodes: int) -> Request:
+        return Request(Purpose.PRIOR, self.hashes[name], episodes, self.plan.episode_steps, name)

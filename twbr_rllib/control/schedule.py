@@ -1,17 +1,103 @@
-"""How much to learn and how cautiously: the KL weight, the threshold and the offline mass (section 6 of the paper)."""
+"""How much to learn and how cautiously: the KL weight, the threshold and the offline mass, by regime.
 
-from collections.abc import Mapping
-from enum import StrEnum
+Sections 4 and 6 of the paper.
+"""
 
-from twbr_rllib.control.messages import UpdateRequest
-from twbr_rllib.control.regimes import Multipliers, Regime, Regimes
-from twbr_rllib.control.threshold import TRIALS, adapted
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, StrEnum
+
 from twbr_rllib.records.messages import Hyperparameters, Overlap
+from twbr_rllib.settings.control import RegimeSettings
 from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.settings.transfer import ReplaySettings
 
+_RELAXING_HALF_LIFE = 0.05  # of the budget
 _LONGEST_REQUEST = 1000  # the longest that one prescription lasts
 _RAMP_REQUESTS = 4
 _MOST_SETBACKS = 4.0  # that count at once, so that a bad spell cannot freeze learning for long
+TRIALS = (0.5, 1.0, 2.0)  # multiples of the current threshold
+_CLEAR_GAIN = 0.02  # a smaller share of the error is noise
+_WIDEST = 8.0
+_NOTABLE_SHARE = 0.1
+_REWARD_SEQUELS = {
+    "filter": "They are dropped; set `replay.reward: relabel` to use them.",
+    "relabel": "They are relabelled by a reward model learned online.",
+    "trust": "They are replayed as recorded; set `replay.reward: relabel` to correct them.",
+}
+
+
+class Regime(IntEnum):
+    TRAINED_HIGH_OVERLAP = 0
+    TRAINED_LOW_OVERLAP = 1
+    CLONED_HIGH_OVERLAP = 2
+    CLONED_LOW_OVERLAP = 3
+
+    @property
+    def numeral(self) -> str:
+        return ("I", "II", "III", "IV")[self]
+
+
+@dataclass(frozen=True)
+class Multipliers:
+    kl: float = 1.0
+    threshold: float = 1.0
+    offline_mass: float = 1.0
+    update_ratio: float = 1.0
+    step_size: float = 1.0
+    exploration: float = 1.0
+    gate_frequency: float = 1.0
+
+
+class Regimes:
+    """Overlap is measured at a fixed threshold. At the prescribed one, a regime that tightens it could never end."""
+
+    def __init__(self, settings: RegimeSettings) -> None:
+        self.transferability: float | None = None
+        self._settings = settings
+        self._high_overlap: bool | None = None
+        self._threshold: float | None = None
+
+    def see_overlap(self, reference_admit_rate: float) -> None:
+        self.transferability = reference_admit_rate
+        needed = self._settings.min_overlap
+        if self._high_overlap is not None:
+            needed += -self._settings.hysteresis if self._high_overlap else self._settings.hysteresis
+        self._high_overlap = reference_admit_rate >= needed
+
+    def regime(self, prior: str) -> Regime | None:
+        if not self._settings.enabled or self._high_overlap is None:
+            return None
+        return Regime(2 * (prior in self._settings.cloned) + (not self._high_overlap))
+
+    def advance(self, prior: str, elapsed: float) -> None:
+        """After `elapsed` of the budget. The threshold tightens at once, but relaxes gradually."""
+        if (regime := self.regime(prior)) is not None:
+            target = self._settings.threshold[regime]
+            shortfall = max(0.0, target - (self._threshold or target))
+            self._threshold = target - shortfall * 0.5 ** (elapsed / _RELAXING_HALF_LIFE)
+
+    def multipliers(self, prior: str, progress: float) -> Multipliers:
+        settings, regime = self._settings, self.regime(prior)
+        if regime is None or self.transferability is None:
+            return Multipliers()
+        # Regime IV starts with little plasticity, and regains it as online data accumulates.
+        caution = 1 - progress if regime is Regime.CLONED_LOW_OVERLAP else 1.0
+        return Multipliers(
+            kl=settings.kl[regime] ** caution * (1 + settings.coupling * (1 - self.transferability)),
+            threshold=min(settings.threshold[regime], self._threshold or settings.threshold[regime]),
+            offline_mass=settings.offline_mass[regime],
+            update_ratio=settings.update_ratio[regime],
+            step_size=settings.step_size[regime] ** caution,
+            exploration=settings.exploration[regime] ** caution,
+            gate_frequency=settings.gate_frequency[regime],
+        )
+
+
+@dataclass(frozen=True)
+class UpdateRequest:
+    updates: int
+    hyperparameters: Hyperparameters
 
 
 class OfflineMode(StrEnum):
@@ -117,3 +203,22 @@ class Schedule:
         self._replay_setbacks *= remaining
         self._regimes.advance(self.prior, elapsed)
         self._clock += steps
+
+
+def adapted(scale: float, held_out_errors: Sequence[float]) -> float:
+    """The next multiple of `replay.threshold`, given the error at each of `TRIALS`. It goes halfway, in logarithms."""
+    errors = dict(zip(TRIALS, held_out_errors, strict=True))
+    best = min(errors, key=errors.__getitem__)
+    if errors[best] < (1 - _CLEAR_GAIN) * errors[1.0]:
+        return min(max(scale * best**0.5, 1 / _WIDEST), _WIDEST)
+    return scale
+
+
+def overlap_notices(overlap: Overlap, settings: ReplaySettings, steps: int) -> Iterator[tuple[str, str]]:
+    """Subjects, and a sentence on each."""
+    if overlap.fallback is not None:
+        cause = f"At step {steps:,} the mismatch estimator gave no scores: {overlap.fallback.rstrip('.')}."
+        yield f"fallback {overlap.fallback}", f"{cause} Until it does, the run learns from online rows only."
+    if overlap.reward_only_share >= _NOTABLE_SHARE:
+        found = f"{overlap.reward_only_share:.0%} of the offline rows had the target's dynamics but another reward"
+        yield "reward", f"At step {steps:,}, {found}. {_REWARD_SEQUELS[settings.reward]}"

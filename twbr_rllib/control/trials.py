@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from twbr_rllib.control.messages import Outcome
+from twbr_rllib.control.episodes import Outcome
 
 PROBE_EVERY = 4  # trials; one of them has no noise, to show what a gate would see
 _FIRST_NOISE, _LEAST_NOISE, _NOISE_GROWTH = 0.25, 0.1, 2.0
@@ -17,8 +17,8 @@ class Trials:
         self.policy_hash: str | None = None  # the candidate that plays next
         self.noise = _FIRST_NOISE  # a share of the candidate's own
         self._offers = 0
-        self._recent: list[Outcome] = []
-        self._probes: list[Outcome] = []
+        self.recent: list[Outcome] = []
+        self.probes: list[Outcome] = []
 
     @property
     def next_noise(self) -> float:
@@ -32,7 +32,7 @@ class Trials:
     @property
     def typical(self) -> Sequence[Outcome]:
         """Episodes like those that the candidate would play without noise. Both kinds tend to fall short of them."""
-        samples = [sample for sample in (self._recent, self._probes) if sample]
+        samples = [sample for sample in (self.recent, self.probes) if sample]
         return max(samples, key=lambda sample: fmean(one.episode_return for one in sample), default=())
 
     @property
@@ -44,9 +44,9 @@ class Trials:
         self._offers += 1
 
     def see(self, outcomes: Sequence[Outcome], *, has_noise: bool) -> None:
-        self._recent = [*self._recent, *outcomes][-_RECENT:]
+        self.recent = [*self.recent, *outcomes][-_RECENT:]
         if not has_noise:
-            self._probes = [*self._probes, *outcomes][-_RECENT_PROBES:]
+            self.probes = [*self.probes, *outcomes][-_RECENT_PROBES:]
 
     def adapt_noise(self, shortfall: float) -> None:
         """Noise grows while it stays above the floor. `shortfall` is how far below it fell, in total losses."""
@@ -55,4 +55,4 @@ class Trials:
 
     def forget(self) -> None:
         """The candidate was rolled back, or the target has changed."""
-        self.policy_hash, self._recent, self._probes = None, [], []
+        self.policy_hash, self.recent, self.probes = None, [], []

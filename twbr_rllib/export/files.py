@@ -66,7 +66,7 @@ def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:
             f"This run ended with its prior `{run['prior']}` deployed. That is your own Python code, {script}, which "
             "cannot be written as ONNX.",
             run["statement"],
-            _certify_advice(folder, run) or "Keep running it, or run again with a larger budget.",
+            _certify_advice(folder, run) or "Keep running it.",
         ]
         raise InputError(" ".join(filter(None, sentences)))
     with path.as_file() as file:

@@ -13,17 +13,10 @@ from twbr_rllib.records.messages import Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
-_STATE = (
-    "online",
-    "_arrivals",
-    "_seen",
-    "_refreshed_at",
-    "_online_model",
-    "_pool",
-    "_mismatch",
-    "weights",
-    "successes",
-)
+# What a checkpoint calls each attribute that it stores.
+_STATE = {name: name for name in ("online", "weights", "successes")} | {
+    name: f"_{name}" for name in ("arrivals", "seen", "refreshed_at", "online_model", "pool", "mismatch")
+}
 
 
 class LinearReweighter:
@@ -78,10 +71,10 @@ class LinearReweighter:
         )
 
     def get_state(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _STATE}
+        return {name: getattr(self, attribute) for name, attribute in _STATE.items()}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({attribute: state[name] for name, attribute in _STATE.items()})
 
     def _take_arrivals(self) -> None:
         if not self._arrivals:

@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import gymnasium
 import numpy as np
 
 from twbr_rllib.control.account import Entry
 from twbr_rllib.loop.protocols import EpisodeSource
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.rollout import play_episodes
+from twbr_rllib.policies.watchdog import step_timeout
 from twbr_rllib.records.episodes import Episode, EpisodeError, Place, Purpose, episode_seed
 from twbr_rllib.records.rows import EpisodeRow
 
@@ -35,7 +38,7 @@ class Sampler:
         self._episodes[purpose] += count
         for episode in episodes:
             self.steps[purpose] += len(episode)
-            self.rows.append(self._row(episode, purpose, max_steps))
+            self.rows.append(self.row(episode, purpose, max_steps))
         return episodes
 
     def enter(self, entries: Sequence[Entry], *, is_gated: bool) -> None:
@@ -49,7 +52,7 @@ class Sampler:
     def _budget_spent(self) -> int:
         return self.steps.total() - self.steps[Purpose.AUDIT]
 
-    def _row(self, episode: Episode, purpose: Purpose, max_steps: int) -> EpisodeRow:
+    def row(self, episode: Episode, purpose: Purpose, max_steps: int) -> EpisodeRow:
         return EpisodeRow(
             steps=self._budget_spent,
             purpose=purpose,
@@ -86,3 +89,14 @@ def _require_finite(episode: Episode, purpose: Purpose) -> None:
         f"An observation, action, reward or cost {Place(purpose, episode.seed, step)} is not a finite number, so "
         "nothing can be certified. Mend the environment."
     )
+
+
+@dataclass(frozen=True)
+class LocalEpisodes:
+    """The `EpisodeSource` of one environment, which serves every purpose."""
+
+    env: gymnasium.Env
+    timeout: float = field(default_factory=step_timeout)
+
+    def play(self, policy: Policy, purpose: Purpose, seeds: Sequence[int], max_steps: int, steps: int) -> list[Episode]:
+        return play_episodes(self.env, policy, purpose, seeds, max_steps, steps=steps, timeout=self.timeout)

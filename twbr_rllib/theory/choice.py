@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from twbr_rllib.bounds.student import STUDENT
-from twbr_rllib.control.messages import Outcome
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.control.priors import PriorChoice
 from twbr_rllib.settings.control import ControlSettings, PriorChoiceSettings
 from twbr_rllib.theory.finding import BOUND, COLOURS, DELTA, Finding, log_log_slope, panels, png_of

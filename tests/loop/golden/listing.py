@@ -5,24 +5,27 @@ import inspect
 from dataclasses import fields, is_dataclass
 from enum import Enum
 
-from twbr_rllib.checkpoints.stored import CLASSES
+from twbr_rllib.checkpoints.stored import declarations
 from twbr_rllib.settings.plugins import import_object
 
 
 def listing(examples):
     """`examples` maps a name to a run that has learned, and its learner."""
-    classes = {tag: fields_of(import_object(name)) for tag, name in sorted(CLASSES.items())}
+    classes = {
+        tag: sorted(declared.attributes) or fields_of(declared) for tag, declared in sorted(declarations().items())
+    }
     states = {f"{name} learner": learner.get_state() for name, (_, learner) in examples.items()}
-    states["run state"] = examples["deep"][0].get_state()
     return classes | {name: sorted(key_paths(state)) for name, state in states.items()}
 
 
-def fields_of(kind):
+def fields_of(declared):
+    """The attributes that the class really has, or an enumeration's values."""
+    kind = import_object(declared.class_name)
     if issubclass(kind, Enum):
         return sorted(member.value for member in kind)
-    declared = {field.name for field in fields(kind)} if is_dataclass(kind) else set()
+    named = {field.name for field in fields(kind)} if is_dataclass(kind) else set()
     sources = [inspect.getsource(base) for base in kind.__mro__ if base.__module__.startswith("twbr_rllib")]
-    return sorted(declared.union(*map(assigned_attributes, sources)))
+    return sorted(named.union(*map(assigned_attributes, sources)))
 
 
 def assigned_attributes(source):

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.local import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.settings.resolve import resolve_run
 
 FOLDER = Path(__file__).parent

@@ -10,7 +10,7 @@ from tests.loop.golden.runs import FOLDER, RUNS, facts, halfway
 from twbr_rllib import TWBRConfig
 from twbr_rllib.algorithm.saving import SavedAlgorithm, describe_config, write_folder
 from twbr_rllib.checkpoints.file import dump_checkpoint
-from twbr_rllib.checkpoints.stored import format_version
+from twbr_rllib.checkpoints.stored import FORMAT_VERSION
 from twbr_rllib.settings.resolve import resolve_run
 
 
@@ -33,7 +33,7 @@ def write_json(path, mapping):
 
 
 if __name__ == "__main__":
-    target = FOLDER / f"v{format_version()}"
+    target = FOLDER / f"v{FORMAT_VERSION}"
     if target.exists() and sys.argv[1:] != ["--unreleased"]:
         sys.exit(f"{target} exists. Add a migration first, or pass --unreleased if no release has written this format.")
     with tempfile.TemporaryDirectory() as cache:

@@ -1,11 +1,14 @@
-"""The account, when uploads can be withdrawn. A withdrawal takes gains back, and refunds no loss and no failure."""
+"""The account and the trials, when episodes come a round at a time and uploads can be withdrawn.
+
+A withdrawal takes gains back, and refunds no loss and no failure.
+"""
 
 import math
 from collections.abc import Sequence
 
 from twbr_rllib.control.account import Account
-from twbr_rllib.control.messages import Outcome
-from twbr_rllib.control.valuation import Valuation
+from twbr_rllib.control.episodes import Outcome, Valuation
+from twbr_rllib.control.trials import Trials
 from twbr_rllib.settings.gate import GateSettings
 
 
@@ -29,8 +32,18 @@ class RoundAccount(Account):
 
     def revalue(self, valuation: Valuation, floor: float) -> None:
         """Measuring the priors again after a withdrawal forgives nothing."""
-        debt, failed, is_new = min(self.balance, 0.0), self._failed, valuation != self.valuation
+        debt, failed, is_new = min(self.balance, 0.0), self.failed, valuation != self.valuation
         super().revalue(valuation, floor)
         if is_new and not self.has_target_changed:
-            self.balance, self._failed = self.balance + debt, failed
+            self.balance, self.failed = self.balance + debt, failed
         self.has_target_changed = False
+
+
+class RoundTrials(Trials):
+    """All of a round's episodes of one kind are by one policy, so all of them are typical."""
+
+    def see(self, outcomes: Sequence[Outcome], *, has_noise: bool) -> None:
+        if has_noise:
+            self.recent = list(outcomes)
+        else:
+            self.probes = list(outcomes)

@@ -10,8 +10,8 @@ from twbr_rllib.batch.control.controller import RoundController
 from twbr_rllib.batch.control.gates import gate_size
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.interval import look_sizes
+from twbr_rllib.control.episodes import Outcome, Request
 from twbr_rllib.control.forecast import half_width, require_a_chance
-from twbr_rllib.control.messages import Outcome, Request
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.run import RunSettings
@@ -70,7 +70,8 @@ class RoundForecast:
         ]
         controller.begin_round(requests)
         for request in requests:
-            controller.weigh(request, self._typical(self.mean, episodes))
+            if controller.weigh_prior(request, self._typical(self.mean, episodes)):
+                controller.choose_prior()
         controller.settle()
 
     def _typical(self, mean: float, episodes: int) -> list[Outcome]:

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from twbr_rllib.bounds.betting import BETTING
 from twbr_rllib.bounds.catalog import find_bound
 from twbr_rllib.bounds.interval import Bound
+from twbr_rllib.control.budget import BudgetPlan
 from twbr_rllib.control.certifier import LEAST_DELTA, Certifier, Reference, Test
+from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.control.gate import Gate, Terms
-from twbr_rllib.control.messages import Outcome
-from twbr_rllib.control.plan import BudgetPlan
 from twbr_rllib.records.rows import GateRow, Reason, Verdict
+from twbr_rllib.settings.gate import GateSettings
 from twbr_rllib.settings.run import RunSettings
 
 
@@ -61,28 +62,30 @@ def gate_size(
 
 
 class RoundGate(Gate):
-    is_spoiled = False  # its episodes may still show harm, but they can pass nothing
-    is_stopped = False  # the operator left the rest out after a failure, as the plan said
+    def __init__(self, settings: GateSettings, bound: Bound, terms: Terms) -> None:
+        super().__init__(settings, bound, terms)
+        self.is_spoiled = False  # its episodes may still show harm, but they can pass nothing
+        self.is_stopped = False  # the operator left the rest out after a failure, as the plan said
 
     @property
     def is_promising(self) -> bool:
         return not self.is_spoiled and super().is_promising
 
-    def _judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
+    def judge(self, *, at_a_look: bool) -> tuple[Verdict | None, Reason | None]:
         if self.is_stopped:
             return Verdict.HARMFUL, Reason.FAILURES
         # Giving up costs no delta, so a pilot may end a gate before its first look.
-        verdict, reason = super()._judge(at_a_look=at_a_look or self.bound == BETTING or not self._returns.looks)
+        verdict, reason = super().judge(at_a_look=at_a_look or self.bound == BETTING or not self.returns.looks)
         if self.is_spoiled and verdict is not Verdict.HARMFUL:
             return Verdict.INCONCLUSIVE, reason or Reason.RETURN
         return verdict, reason
 
 
 class RoundCertifier(Certifier):
-    """Each round's plan sizes its gate, so the calendar only divides delta."""
+    """Each round's plan sizes its gate, so the schedule only divides delta."""
 
-    def __init__(self, settings: RunSettings, plan: BudgetPlan, notices: dict[str, str]) -> None:
-        super().__init__(settings, plan, notices)
+    def __init__(self, settings: RunSettings, plan: BudgetPlan) -> None:
+        super().__init__(settings, plan)
         self.gate_schedule.closed = False
         self._reused = 0.0  # delta that approximate gates had spent
 
@@ -98,8 +101,8 @@ class RoundCertifier(Certifier):
 
     def sized_gate(self, reference: Reference, size: GateSize) -> RoundGate:
         delta, bound = self.gate_schedule.next_delta(size.gates_left), find_bound(size.bound) if size.bound else None
-        terms = self._terms(reference, delta, size.max_episodes, is_last=size.gates_left == 1)
-        return self._round_gate(terms, bound or self._plan.bound, size.first_look)
+        terms = self.terms(reference, delta, size.max_episodes, is_last=size.gates_left == 1)
+        return self._round_gate(terms, bound or self.plan.bound, size.first_look)
 
     def foretell(self, reference: Reference, size: GateSize, typical: Sequence[Outcome]) -> tuple[bool, float]:
         """Whether a candidate whose episodes are like these could pass, and how many the betting bound would need."""
@@ -146,16 +149,16 @@ class RoundCertifier(Certifier):
             is_own = resumable.policy_hash == policy_hash and resumable.gate.bound == BETTING
             if is_own or resumable is self.test:
                 return resumable if is_own else None
-        is_last = gate_schedule.closed or gate_schedule.held + 1 >= self._settings.gate.most_gates
+        is_last = gate_schedule.closed or gate_schedule.held + 1 >= self.settings.gate.most_gates
         delta = (
-            self._plan.gates_delta - gate_schedule.delta_spent + self._reusable
+            self.plan.gates_delta - gate_schedule.delta_spent + self._reusable
             if is_last
             else gate_schedule.next_delta(2)
         )
-        terms = self._terms(reference, delta, self._settings.gate.episodes, is_last=is_last)
+        terms = self.terms(reference, delta, self.settings.gate.episodes, is_last=is_last)
         if delta < LEAST_DELTA or not terms.failure_return <= terms.bar < math.inf:
             return None
-        return Test(policy_hash, RoundGate(self._settings.gate, BETTING, replace(terms, deployed_return=-math.inf)))
+        return Test(policy_hash, RoundGate(self.settings.gate, BETTING, replace(terms, deployed_return=-math.inf)))
 
     def reopen(self, sequel: Test, episodes: int) -> None:
         """Starts a new sequel. One that has episodes takes `go_on`."""
@@ -168,7 +171,7 @@ class RoundCertifier(Certifier):
         """End the open gate with no verdict. Its delta is spent all the same."""
         if self.test is not None:
             self.gate_schedule.spend_delta(self.test.gate.terms.delta)
-            self._end_turn(steps, last=self.test.gate.terms.is_last)
+            self.end_turn(steps, last=self.test.gate.terms.is_last)
         self.unfinished = None
 
     def close(self, steps: int) -> GateRow | None:
@@ -180,7 +183,7 @@ class RoundCertifier(Certifier):
         return decision
 
     def close_if_out_of_room(self, room: float, steps: int) -> None:
-        if room < self._plan.episode_steps:
+        if room < self.plan.episode_steps:
             self.close(steps)
 
     def plan_ahead(self, reference: Reference, typical: Sequence[Outcome], steps: int, episodes: int) -> None:
@@ -191,13 +194,13 @@ class RoundCertifier(Certifier):
         approximate = (row.delta or 0 for row in self.decisions if not row.guaranteed)
         return math.fsum(approximate) - self._reused
 
-    def _last_gate(self, reference: Reference) -> Gate:
+    def last_gate(self, reference: Reference) -> Gate:
         """The largest that any rounds could give it, since the next may be larger than usual."""
-        gate, plan = self._settings.gate, self._plan
+        gate, plan = self.settings.gate, self.plan
         most = gate.max_episodes or max(plan.gate_allowance // plan.episode_steps, gate.episodes)
         return self.sized_gate(reference, GateSize(most, most, gates_left=1))
 
     def _round_gate(self, terms: Terms, bound: Bound, first_look: int) -> RoundGate:
         """A fixed-sample bound would only spend delta on looks within a round."""
-        gate = self._settings.gate
+        gate = self.settings.gate
         return RoundGate(gate if bound == BETTING else gate.model_copy(update={"episodes": first_look}), bound, terms)

@@ -7,10 +7,10 @@ from functools import partial
 from twbr_rllib.batch.control.controller import RoundController
 from twbr_rllib.batch.control.gates import GateSize, gate_size, usual_gate_limit
 from twbr_rllib.bounds.betting import BETTING
-from twbr_rllib.control.gate_schedule import with_margin
-from twbr_rllib.control.messages import Request
+from twbr_rllib.control.answer import best_prospect
+from twbr_rllib.control.budget import with_margin
+from twbr_rllib.control.episodes import Request, Valuation
 from twbr_rllib.control.trials import PROBE_EVERY
-from twbr_rllib.control.valuation import Valuation
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.run import RunSettings
@@ -50,7 +50,7 @@ class RoundPlan:
 
     def has_lost_its_bar(self, controller: RoundController) -> bool:
         """The priors were started afresh when its returns may have been known, so those are no evidence."""
-        return self.opening != controller.prior_evaluation.openings
+        return self.opening != controller.priors.openings
 
     def is_void(self, controller: RoundController) -> bool:
         """Its candidate can no longer pass."""
@@ -91,7 +91,7 @@ class Planner:
         trials *= self._holds_trials(episodes, size)
         has_probes = size is None and test is None and trials > 1 and not self._why_no_newer_policy(candidates.tested)
         probes, rest = math.ceil(trials / PROBE_EVERY) * has_probes, free - tested - trials
-        if controller.prior_evaluation.is_blank:
+        if controller.priors.is_blank:
             priors, rest = self._shared_by_the_priors(episodes - tested - trials), 0
         requests = (
             *(self._request(Purpose.PRIOR, self.prior_hashes[name], count, name) for name, count in priors.items()),
@@ -105,7 +105,7 @@ class Planner:
             gate=size,
             goes_on=size is not None and test is not None,
             why_no_candidate=why_not,
-            opening=controller.prior_evaluation.openings,
+            opening=controller.priors.openings,
             stakes=self._stakes(covered + tested + trials),
             probe=candidates.tested if probes else None,
             is_pilot=0 < tested + trials == pilot < cover,
@@ -114,7 +114,9 @@ class Planner:
     def plan_to_certify(self, most: int | None) -> RoundPlan:
         """After an answer of `better_so_far`: only the episodes that its policy still needs, whatever the budget."""
         controller = self.controller
-        test, needed = controller.better_so_far()
+        prospect = best_prospect(controller)
+        assert prospect is not None
+        test, needed = prospect.test, prospect.episodes_needed
         covered = min(needed, most or needed, controller.account.affordable)
         if not (episodes := int(min(covered, controller.pilot_episodes))):
             way_out = "Plan a round without --certify, in which the deployed policy earns it back."
@@ -125,7 +127,7 @@ class Planner:
             gate=GateSize(episodes, max(played + needed, terms.max_episodes), 1 if terms.is_last else 2),
             goes_on=played > 0,
             why_no_candidate=None,
-            opening=controller.prior_evaluation.openings,
+            opening=controller.priors.openings,
             stakes=self._stakes(episodes),
             certifies=True,
             is_pilot=episodes < covered,
@@ -173,7 +175,7 @@ class Planner:
             return None, f"a gate needs {fewest} episodes (gate.episodes), and the last round is a pilot of {pilot:g}"
         sized = partial(gate_size, self.settings, plan, room, later, pilot=pilot, held=certifier.gate_schedule.held)
         size = sized()
-        if controller.prior_evaluation.opening:
+        if controller.priors.opening:
             return size, None
         if typical := controller.trials.typical:
             is_promising, needed = certifier.foretell(controller.reference, size, typical)
@@ -201,33 +203,29 @@ class Planner:
         return self.controller.wants_trial and not is_too_late
 
     def _kept_for_the_watch(self, episodes: int) -> int:
-        return (
-            episodes // _WATCH_EVERY
-            if self.settings.watch.enabled and not self.controller.prior_evaluation.opening
-            else 0
-        )
+        return episodes // _WATCH_EVERY if self.settings.watch.enabled and not self.controller.priors.opening else 0
 
     def _stakes(self, uncertified: int) -> Stakes | None:
-        account, prior_evaluation = self.controller.account, self.controller.prior_evaluation
+        account, priors = self.controller.account, self.controller.priors
         if account.valuation is None:
             return None
-        fails_too = not prior_evaluation.opening and prior_evaluation.choice.yardstick.failure_rate > 0
+        fails_too = not priors.opening and priors.choice.yardstick.failure_rate > 0
         allowed = account.failures_left if fails_too or self.settings.gate.max_failure_rate else 1
         stop_after = int(allowed) if 0 < allowed < math.inf else None
         return Stakes(account.valuation, account.balance, uncertified * account.total_loss, stop_after)
 
     def _prior_episodes(self, episodes: int) -> tuple[dict[str, int], int]:
         """With how many of them the account must cover: after the first, those of a prior that is not the chosen."""
-        controller, prior_evaluation = self.controller, self.controller.prior_evaluation
-        if prior_evaluation.is_blank:
+        controller, priors = self.controller, self.controller.priors
+        if priors.is_blank:
             return self._opening(episodes), 0
-        if lacking := prior_evaluation.lacking():
+        if lacking := priors.lacking():
             each = max(1, episodes // len(lacking))
             return {name: min(count, each) for name, count in list(lacking.items())[:episodes]}, 0
-        if (wanted := prior_evaluation.choice.most_wanted(controller.trials.expected_return)) is None:
+        if (wanted := priors.choice.most_wanted(controller.trials.expected_return)) is None:
             return {}, 0
         share = int(self.settings.prior_choice.share * episodes)
-        count = min(prior_evaluation.choice.records[wanted].episodes_to_next_look, share)
+        count = min(priors.choice.records[wanted].episodes_to_next_look, share)
         if wanted == controller.schedule.prior:
             return {wanted: count}, 0
         count = int(min(count, controller.account.affordable))
