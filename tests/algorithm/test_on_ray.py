@@ -23,8 +23,8 @@ from twbr_rllib.algorithm.env_runners import Pools
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.policies import watchdog
 from twbr_rllib.records.episodes import EpisodeError, Purpose
 from twbr_rllib.records.files import StorageError

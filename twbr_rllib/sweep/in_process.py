@@ -7,8 +7,8 @@ from pathlib import Path
 from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.run import RunSettings

@@ -14,9 +14,9 @@ from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.errors import InputError
 from twbr_rllib.linear.assembly import features_for
 from twbr_rllib.linear.files import is_linear_policy
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.protocols import Learner
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior, run_priors
 from twbr_rllib.records.folder import Row

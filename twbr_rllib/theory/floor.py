@@ -14,8 +14,8 @@ from twbr_rllib.envs.finite import behaviour_of
 from twbr_rllib.linear.beds import Bed
 from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.linear.policy import LinearPolicy
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
