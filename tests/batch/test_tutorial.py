@@ -16,7 +16,7 @@ from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.policies.files import load_policy
 from twbr_rllib.records.messages import Losses, Overlap
 
-PAGE = Path(__file__).parents[3] / "docs" / "batch.md"
+PAGE = Path(__file__).parents[2] / "docs" / "batch.md"
 
 
 def follow(desk, python):

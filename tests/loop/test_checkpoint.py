@@ -17,6 +17,7 @@ from tests.loop import fakes
 from tests.loop.golden import shelf
 from tests.loop.golden.runs import DEEP, FOLDER, LINEAR, halfway, settings_of, start
 from twbr_rllib.bounds.binomial import BINOMIAL
+from twbr_rllib.checkpoints import version1
 from twbr_rllib.checkpoints.file import CorruptCheckpoint, decode_state, dump_checkpoint, encode_state, load_checkpoint
 from twbr_rllib.control.episodes import Outcome
 from twbr_rllib.data.collection import collect, origin_of
@@ -24,7 +25,6 @@ from twbr_rllib.data.formats import parquet
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning import pretraining
-from twbr_rllib.loop import version1
 from twbr_rllib.policies.priors import load_prior, run_priors
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.settings.resolve import shipped_presets
@@ -204,7 +204,7 @@ def test_what_was_shared_is_shared_again():
 
 
 def test_a_class_without_a_tag_is_not_stored():
-    with pytest.raises(TypeError, match=r"builtins:complex\. Give it a tag"):
+    with pytest.raises(TypeError, match=r"builtins:complex\. Declare it"):
         encode_state([1j])
 
 
