@@ -158,5 +158,5 @@ def _check_axis(by: str, cells: Sequence[Cell]) -> None:
     keys = {key for cell in cells for key in cell.labels.settings}
     if not any(is_within(key, by) for key in keys):
         nearest = difflib.get_close_matches(by, sorted(keys), n=1)
-        way_out = f"Did you mean {nearest[0]}?" if nearest else "Give a dotted key that `twbr settings` lists."
+        way_out = f"Did you mean {nearest[0]}?" if nearest else "Give a dotted key that `twbr settings --all` lists."
         raise InputError(f"No run has the setting {by!r}. {way_out}")

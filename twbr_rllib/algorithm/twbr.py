@@ -85,7 +85,7 @@ class TWBRConfig(AlgorithmConfig):
         self.merge_env_runner_states = self.broadcast_env_runner_states = False
 
     def training(self, *, cache_dir: str | Path | None = None, **settings: Any) -> Self:
-        """Takes the keys of a sweep file that describe one run, as `twbr settings` lists them.
+        """Takes the keys of a sweep file that describe one run, as `twbr settings --all` lists them.
 
         A mapping changes only the keys that it names, and any value may be a Tune search space. RLlib's `lr`, `gamma`
         and `train_batch_size_per_learner` set the same things in `learner`. `cache_dir` holds datasets and priors.
