@@ -1,8 +1,8 @@
 import pytest
 
 from twbr_rllib.bounds.catalog import BOUNDS
-from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.control.episodes import Outcome
+from twbr_rllib.control.gate import Gate, Terms
 from twbr_rllib.records.rows import Verdict
 from twbr_rllib.settings.gate import GateSettings
 

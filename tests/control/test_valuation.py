@@ -1,7 +1,6 @@
 import pytest
 
-from twbr_rllib.control.episodes import Outcome
-from twbr_rllib.control.episodes import Valuation
+from twbr_rllib.control.episodes import Outcome, Valuation
 from twbr_rllib.settings.gate import GateSettings
 
 

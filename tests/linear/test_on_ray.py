@@ -3,8 +3,8 @@ import pytest
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.sweep.cluster import local_ray
 
 VALUES = {"env": "twbr/LeakingChain-v0", "method": "twbr_linear", "budget": 3000, "data": {"rows": 500}}

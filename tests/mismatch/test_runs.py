@@ -9,8 +9,8 @@ from gymnasium.wrappers import TransformReward
 from tests.loop.test_real_runs import TINY
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
-from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.yaml_text import read_yaml
 
