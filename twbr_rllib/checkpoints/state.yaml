@@ -52,7 +52,7 @@ schedule:
   class: "control.schedule:Schedule"
   state: prior anchor overlap failure_reward _settings _regimes _clock _ramp_start _updates _kl_setbacks
     _replay_setbacks _adaptation
-trials: {class: "control.trials:Trials", state: policy_hash noise _offers recent probes}
+trials: {class: "control.trials:Trials", state: policy_hash noise _offers recent probes trend}
 stream: {class: "control.watch:_Stream", state: level returns tie_breaks tested}
 watch: {class: "control.watch:Watch", state: _false_alarm_rate _rng _opened _missed _streams}
 requirement: {class: "control.gate:Requirement", extends: running_lower, state: terms _lowest _first_look}

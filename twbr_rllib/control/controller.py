@@ -1,7 +1,7 @@
 """What every run decides from its episodes, whether it plays them itself or is brought their logs.
 
-The `weigh_` methods only judge evidence. What is deployed changes when the loop calls `deploy`, `roll_back`,
-`choose_prior`, `deploy_prior` or `start_over`. Nothing here plays or learns.
+The `weigh_` methods take in episodes, and deploy nothing. What is deployed changes when the loop calls
+`deploy`, `roll_back`, `choose_prior`, `deploy_prior` or `start_over`. Nothing here plays or learns.
 """
 
 import math

@@ -100,6 +100,8 @@ class OnlineController(Controller):
             return True
         if not (self.is_warm and self._uncertified_room):
             return False
+        if gate.trials and not self.trials.have_levelled_off and self.account.failures_left > 1:
+            return False  # a gate would interrupt learning, for a fallback that is not needed yet
         frequency = self.schedule.multipliers.gate_frequency
         return certifier.gate_schedule.is_due(self.steps, self._mean_length, frequency) and (
             not gate.trials

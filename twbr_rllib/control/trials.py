@@ -1,13 +1,13 @@
 """The newest candidate's episodes: how much noise they get, and what they say of its return."""
 
 from collections.abc import Sequence
-from statistics import fmean
+from statistics import fmean, median
 
 from twbr_rllib.control.episodes import Outcome
 
 PROBE_EVERY = 4  # trials; one of them has no noise, to show what a gate would see
 _FIRST_NOISE, _LEAST_NOISE, _NOISE_GROWTH = 0.25, 0.1, 2.0
-_RECENT, _RECENT_PROBES = 4, 2
+_RECENT, _RECENT_PROBES, _TREND = 4, 2, 12
 
 
 class Trials:
@@ -19,6 +19,7 @@ class Trials:
         self._offers = 0
         self.recent: list[Outcome] = []
         self.probes: list[Outcome] = []
+        self.trend: list[float] = []  # the last returns, oldest first
 
     @property
     def next_noise(self) -> float:
@@ -39,12 +40,18 @@ class Trials:
     def expected_return(self) -> float | None:
         return fmean(one.episode_return for one in typical) if (typical := self.typical) else None
 
+    @property
+    def have_levelled_off(self) -> bool:
+        """The newest trials did no better than those before. Medians, since one fall shows no trend."""
+        return len(self.trend) >= 2 * _RECENT and median(self.trend[-_RECENT:]) <= median(self.trend[:_RECENT])
+
     def offer(self, policy_hash: str) -> None:
         self.policy_hash = policy_hash
         self._offers += 1
 
     def see(self, outcomes: Sequence[Outcome], *, has_noise: bool) -> None:
         self.recent = [*self.recent, *outcomes][-_RECENT:]
+        self.trend = [*self.trend, *(one.episode_return for one in outcomes)][-_TREND:]
         if not has_noise:
             self.probes = [*self.probes, *outcomes][-_RECENT_PROBES:]
 
@@ -55,4 +62,4 @@ class Trials:
 
     def forget(self) -> None:
         """The candidate was rolled back, or the target has changed."""
-        self.policy_hash, self.recent, self.probes = None, [], []
+        self.policy_hash, self.recent, self.probes, self.trend = None, [], [], []

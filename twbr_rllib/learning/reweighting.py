@@ -73,14 +73,16 @@ class DeepReweighter:
             admits_all = settings.weight.type == "uniform" and self._refreshed_at > 0
             replay.set_weights(torch.full_like(replay.weights, admits_all))
             return Overlap(float(admits_all), None if self._fallback is None else 0.0, fallback=self._fallback)
-        mismatch, certified = self._mismatch, reward_certificate(self._mismatch, settings)
-        # The first threshold sets the weights. An adaptive threshold also tries others, on held-out rows.
-        thresholds = (hyperparameters.threshold, *(hyperparameters.trial_thresholds if is_due and seen else ()))
-        weights, *trials = (certified * self._filter.weigh(self._evidence(), mismatch, each) for each in thresholds)
+        mismatch, reward_check = self._mismatch, reward_certificate(self._mismatch, settings)
+        weights = reward_check * self._filter.weigh(self._evidence(), mismatch, hyperparameters.threshold)
+        # An adaptive threshold also tries others, on held-out rows.
+        thresholds = hyperparameters.trial_thresholds if is_due and seen else ()
+        trials = [reward_check * self._filter.weigh(self._evidence(), mismatch, each) for each in thresholds]
         replay.set_weights(weights)
+        at_reference = reward_check * hard_weights(mismatch.bound, threshold=settings.threshold)
         return Overlap(
             admit_rate=float((weights > 0).float().mean()),
-            reference_admit_rate=float((certified * hard_weights(mismatch.bound, threshold=settings.threshold)).mean()),
+            reference_admit_rate=float(at_reference.mean()),
             median_mismatch=float(mismatch.bound.nanmedian()),
             reward_only_share=reward_only_share(mismatch, settings),
             held_out_errors=self._held_out_errors(trials, seen, hyperparameters.failure_reward) if trials else (),

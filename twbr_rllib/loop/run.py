@@ -91,7 +91,7 @@ class BaseRun(Generic[C]):
     def _learn(self, next_updates: Callable[[], UpdateRequest | None], show: ShowProgress = silent) -> None:
         """The updates that the steps so far have earned."""
         while request := next_updates():
-            with self._iteration.timing("mismatch"):  # equations 1 to 4, in `learning/deep.py`
+            with self._iteration.timing("mismatch"):  # equations 1 to 4, in `learning/reweighting.py`
                 self.controller.see_overlap(self._learner.reweigh(request.hyperparameters))
             if request.updates:
                 with self._iteration.timing("learning"):  # equations 5 and 6
@@ -143,10 +143,10 @@ class Run(BaseRun[OnlineController]):
         """One pass of the paper's section 6."""
         controller, start, failures = self.controller, self.steps, self.limited_failures
         self._collect()  # with the newest candidate while the account allows, or else with the deployed policy
-        if self.limited_failures <= failures:  # otherwise nothing more is played until the failure has been saved
+        if self.limited_failures <= failures:  # a new failure ends the play, so that a checkpoint records it
             self._evaluate_priors()
-        if self.state.progress:
-            self._restart_if_told()
+        if self.state.progress:  # after the first iteration
+            self._restart_if_told()  # by a failed trial, a new prior or a drift
             self._learn(controller.next_updates)
             if decision := self._gate():
                 if decision.verdict is Verdict.PASS:
@@ -154,7 +154,7 @@ class Run(BaseRun[OnlineController]):
                 elif decision.verdict is Verdict.HARMFUL:
                     controller.roll_back(decision)
                 controller.settle()
-        self._restart_if_told()
+        self._restart_if_told()  # by a rollback
         if controller.wants_trial:
             controller.trials.offer(self._freeze_candidate(controller.trials.next_noise))
         if self.steps == start:  # the last gate was skipped, which frees the steps that it had kept
@@ -263,7 +263,7 @@ class Run(BaseRun[OnlineController]):
         return prospect.episodes_needed
 
     def _certify(self) -> None:
-        """One wave, so that the run can be saved after each. The deployed policy plays if the account is short."""
+        """For `twbr certify`: one wave, so that the run is saved after each. A short account waits, as in a run."""
         controller = self.controller
         if (request := controller.gate_request()) is None:
             request = controller.collect_request()
