@@ -159,6 +159,17 @@ def test_a_run_that_goes_well_gives_its_episodes_to_the_newest_candidate():
         assert (row.purpose, row.policy_hash) == ("trial", f"after {earlier.steps}")
 
 
+@pytest.mark.parametrize(
+    ("best", "trips", "is_early"), [(0, 0, False), (0, 1, False), (0, 2, True), (-40, 0, True)], ids=str
+)
+def test_a_gate_interrupts_learning_only_when_it_has_levelled_off_or_one_failure_is_left(best, trips, is_early):
+    plant = Plant(spread=0.01, trips=lambda policy, purpose: purpose == "trial" and plant.count_trips() < trips)
+    run = on_plant(plant, skill=lambda updates: min(-50 + updates / 25, best), budget=1000)
+    purposes = [purpose for _, purpose, _, _ in plant.journal]
+    assert ("trial" in purposes[purposes.index("gate") :]) == is_early
+    assert run.summary().answer == "certified"
+
+
 def test_the_strict_rule_holds_no_trials():
     summary = on_plant(Plant(), gate={"trials": False}).summary()
     assert (summary.steps_trial, summary.answer) == (0, "certified")
