@@ -137,9 +137,10 @@ def test_the_ratchet_makes_a_step_back_harmful(ratchet, last):
 
 def test_a_regime_that_gates_more_often_holds_its_first_gate_sooner():
     def first_gate(frequency):
-        return finish(start(gate={"count": 2}, regimes={"gate_frequency": (frequency,) * 4})).history.gates[0].steps
+        run = start(budget=1200, gate={"count": 2}, regimes={"gate_frequency": (frequency,) * 4})
+        return finish(run).history.gates[0].steps
 
-    assert first_gate(3) < first_gate(1) - 100
+    assert first_gate(3) < first_gate(1) - 200
 
 
 def test_soft_priors_anchor_to_both_and_deploy_one():

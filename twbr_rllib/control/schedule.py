@@ -13,7 +13,7 @@ from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.transfer import ReplaySettings
 
 _RELAXING_HALF_LIFE = 0.05  # of the budget
-_LONGEST_REQUEST = 1000  # the most updates under one set of hyperparameters
+_LONGEST_REQUEST = 1000  # the most steps whose updates share one set of hyperparameters
 _RAMP_REQUESTS = 4
 _MOST_SETBACKS = 4.0  # that count at once, so that a bad spell cannot freeze learning for long
 TRIALS = (0.5, 1.0, 2.0)  # multiples of the current threshold
