@@ -80,8 +80,9 @@ def test_one_failure_ends_a_gate_when_the_prior_has_none():
     assert {(row.episodes, row.verdict, row.reason) for row in run.history.gates} == {(1, "harmful", "failures")}
 
 
-def test_one_trip_of_the_prior_does_not_lift_the_limit():
-    plant = Plant(trips=lambda policy, purpose: policy.hash not in PID or not plant.journal)
+@pytest.mark.parametrize("unlucky", [{0}, {0, 1}, {0, 4}, {0, 2, 4}])
+def test_a_few_trips_of_the_prior_do_not_lift_the_limit(unlucky):
+    plant = Plant(trips=lambda policy, purpose: policy.hash not in PID or len(plant.journal) in unlucky)
     on_plant(plant)
     assert plant.count_trips() == 3
 

@@ -11,6 +11,7 @@ from statistics import fmean
 import numpy as np
 from scipy.special import softmax
 
+from twbr_rllib.bounds.binomial import clopper_pearson
 from twbr_rllib.bounds.interval import Bound, RunningLower, harmonic_share, mirrored
 from twbr_rllib.bounds.student import STUDENT, standard_error
 from twbr_rllib.control.budget import BudgetPlan
@@ -24,7 +25,7 @@ UPPER_SHARE = 0.75  # of the priors' delta; every gate depends on the upper boun
 # A measured bar leans upward by Student's t at this level. At delta, it would lean so far that little could pass.
 _LEAN_DELTA = 0.1
 _GUIDING_DELTA = 0.2  # of bounds that certify nothing; a stricter level would replay a clearly bad prior
-_ROUTINE_FAILURE_RATE = 0.25
+_ROUTINE_FAILURE_RATE, _ROUTINE_DELTA = 0.25, 0.05
 _OPENING_SHARE = 0.5  # of the priors' steps; the rest is released as the run goes on, so that learning starts early
 
 
@@ -55,7 +56,9 @@ class PriorRecord:
 
     @property
     def fails_routinely(self) -> bool:
-        return self.failure_rate >= max(_ROUTINE_FAILURE_RATE, 2 / len(self.outcomes))
+        """This lifts the limit on failures, so a sound controller's run of bad luck must not show it."""
+        failures = sum(one.is_reported_failure for one in self.outcomes)
+        return clopper_pearson(failures, len(self.outcomes), _ROUTINE_DELTA).lower >= _ROUTINE_FAILURE_RATE
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         self.outcomes.extend(outcomes)
