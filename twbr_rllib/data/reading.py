@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
@@ -57,8 +58,13 @@ def target_of(task: TaskSettings) -> Target:
         low, high = (tuple(np.array(side, np.float32).tolist()) for side in (task.env.action_low, task.env.action_high))
         return Target(task.env_name, System(0, low, high, task.env.max_episode_steps), is_described=True)
     with make_env(task) as env:
-        low, high = (tuple(getattr(env.observation_space, side).tolist()) for side in ("low", "high"))
-        return Target(task.env, describe(env), (low, high))
+        return target_of_env(env, task.env)
+
+
+def target_of_env(env: gymnasium.Env, name: str) -> Target:
+    """`env` is wrapped as `make_env` wraps it."""
+    low, high = (tuple(getattr(env.observation_space, side).tolist()) for side in ("low", "high"))
+    return Target(name, describe(env), (low, high))
 
 
 def read_files(settings: DataSettings, target: Target | None = None, show: ShowProgress = silent) -> Reading:
@@ -73,13 +79,20 @@ def read_files(settings: DataSettings, target: Target | None = None, show: ShowP
         rows += len(files[-1].transitions)
         require_size("The data", (rows, files[0].transitions.observations.shape[1]))
     show("Reading data", len(paths), len(paths))
+    return reading_of(files)
+
+
+def reading_of(files: list[FileReading]) -> Reading:
     transitions, files = _joined(files)
     warnings = [*_by_file(files), *_between_files(files), *constant_columns(transitions, files[0].columns)]
     return Reading(transitions, files, warnings)
 
 
 def read_file(path: Path, settings: DataSettings, target: Target | None = None) -> FileReading:
-    recording = read_recording(path, settings)
+    return repaired(path, read_recording(path, settings), settings, target)
+
+
+def repaired(path: Path, recording: Recording, settings: DataSettings, target: Target | None) -> FileReading:
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # NaNs and infinities get a warning of ours
             return _repaired(path, recording, settings, target)

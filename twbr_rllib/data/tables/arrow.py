@@ -1,5 +1,6 @@
-"""The columns of parquet files."""
+"""Arrow columns, as parquet files hold them."""
 
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,31 +19,19 @@ PARQUET_START = b"PAR1"
 _NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
 
 
-class ParquetTable(Table):
-    """Files with the same columns, one after another."""
+class ArrowTable(Table):
+    rows: int
 
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths = paths
-        self.schema = pq.read_schema(paths[0])
-        self.names = self.schema.names
-        self._rows = sum(pq.read_metadata(path).num_rows for path in paths)
-        require_size("It", (self._rows,))
-        if not self._rows:
-            raise InputError("It has no rows. Record the data again.")
-
-    def batches(self, name: str) -> Iterator[pa.Array]:
-        for path in self._paths:
-            with pq.ParquetFile(path, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False) as file:
-                for batch in file.iter_batches(BLOCK_ROWS, columns=[name], use_threads=False):
-                    yield batch[name]
+    @abstractmethod
+    def batches(self, name: str) -> Iterator[pa.Array]: ...
 
     def numbers(self, name: str, dtype: DTypeLike) -> NDArray:
         column, done = np.empty((0, 0), dtype), 0
         for batch in self.batches(name):
             values = vectors_of(batch, name)
             if not done:
-                require_size(f"`{name}`", (self._rows, values.shape[1]))
-                column = np.empty((self._rows, values.shape[1]), dtype)
+                require_size(f"`{name}`", (self.rows, values.shape[1]))
+                column = np.empty((self.rows, values.shape[1]), dtype)
             _require_one_width(name, [column.shape[1], values.shape[1]])
             column[done : done + len(values)] = values
             done += len(values)
@@ -53,13 +42,36 @@ class ParquetTable(Table):
         return pc.index_in(texts, texts.unique(), skip_nulls=True).to_numpy()
 
     def times(self, name: str) -> NDArray[np.float64]:
-        kind = self.schema.field(name).type
-        if pa.types.is_string(kind) or pa.types.is_large_string(kind):
+        kind = next(self.batches(name)).type
+        if is_text(kind):
             return seconds_of(pa.chunked_array(self.batches(name)), name)
         if not (pa.types.is_timestamp(kind) or pa.types.is_duration(kind)):
             return super().times(name)
         stamps = pa.chunked_array(self.batches(name)).to_numpy()
         return (stamps - stamps[0]) / np.timedelta64(1, "s")
+
+
+class ParquetTable(ArrowTable):
+    """Files with the same columns, one after another."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self._paths = paths
+        self.schema = pq.read_schema(paths[0])
+        self.names = self.schema.names
+        self.rows = sum(pq.read_metadata(path).num_rows for path in paths)
+        require_size("It", (self.rows,))
+        if not self.rows:
+            raise InputError("It has no rows. Record the data again.")
+
+    def batches(self, name: str) -> Iterator[pa.Array]:
+        for path in self._paths:
+            with pq.ParquetFile(path, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False) as file:
+                for batch in file.iter_batches(BLOCK_ROWS, columns=[name], use_threads=False):
+                    yield batch[name]
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
 def seconds_of(texts: pa.ChunkedArray, name: str) -> NDArray[np.float64]:

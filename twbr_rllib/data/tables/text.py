@@ -20,17 +20,17 @@ _COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 
 class TextTable(Table):
-    """`cells` has the columns that will be read, and `lines` gives each row's line in the file."""
+    """`cells` has the columns that will be read, and `lines` gives each row's line, if it is a file."""
 
     def __init__(
-        self, names: Sequence[str], cells: Mapping[str, pa.ChunkedArray], lines: NDArray, delimiter: str
+        self, names: Sequence[str], cells: Mapping[str, pa.ChunkedArray], lines: NDArray | None, delimiter: str
     ) -> None:
         self.names, self._lines = names, lines
         self._cells = {name: _tidied(column) for name, column in cells.items()}
         self._delimiter = delimiter
 
     def place(self, row: int) -> str:
-        return f"line {self._lines[row]:,}"
+        return super().place(row) if self._lines is None else f"line {self._lines[row]:,}"
 
     def numbers(self, name: str, dtype: DTypeLike) -> NDArray:
         cells = self._cells[name]
