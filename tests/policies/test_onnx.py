@@ -12,7 +12,9 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import load_any_policy, save_policy
 from twbr_rllib.policies.modes import action_mode, without_noise
 from twbr_rllib.policies.onnx_file import onnx_of
+from twbr_rllib.policies.priors import prior_warning
 from twbr_rllib.records.messages import System
+from twbr_rllib.settings.task import PriorSettings
 
 PLANE = System(2, (0.0, -4.0), (10.0, 4.0), 5)
 PENDULUM = System(3, (-2.0,), (2.0,), 200)
@@ -48,6 +50,26 @@ def test_statistics_action_scaling_and_noise_go_around_the_model_and_into_our_fi
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("nodes", "bounds", "normalised", "message"),
+    [
+        ("y = Tanh(x)", (20, 80), False, "every action is clipped. Add `normalised_actions: true`"),
+        ("y = Tanh(x)", (0, 100), False, "Was it trained on actions from -1 to 1?"),
+        ("h = Tanh(x) y = Add(h, fifty)", (20, 80), True, "every action is clipped. Remove `normalised_actions`"),
+        ("h = Tanh(x) y = Add(h, fifty)", (-1, 1), False, "every action is clipped. Export it"),
+        ("y = Tanh(x)", (20, 80), True, None),
+        ("y = Tanh(x)", (-1, 1), False, None),
+        ("y = Sigmoid(x)", (0, 1), False, None),
+        ("y = Sub(x, fifty)", (300, 500), False, None),
+    ],
+)
+def test_a_model_in_other_units_than_the_systems_is_reported(tmp_path, nodes, bounds, normalised, message):
+    path = written(tmp_path, f"(float[N, 1] x) => (float[N, 1] y) <float fifty = {{50}}> {{ {nodes} }}")
+    prior = PriorSettings(path=str(path), normalised_actions=normalised)
+    warning = prior_warning(prior, System(1, bounds[:1], bounds[1:], 5))
+    assert message in warning if message else warning is None
+
+
 def test_a_model_that_torch_exported_acts_as_in_torch(tmp_path):
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.LayerNorm(8), torch.nn.GELU(), torch.nn.Linear(8, 1))

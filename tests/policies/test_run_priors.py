@@ -5,9 +5,10 @@ import pytest
 from stable_baselines3 import PPO, SAC, TD3
 
 from tests.envs.toys import gaussian_policy
-from tests.policies.test_onnx import PENDULUM
+from tests.policies.test_onnx import PENDULUM, written
 from tests.policies.test_priors import CART
 from tests.policies.test_sb3 import ARM, saved
+from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import save_policy
 from twbr_rllib.policies.onnx_file import onnx_of
 from twbr_rllib.policies.priors import run_priors
@@ -54,3 +55,12 @@ def test_a_trained_prior_follows_the_gate_and_is_left_out_until_it_is_trained(de
     priors = played({"cloned": None}, PENDULUM, deterministic, trained)
     assert {name: is_noisy(prior, PENDULUM) for name, prior in priors.items()} == {"cloned": not deterministic}
     assert played({"cloned": None}, PENDULUM, deterministic) == {}
+
+
+def test_a_run_refuses_a_model_that_can_never_reach_the_systems_range(tmp_path):
+    path = str(written(tmp_path, "(float[N, 1] x) => (float[N, 1] y) { y = Tanh(x) }"))
+    heater = replace(PENDULUM, observation_size=1, action_low=(20.0,), action_high=(80.0,))
+    with pytest.raises(InputError, match=r"`mine` .* every action is clipped\. Add `normalised_actions: true`"):
+        played({"mine": {"path": path}}, heater, True)
+    [scaled] = played({"mine": {"path": path, "normalised_actions": True}}, heater, True).values()
+    assert scaled.start_episode(np.random.default_rng(0))(np.zeros(1, np.float32)).tolist() == [50]

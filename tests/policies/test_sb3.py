@@ -18,6 +18,7 @@ from tests.policies.foreign import actions, imported, normal
 from twbr_rllib.envs.factory import describe
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import load_any_policy, save_policy
+from twbr_rllib.policies.obs_stats import HOW_TO_SAVE
 from twbr_rllib.policies.rollout import play_episode
 from twbr_rllib.records.messages import System
 
@@ -94,13 +95,17 @@ def test_a_dict_observation_is_joined_as_the_library_joins_it(tmp_path):
     np.testing.assert_allclose(actions(imported(path, ARM, noise=0), OBSERVATIONS), expected, atol=1e-5)
 
 
-def test_observation_statistics_apply_as_in_vec_normalize(tmp_path):
-    v = VecNormalize(DummyVecEnv([Arm]), clip_obs=1.5, epsilon=0.1)
-    v.obs_rms.update(OBSERVATIONS * [1, 0.1, 2] + 1)
-    np.savez(tmp_path / "stats.npz", mean=v.obs_rms.mean, var=v.obs_rms.var, clip=v.clip_obs, epsilon=v.epsilon)
-    model, path = saved(tmp_path, TD3)
+@pytest.mark.parametrize("parts", [False, True])
+def test_statistics_saved_as_advised_apply_as_in_vec_normalize(tmp_path, monkeypatch, parts):
+    v = VecNormalize(DummyVecEnv([lambda: Arm(parts)]), clip_obs=1.5, epsilon=0.1)
+    seen = {"angle": OBSERVATIONS[:, :2], "speed": OBSERVATIONS[:, 2:]} if parts else OBSERVATIONS
+    for statistics, values in [(v.obs_rms[key], seen[key]) for key in seen] if parts else [(v.obs_rms, seen)]:
+        statistics.update(values * [1, 0.1, 2][-values.shape[1] :] + 1)
+    monkeypatch.chdir(tmp_path)
+    exec(HOW_TO_SAVE.partition("with: ")[2], {"v": v, "numpy": np})
+    model, path = saved(tmp_path, TD3, Arm(parts))
     policy = imported(path, ARM, noise=0, obs_stats=str(tmp_path / "stats.npz"))
-    expected = model.predict(v.normalize_obs(OBSERVATIONS), deterministic=True)[0]
+    expected = model.predict(v.normalize_obs(seen), deterministic=True)[0]
     np.testing.assert_allclose(actions(policy, OBSERVATIONS), expected, atol=1e-5)
 
 

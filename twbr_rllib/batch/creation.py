@@ -61,7 +61,7 @@ def create(sweep: Sweep, out: Path, asked: Outlook, show: ShowProgress) -> Messa
         draft.flush()
         _require_free(out)
         draft.path.replace(out.resolve())
-    warnings = [*plain.warnings, *filter(None, map(prior_warning, settings.priors.values()))]
+    warnings = [*plain.warnings, *filter(None, (prior_warning(prior, system) for prior in settings.priors.values()))]
     read = f"Read {len(plain.transitions):,} steps of old data. The priors are: {', '.join(priors)}."
     facts = {"folder": out, "priors": priors, "transitions": len(plain.transitions), "warnings": warnings}
     text = paragraphs(

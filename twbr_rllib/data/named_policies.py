@@ -41,7 +41,7 @@ def named_policy(
     if prior.is_trained:
         raise InputError(f"{name} names no policy. Give it a `path` or a `policy`.")
     policy = load_prior(prior, system, default_noise=default_noise)
-    if warning := prior_warning(prior):
+    if warning := prior_warning(prior, system):
         print(f"Warning: {warning}", file=sys.stderr)
     return policy
 

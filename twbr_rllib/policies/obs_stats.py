@@ -10,8 +10,9 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.settings.paths import first_bytes
 
 HOW_TO_SAVE = (
-    "Save a VecNormalize `v` with numpy.savez('stats.npz', mean=v.obs_rms.mean, var=v.obs_rms.var, clip=v.clip_obs, "
-    "epsilon=v.epsilon)."
+    "Save a VecNormalize `v` with: parts = [v.obs_rms[key] for key in v.observation_space.keys()] if "
+    "isinstance(v.obs_rms, dict) else [v.obs_rms]; numpy.savez('stats.npz', mean=numpy.hstack([p.mean for p in "
+    "parts]), var=numpy.hstack([p.var for p in parts]), clip=v.clip_obs, epsilon=v.epsilon)"
 )
 _DEFAULTS = {"clip": 10.0, "epsilon": 1e-8}  # VecNormalize's
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.policies.action_range import range_problem, require_usable_range
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -34,6 +35,7 @@ def run_priors(settings: RunSettings, system: System, trained: Mapping[str, Poli
     for name, prior in settings.priors.items():
         if name in trained or not prior.is_trained:
             policy = trained[name] if prior.is_trained else load_prior(prior, system)
+            require_usable_range(policy, name)
             priors[name] = without_noise(policy) if settings.gate.deterministic and _only_explores(prior) else policy
     return priors
 
@@ -52,13 +54,15 @@ def load_prior(prior: PriorSettings, system: System, *, default_noise: float = 0
     return read_for_history(read, system) if isinstance(system, HistorySystem) else read(system)
 
 
-def prior_warning(prior: PriorSettings) -> str | None:
+def prior_warning(prior: PriorSettings, system: System) -> str | None:
     """For a prior that has loaded."""
     if prior.path and not prior.obs_stats and _format(Path(prior.path)) == _SB3 and was_normalised(Path(prior.path)):
         return (
             f"{prior.path} was trained in a VecNormalize. If that scaled the observations, it acts wrongly without "
             f"`obs_stats`. {HOW_TO_SAVE}"
         )
+    if prior.path and _format(Path(prior.path)) == _ONNX and (problem := range_problem(load_prior(prior, system))):
+        return f"{prior.path} {problem}"
     return None
 
 

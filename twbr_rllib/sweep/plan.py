@@ -77,7 +77,7 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
     priors = check_linear(settings, cache_dir, show) if linear else run_priors(settings, system, {}).values()
     prior_hashes = tuple(sorted(prior.hash for prior in priors))
     data = load_offline(settings, cache_dir, show)
-    warnings = (*data.warnings, *filter(None, map(prior_warning, outside)))
+    warnings = (*data.warnings, *filter(None, (prior_warning(prior, system) for prior in outside)))
     layout = None if parts is None else json.dumps(parts)
     return _Task(system.max_episode_steps, physics, layout, prior_hashes, data.hash, warnings)
 
