@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.assessment import assess
+from tests.learning.toy import SYSTEM, toy_settings
 from tests.mismatch.systems import (
     EPISODES_A_GAIN,
     GAINS,
@@ -16,9 +18,11 @@ from tests.mismatch.systems import (
     rows_with,
     true_error,
 )
+from twbr_rllib.learning.pretraining import train_model
 from twbr_rllib.mismatch.ensemble import regress
 from twbr_rllib.mismatch.protocol import EstimateError
 from twbr_rllib.mismatch.sources import episode_codes
+from twbr_rllib.records.messages import silent
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -103,6 +107,18 @@ def test_a_shift_of_reward_alone_is_reported_as_that():
     assert other_reward.admit_rate < 0.05
     assert other_motor.mismatch.reward.gap.max() < 0.1
     assert other_motor.reward_only_share == 0
+
+
+def test_the_same_reward_in_places_that_the_old_policy_avoided_is_no_other_reward():
+    """The old actions follow the state, so the old rows cannot show which of the two the reward depends on."""
+
+    def tracking(offset):
+        return lambda states, rng: (offset - states + rng.normal(0, 0.02, states.shape)).clip(-2, 2).astype(np.float32)
+
+    old, new = (with_action_cost(rows_with(1, seed=n, policy=tracking(offset))) for n, offset in enumerate((0, 0.6)))
+    settings = toy_settings(mismatch__pretrain_updates=1500)
+    reward = assess(old, new, SYSTEM, settings, train_model(SYSTEM, settings.mismatch, 0, old, silent)).mismatch.reward
+    assert (reward.gap - reward.spread > settings.replay.reward_threshold).float().mean() < 0.05
 
 
 def test_relabelling_makes_those_rows_usable():

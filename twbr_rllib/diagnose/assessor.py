@@ -58,8 +58,8 @@ class Assessor:
 
     def fit(self, online: PackedRows, recency: Tensor) -> "Fit":
         fit = Fit(self, EnsembleEstimator(self.model), online, recency)
-        first = np.arange(1)
-        fit.estimator.fit(fit.evidence(self.offline[first], self.episodes_of(first)))
+        sample = np.arange(0, len(self.offline), len(self.offline) // _SAMPLED_ROWS + 1)
+        fit.estimator.fit(fit.evidence(self.offline[sample], self.episodes_of(sample)))
         return fit
 
     def members(self, rows: PackedRows, episodes: Tensor) -> Tensor:

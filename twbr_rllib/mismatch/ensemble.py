@@ -24,7 +24,8 @@ from twbr_rllib.settings.transfer import MismatchSettings
 _PRIOR_SHIFT = 0.1
 _DOUBT_FACTOR = 2.0  # the ensemble misses by about this multiple of its members' disagreement
 _LEAST_NOISE = 0.1  # as a share of the prior; no regression on these features fits a shift more closely
-_WIDEST_REWARD_PRIOR = 3.0  # a wider one would drown in the rounding of single precision
+_WIDEST_REWARD_PRIOR = 3.0
+_OWN_ERROR = 100.0  # the prior on the reward model's error: so wide that only offline rows limit it
 _SCORED_A_PASS = 16384
 _CODE_ROWS = 2048
 _CODE_STEPS = 5
@@ -46,7 +47,8 @@ class EnsembleEstimator:
         predicted = model.predict(model.inputs(online, self._code))
         misses = model.outcomes(online) - predicted.outcomes
         self._dynamics = fit_dynamics(model, predicted, misses[:, :-1], evidence.recency)
-        self._reward = fit_reward(model, predicted, model.reward_misses(misses), evidence.recency)
+        own_error = reward_uncertainty(model, evidence.offline, evidence.episodes)
+        self._reward = fit_reward(model, predicted, model.reward_misses(misses), evidence.recency, own_error)
 
     def score(self, evidence: Evidence) -> Mismatch:
         rows, episodes = evidence.offline, evidence.episodes
@@ -76,18 +78,35 @@ def fit_dynamics(model: DynamicsModel, predicted: Prediction, misses: Tensor, co
     return regress_robustly(predicted.features, misses, variances, counts, prior_std=prior)
 
 
-def fit_reward(model: DynamicsModel, predicted: Prediction, misses: Tensor, counts: Tensor) -> Posterior:
-    """By least squares: a robust fit would overlook a sparse reward that has moved."""
+def reward_uncertainty(model: DynamicsModel, offline: PackedRows, episodes: Tensor) -> Tensor:
+    """The corrections to the model's reward that the offline rows leave open, as a `Posterior.whitening`."""
+    every = slice(None, None, len(offline) // _CODE_ROWS + 1)
+    features = model.predict(model.inputs(offline[every], model.codes[episodes[every]])).features.double()
+    zeros = features.new_zeros(len(features))
+    variance = model.reward_error**2 + (_LEAST_NOISE * _PRIOR_SHIFT) ** 2
+    return regress(features, zeros[:, None], zeros + 1 / variance, prior_std=_OWN_ERROR).whitening
+
+
+def fit_reward(
+    model: DynamicsModel, predicted: Prediction, misses: Tensor, counts: Tensor, own_error: Tensor | None = None
+) -> Posterior:
+    """By least squares: a robust fit would overlook a sparse reward that has moved.
+
+    Away from the offline rows a miss may be the model's own. So `own_error` competes with the shift to explain it.
+    """
     doubt = (_DOUBT_FACTOR * predicted.doubt).square()
     usual = doubt + model.reward_error**2 + (_LEAST_NOISE * _PRIOR_SHIFT) ** 2
     excess = (counts / usual) @ (misses.square() - usual) / (counts / usual).sum()
     prior = float(excess.clamp(_PRIOR_SHIFT**2, _WIDEST_REWARD_PRIOR**2).sqrt())
     # A wholly new reward may still be easy to fit, so its noise is capped. What the fit leaves widens the spread below.
     variances = doubt + model.reward_error**2 + (_LEAST_NOISE * min(prior, 1.0)) ** 2
-    posterior = regress(predicted.features, misses[:, None], counts / variances, prior_std=prior)
-    left = misses - posterior.mean(predicted.features)[:, 0]
+    features, shift = predicted.features, slice(predicted.features.shape[1])
+    if own_error is not None:
+        features = torch.cat([features, features @ own_error / prior], dim=1)
+    posterior = regress(features.double(), misses[:, None].double(), counts / variances, prior_std=prior)
+    left = misses - posterior.mean(features)[:, 0]
     overconfidence = (counts @ (left.square() / variances) / counts.sum()).sqrt().clamp(min=1)
-    return Posterior(posterior.coefficients, overconfidence * posterior.whitening)
+    return Posterior(posterior.coefficients[shift], overconfidence * posterior.whitening[shift])
 
 
 def target_code(model: DynamicsModel, online: PackedRows, counts: Tensor) -> Tensor:
