@@ -64,6 +64,7 @@ def test_a_prior_that_overtakes_is_deployed_and_raises_the_kl_weight():
 
     learner = FakeLearner(skill=0.0, prior_means={"offline": 100.0, "cloned": 250.0})
     settings = {"prior_choice": {"share": 0.3}, "gate": {"count": 1}, "kl": {"decay": 1}, "regimes": {"enabled": False}}
+    settings["setback"] = {"half_life": 1}  # so that an earlier one does not wear off between the two rows
     run = start(learner, UnluckyAtFirst(spread=30), budget=1500, **settings)
     rows = finish(run).history.progress
     switch = next(number for number, row in enumerate(rows) if row.prior == "cloned")

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from twbr_rllib.records.episodes import Episode, Purpose, episode_seed
+from twbr_rllib.records.episodes import Episode, Purpose, dataset_seed, episode_seed
 from twbr_rllib.records.transitions import Transitions
 
 # Three episodes: one that terminates after two steps, and two that are cut off after one step and two.
@@ -53,9 +53,17 @@ def test_an_episodes_reward_is_discounted_from_its_first_step():
     assert (len(episode), episode.total_reward(), episode.total_reward(0.25)) == (2, 24, 12)
 
 
-def test_episode_seeds_repeat_never_collide_and_fit_a_parquet_integer():
+def test_episode_seeds_repeat_differ_between_runs_and_fit_a_c_int():
     places = [(run, purpose, number) for run in range(5) for purpose in Purpose for number in range(20)]
     seeds = [episode_seed(*place) for place in places]
     assert seeds == [episode_seed(*place) for place in places]
     assert len(set(seeds)) == len(places)
-    assert all(0 <= seed < 2**63 for seed in seeds)
+    assert all(0 <= seed < 2**31 for seed in seeds)
+
+
+def test_no_two_episodes_of_a_long_run_or_its_data_share_a_seed():
+    count = 40_000  # random draws from a range of 28 bits would repeat about three times in each
+    seeds = [episode_seed(3, purpose, number) for purpose in (Purpose.GATE, Purpose.TRIAL) for number in range(count)]
+    seeds += [dataset_seed(3, number) for number in range(count)]
+    assert len(set(seeds)) == 3 * count
+    assert max(seeds) < 2**31

@@ -44,7 +44,7 @@ from twbr_rllib.loop.run import Run
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.modes import without_noise
-from twbr_rllib.records.episodes import Purpose, episode_seed
+from twbr_rllib.records.episodes import SEEDS_OF_A_PURPOSE, Purpose, episode_seed
 from twbr_rllib.records.messages import System
 from twbr_rllib.settings.keys import Values, merge, nest
 from twbr_rllib.settings.paths import default_cache_dir
@@ -57,7 +57,7 @@ _RLLIB_LOG = logging.getLogger(AlgorithmConfig.__module__)
 
 COMPONENT_RUN = "twbr_run"
 # `evaluate()` numbers its episodes from here, so that it shares no seed with the run's own audits.
-FIRST_EVALUATION_EPISODE = 2**31
+FIRST_EVALUATION_EPISODE = SEEDS_OF_A_PURPOSE // 2
 
 
 class TWBRConfig(AlgorithmConfig):

@@ -33,6 +33,7 @@ def command(
     from twbr_rllib.data.named_policies import named_policy
     from twbr_rllib.data.outputs import prepare_output
     from twbr_rllib.envs.factory import describe, make_env
+    from twbr_rllib.envs.registry import is_shipped_simulator
     from twbr_rllib.settings.data import MAX_ROWS
     from twbr_rllib.settings.task import DEFAULT_NOISE
 
@@ -54,7 +55,7 @@ def command(
         origin = origin_of(task, target, behaviour, seed)
         prepare_output(out, [Path(policy)], overwrite=overwrite)
         with progress_bars() as show:
-            rows = collect(target, [behaviour], steps, seed, show)
+            rows = collect(target, [behaviour], steps, seed, show, is_users_own=not is_shipped_simulator(env))
     parquet.write(rows, origin, out)
     returns = rows.episode_returns()
     mean = float(returns.mean())

@@ -34,7 +34,7 @@ class Varying(gymnasium.Wrapper):
         if not self.env.has_wrapper_attr("twbr_drifts"):
             options.pop("twbr_steps", None)
         if seed is None:
-            seed = int(self._draws.integers(2**63))
+            seed = int(self._draws.integers(2**31))
         self._draws = np.random.default_rng([seed, *b"shift"])  # apart from the stream that draws the start
         centre = self._drift.level_at(self._steps, float(self._draws.choice(self._levels)))
         self._move_to(min(max(centre + self._draws.uniform(-self._spread, self._spread), 0.0), 1.0))

@@ -1,5 +1,6 @@
 """An episode on the target, and why it was played."""
 
+import hashlib
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -7,6 +8,10 @@ import numpy as np
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.transitions import Transitions
+
+_HALF_BITS = 14
+SEEDS_OF_A_PURPOSE = 2 ** (2 * _HALF_BITS)  # more than the largest budget has steps
+_DATASET_RANGE = 7  # the last of eight, which together fill 31 bits
 
 
 class Purpose(StrEnum):
@@ -58,6 +63,23 @@ class Episode:
 
 
 def episode_seed(run_seed: int, purpose: Purpose, number: int) -> int:
-    """A seed that depends on the episode's place in the run, and not on the worker that plays it."""
-    sequence = np.random.SeedSequence(run_seed, spawn_key=(list(Purpose).index(purpose), number))
-    return int(sequence.generate_state(1, np.uint64)[0] >> np.uint64(1))
+    """Depends on the episode's place in the run, and not on its worker. No two places in a run share a seed.
+
+    It has 31 bits, since many simulators take no more than `numpy.random.RandomState` or a C int does.
+    """
+    return _seed_in_range(list(Purpose).index(purpose), run_seed, number)
+
+
+def dataset_seed(data_seed: int, number: int) -> int:
+    """Of a recorded episode. No episode of any run has it, so a gate never repeats an episode of the data."""
+    return _seed_in_range(_DATASET_RANGE, data_seed, number)
+
+
+def _seed_in_range(index: int, key: int, number: int) -> int:
+    """A Feistel network shuffles the range: random draws of so few bits would repeat within a long run."""
+    assert 0 <= number < SEEDS_OF_A_PURPOSE
+    left, right = divmod(number, 2**_HALF_BITS)
+    for turn in range(4):
+        digest = hashlib.blake2b(f"{key} {index} {turn} {right}".encode(), digest_size=2).digest()
+        left, right = right, left ^ (int.from_bytes(digest) % 2**_HALF_BITS)
+    return index * SEEDS_OF_A_PURPOSE + (left << _HALF_BITS) + right
