@@ -1,5 +1,7 @@
 """An environment, a policy or a learner that fails in the middle of a run."""
 
+import signal
+import sys
 import time
 from dataclasses import dataclass
 
@@ -75,6 +77,7 @@ def finish(run):
         ("trial", 1, lambda result: (*result[:4], {"cost": np.inf}), "infinite cost", "division by zero"),
         ("trial", 4, with_nan(0), "infinite observation", "division by zero"),
         ("prior", 0, burn, "environment raised OSError", "Mend the environment"),
+        ("trial", 2, lambda result: sys.exit(0), "environment raised SystemExit", "Mend the environment"),
         ("audit", 2, lambda result: (np.zeros(3), *result[1:]), r"`step` gave \(3,\)", "`observation_space`"),
     ],
 )
@@ -109,6 +112,19 @@ def test_an_interrupted_gate_goes_on_only_from_a_checkpoint_and_with_the_same_ep
     finish(run)
     finish(undisturbed := run_on(Faulty(), cache_dir)[0])
     assert (run.history.episodes, run.history.gates) == (undisturbed.history.episodes, undisturbed.history.gates)
+
+
+def test_a_worker_that_is_told_to_end_does_not_blame_the_environment(cache_dir):
+    def as_ray_does(number, frame):
+        sys.exit(1)
+
+    env = Faulty(episode_seed(0, Purpose.PRIOR, 0), 1, lambda result: signal.raise_signal(signal.SIGTERM))
+    run, earlier = run_on(env, cache_dir)[0], signal.signal(signal.SIGTERM, as_ray_does)
+    try:
+        with pytest.raises(SystemExit):
+            run.step()
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
 
 
 def test_a_run_whose_last_audit_fails_is_not_done():

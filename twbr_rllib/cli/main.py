@@ -3,15 +3,32 @@
 import importlib
 import pkgutil
 import sys
+import traceback
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from twbr_rllib import cli
 from twbr_rllib.errors import InputError
 
 
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """No command calls `sys.exit`. Where the user's code does, its status of 0 would pass for success."""
+        try:
+            return super().invoke(ctx)
+        except SystemExit as stop:
+            origin = traceback.extract_tb(stop.__traceback__)[-1]
+            raise InputError(
+                f"{origin.filename}, line {origin.lineno}, called sys.exit({stop.code!r}) before the command had "
+                'finished. Raise an exception there, or keep a script\'s own code under `if __name__ == "__main__"`.'
+            ) from stop
+
+
 def build_app() -> typer.Typer:
     app = typer.Typer(
+        cls=_Commands,
         help="Safe offline-to-online reinforcement learning under dynamics shift.",
         no_args_is_help=True,
         add_completion=False,

@@ -1,6 +1,7 @@
 """Playing episodes, and saying where one failed."""
 
 import math
+import signal
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -57,12 +58,20 @@ def play_episode(
         return _play(env, policy, place, max_steps, steps, read_state)
     except EpisodeError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
+        if _is_a_termination(error):
+            raise
         origin = traceback.extract_tb(error.__traceback__)[-1]
         raise EpisodeError(
             f"The {place.actor} raised {type(error).__name__} {place} ({origin.filename}, line {origin.lineno}): "
             f"{str(error).rstrip('.') or 'no message'}. Mend the {place.actor}, and run again."
         ) from error
+
+
+def _is_a_termination(error: BaseException) -> bool:
+    """Ray ends a worker from its handler of SIGTERM. That exit is not the environment's, though it lands there."""
+    handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    return any(frame.f_code is handler for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _play(
