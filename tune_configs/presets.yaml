@@ -1,4 +1,5 @@
-# The shipped methods. A method is a set of settings, and any setting in a sweep file overrides it.
+# The shipped methods. A method is a set of settings. A sweep file overrides any but those that define the method, which
+# twbr_rllib/settings/resolve.py lists.
 twbr: {}
 
 # The paper's baselines. They are ungated, like the rivals below; `gate.enabled: true` puts any of them behind the gate.
@@ -10,8 +11,8 @@ naive_kl: {base: naive, kl: {weight: 0.05, decay: 1}}
 # The paper's ablations.
 twbr_no_monitor: {base: twbr, gate: {enabled: false}}
 twbr_fixed_prior: {base: twbr, prior_choice: {fixed: offline}}
-twbr_soft: {base: twbr, replay: {weight: soft}}
-twbr_clipped: {base: twbr, replay: {weight: clipped}}
+twbr_soft: {base: twbr, replay: {weight: {type: soft}}}
+twbr_clipped: {base: twbr, replay: {weight: {type: clipped}}}
 twbr_no_regimes: {base: twbr, regimes: {enabled: false}}
 
 # Rivals from the field. docs/baselines.md compares each with its paper.
@@ -45,7 +46,7 @@ darc:
   learner: {entropy: {temperature: 0.2}}
   kl: {weight: 0}
   replay: {weight: hard, reward: relabel}
-  mismatch: {estimator: reward_correction}
+  mismatch: {estimator: {type: reward_correction}}
 
 # Controls.
 keep_prior: {base: online_only, learner: {update_ratio: 0}}

@@ -149,10 +149,41 @@ def test_a_dotted_key_adds_to_a_shorthand(cells):
 
 
 def test_a_setting_that_undoes_a_method_draws_a_note(sweep_of):
-    sweep = sweep_of(CLEAN + "replay.weight: hard")
+    sweep = sweep_of(CLEAN + "replay.weight: hard\ngate.enabled: true")
     assert [*overridden_presets(sweep, expand(sweep))] == [
-        "`replay.weight: hard` overrides the uniform that method naive sets."
+        "Method naive keeps its own `replay.weight: uniform`.",
+        "`gate.enabled: true` overrides the false that method naive sets.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "typed"),
+    [
+        ("learner: {update_ratio: 4}", []),
+        ("grid: {learner.update_ratio: [4]}", []),
+        ("cases: [{learner.update_ratio: 4}]", []),
+        ("", ["learner.update_ratio=4"]),
+    ],
+)
+def test_no_shared_setting_makes_the_control_learn(text, typed, cells):
+    found = cells(f"env: A\n{text}", "method=[twbr, KEEP_PRIOR]", *typed)
+    assert {cell.settings.method: cell.settings.learner.update_ratio for cell in found} == {"twbr": 4, "keep_prior": 0}
+    assert "=4" not in found[1].variant
+
+
+def test_a_method_keeps_what_its_base_keeps(cells):
+    text = """
+    env: A
+    replay.weight: clipped
+    methods:
+      gated: {base: online_only, gate.enabled: true}
+      changed: {base: naive, replay.weight: hard}
+      free: {base: twbr, gate.enabled: false}
+    grid: {method: [gated, changed, free, twbr_soft]}
+    """
+    assert [cell.settings.replay.weight.type for cell in cells(text)] == ["none", "hard", "clipped", "soft"]
+    [soft] = cells("env: A\nmethod: twbr_soft\nreplay.weight.temperature: 3")
+    assert soft.settings.replay.weight.options == {"temperature": 3}
 
 
 def test_each_shipped_sweep_expands():

@@ -5,12 +5,13 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.keys import Values, flatten, merge, nest
-from twbr_rllib.settings.resolve import method_name, preset, resolve_run
+from twbr_rllib.settings.keys import Values, flatten, merge, nest, overlap
+from twbr_rllib.settings.resolve import kept_settings, method_name, preset, resolve_run
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.sweep import Sweep, lists_values
 from twbr_rllib.settings.sweep_file import with_paths_from
@@ -45,11 +46,16 @@ def expand(sweep: Sweep, samples: Sequence[Values] = ({},)) -> list[Cell]:
 
 
 def overridden_presets(sweep: Sweep, cells: Sequence[Cell]) -> Iterator[str]:
-    """A setting at the top of the file beats every method's own, which can make two methods the same."""
+    """A setting at the top of the file beats every method's own, except those that the method keeps."""
     shared = flatten(sweep.shared)
+    given = [*shared, *sweep.axes, *flatten(sweep.overrides), *sweep.override_axes]
     for method in dict.fromkeys(cell.settings.method for cell in cells):
+        kept = flatten(kept_settings(method, sweep.keys.methods))
+        for key, value in kept.items():
+            if any(overlap(key, other) for other in given):
+                yield f"Method {method} keeps its own `{'.'.join(key)}: {_text(value)}`."
         for key, value in flatten(preset(method, sweep.keys.methods)).items():
-            if shared.get(key, value) != value:
+            if key not in kept and shared.get(key, value) != value:
                 yield f"`{'.'.join(key)}: {_text(shared[key])}` overrides the {_text(value)} that method {method} sets."
 
 
@@ -69,12 +75,16 @@ def _combinations(sweep: Sweep, samples: Sequence[Values]) -> Iterator[tuple[Val
     for case in cases:
         check_run_keys(case, "a case")
     single = _without(sweep.overrides, sweep.override_axes)
+    methods = sweep.keys.methods
+    kept_by = cache(partial(kept_settings, methods=methods))
     points, typed_points = _points(sweep.axes), _points(sweep.override_axes)
     for sample, case, point, typed in itertools.product(samples, cases, points, typed_points):
         in_file, on_line = merge(sweep.shared, point, sample, case), merge(single, typed)
         varied, final = merge(point, case, typed), merge(in_file, on_line)
+        kept = kept_by(method_name(final.get("method", RunSettings.model_fields["method"].default), methods))
+        final = merge(final, kept)
         labels = [_variant(part, final) for part in (merge(sample, varied), sample, varied)]
-        yield merge(in_file, with_paths_from(Path.cwd(), on_line)), labels
+        yield merge(in_file, with_paths_from(Path.cwd(), on_line), kept), labels
 
 
 def _points(axes: Axes) -> list[Values]:

@@ -7,13 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.keys import Values, merge, nest
+from twbr_rllib.settings.keys import Values, flatten, merge, nest, overlap
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.yaml_text import read_yaml
 
 Methods = Mapping[str, Mapping[str, Any]]
+
+# With another value of these keys, a method, or one that is based on it, would be another method under its name.
+_DEFINING_KEYS = {
+    **dict.fromkeys(("online_only", "naive", "online_only_linear", "naive_linear"), ("replay.weight",)),
+    **dict.fromkeys(("twbr_soft", "twbr_clipped"), ("replay.weight.type",)),
+    "twbr_no_monitor": ("gate.enabled",),
+    "twbr_no_regimes": ("regimes.enabled",),
+    "darc": ("replay.reward", "mismatch.estimator.type"),
+    "keep_prior": ("learner.update_ratio",),
+    "oracle": ("mismatch.estimator",),
+}
 
 
 def resolve_run(values: Mapping[str, Any], methods: Methods | None = None) -> RunSettings:
@@ -50,3 +61,16 @@ def preset(name: str, methods: Methods, built_on: tuple[str, ...] = ()) -> Value
         raise InputError(f"Method `{name}` sets `method`. To start from another method, write `base: {own['method']}`.")
     base = own.pop("base", None)
     return own if base is None else merge(preset(method_name(base, methods), methods, (*built_on, name)), own)
+
+
+def kept_settings(name: str, methods: Methods) -> Values:
+    """The part of a method's preset that defines it. No setting that a sweep's methods share may change that."""
+    settings = flatten(preset(name, methods))
+    defining = [tuple(key.split(".")) for key in _defining_keys(name, methods)]
+    return nest({".".join(key): settings[key] for key in settings if any(overlap(key, one) for one in defining)})
+
+
+def _defining_keys(name: str, methods: Methods) -> tuple[str, ...]:
+    base = nest({**shipped_presets(), **methods}[name]).get("base")
+    inherited = () if base is None else _defining_keys(method_name(base, methods), methods)
+    return (*_DEFINING_KEYS.get(name, ()), *inherited)
