@@ -65,6 +65,7 @@ def test_a_search_space_reaches_tune_as_it_was_given():
         (lambda config: config.training(gate={"delta": 2}), "`gate.delta` cannot be 2"),
         (lambda config: config.training(gamma=0.9, learner={"discount": 0.8}), "set twice"),
         (lambda config: config.learners(num_learners=2), "num_learners=2"),
+        (lambda config: config.learners(learner_class=dict), "`learner_class`.*loss_term"),
         (lambda config: config.env_runners(explore=False), "`explore`"),
         (lambda config: config.env_runners(env_to_module_connector=list), "Wrap the environment"),
         (lambda config: config.rl_module(model_config={"fcnet_hiddens": [8]}), "networks="),

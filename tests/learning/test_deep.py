@@ -3,6 +3,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+import torch
+from torch._subclasses import FakeTensorMode
 
 from tests.learning.toy import toy_hyperparameters, toy_learner, toy_networks, toy_rows
 from twbr_rllib.learning.actors import snapshot
@@ -113,3 +115,12 @@ def test_divergence_is_reported_and_never_becomes_a_candidate():
     learner = toy_learner(method="online_only", learner__reward_scale=1e38)
     with pytest.raises(FloatingPointError, match="reward_scale"):
         iterate(learner, toy_rows(100, 1), 10)
+
+
+@pytest.mark.filterwarnings("ignore:Accessing the data pointer of FakeTensor")
+def test_the_state_of_a_learner_on_a_gpu_needs_no_gpu(monkeypatch):
+    learner = toy_learner(method="naive")
+    with FakeTensorMode():  # tensors that have a device, and no memory
+        on_gpu = {"networks.actor.flat": torch.zeros(3, device="cuda")}
+    monkeypatch.setattr(learner._updater, "state_dict", lambda: on_gpu)
+    assert learner.get_state()["updater"]["networks.actor.flat"].is_cpu

@@ -31,6 +31,7 @@ _FIXED = {
     "output": "record data with `twbr collect`",
     "_model_config": _NETWORKS,
     "_rl_module_spec": _NETWORKS,
+    "_learner_class": 'no method of a Learner computes the loss. Add to it with .training(learner={"loss_term": ...})',
     "train_batch_size": _UPDATES,
     "minibatch_size": _UPDATES,
     "num_epochs": _UPDATES,

@@ -128,8 +128,15 @@ class DeepLearner:
         return ((mean_values(self.candidate()) - mean_values(over)) / self._settings.learner.reward_scale).tolist()
 
     def get_state(self) -> dict[str, Any]:
-        """With the same settings and data, all that a new learner needs to go on exactly as this one would."""
-        live = {"updater": self._updater.state_dict(), "transfer": self._reweighter.get_state()}
+        """With the same settings and data, all that a new learner needs to go on exactly as this one would.
+
+        It is all on the CPU, since it may go to a process that has no GPU.
+        """
+        updater = {
+            name: value.cpu() if isinstance(value, Tensor) else value
+            for name, value in self._updater.state_dict().items()
+        }
+        live = {"updater": updater, "transfer": self._reweighter.get_state()}
         return copy.deepcopy(live) | {"replay": self._replay.get_state(), "priors": self._prior_actors.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:

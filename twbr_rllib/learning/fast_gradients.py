@@ -43,6 +43,9 @@ class FastGradients:
         self._next_values, self._values = self._targets.outputs[..., 0], self._critics.outputs[..., 0]
         self._by_values, self._head = self._critics.output_gradient[..., 0], actor.outputs[0]
 
+    def targets(self, batch: PackedRows, noise: Tensor) -> Tensor:
+        return self._reference.targets(batch, noise)
+
     def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None:
         self._actor.forward(self._next_observations.copy_(batch.next_observations))
         self._noise.copy_(noise)

@@ -47,17 +47,16 @@ class ReferenceGradients:
 
     def values_and_targets(self, batch: PackedRows, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Q(s, a) [E, B], and its Bellman target [B]."""
+        return self._networks.critics(batch.state_actions)[..., 0], self.targets(batch, noise)
+
+    @torch.no_grad()
+    def targets(self, batch: PackedRows, noise: Tensor) -> Tensor:
         networks, settings = self._networks, self._settings
-        with torch.no_grad():
-            head = networks.actor(batch.next_observations)[0]
-            next_actions = Gaussian.from_head(head).sample(noise).tanh()
-            next_values = networks.target_critics(torch.cat([batch.next_observations, next_actions], dim=1))[..., 0]
-            rewards, next_values = (
-                settings.reward_scale * batch.rewards,
-                self.extra.next_values(next_values, head, noise),
-            )
-            targets = bellman_targets(rewards, batch.continues, next_values, discount=settings.discount)
-        return networks.critics(batch.state_actions)[..., 0], targets
+        head = networks.actor(batch.next_observations)[0]
+        next_actions = Gaussian.from_head(head).sample(noise).tanh()
+        next_values = networks.target_critics(torch.cat([batch.next_observations, next_actions], dim=1))[..., 0]
+        rewards, next_values = settings.reward_scale * batch.rewards, self.extra.next_values(next_values, head, noise)
+        return bellman_targets(rewards, batch.continues, next_values, discount=settings.discount)
 
     def values_and_divergence(self, observations: Tensor, anchor: Anchor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The value of the actor's own action [E, B], and its KL divergence from the anchor [B]."""
@@ -71,6 +70,8 @@ class Gradients(Protocol):
     """Each method overwrites one network's `.grad`. `noise` [B, A] is standard normal, and draws the actions."""
 
     extra: ExtraTerms
+
+    def targets(self, batch: PackedRows, noise: Tensor) -> Tensor: ...
 
     def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None: ...
 

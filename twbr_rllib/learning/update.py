@@ -1,5 +1,6 @@
 """The training loop of the critics and the actor, and the learner's random streams."""
 
+from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from twbr_rllib.learning.fast_gradients import FastGradients
 from twbr_rllib.learning.gradients import Anchor, Gradients, ReferenceGradients
 from twbr_rllib.learning.replay import ReplayBuffer
+from twbr_rllib.learning.terms import LossTerm, Update
 from twbr_rllib.nets.backprop import Adam, flushing_denormals
 from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.settings.learning import LearnerSettings
@@ -35,6 +37,7 @@ class Updater(nn.Module):
         kind = FastGradients if settings.step == "fast" else ReferenceGradients
         self._gradients: Gradients = kind(networks, settings)
         self.extra = self._gradients.extra
+        self.loss_term = LossTerm(settings.loss_term, networks, seed) if settings.loss_term else None
 
     @flushing_denormals()
     def run(
@@ -52,6 +55,7 @@ class Updater(nn.Module):
         critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
         row_weights = replay.row_weights(settings.batch_size, offline_mass)
         _, offline_rows = replay.split(settings.batch_size, offline_mass)
+        is_offline = torch.arange(settings.batch_size, device=generator.device) >= settings.batch_size - offline_rows
         prior_heads = replay.heads_of(anchor.actors[0])
         for done in range(0, updates, _UPDATES_A_DRAW):
             count = min(_UPDATES_A_DRAW, updates - done)
@@ -62,12 +66,18 @@ class Updater(nn.Module):
                 batch = replay.batch(indices, charges)
                 self.extra.draw_critics(generator)
                 self._gradients.of_critics(batch, row_weights, noise[0])
+                if term := self.loss_term:
+                    bellman = partial(self._gradients.targets, batch, noise[0])
+                    update = Update(batch, is_offline, row_weights, self.networks, settings, generator, bellman)
+                    term.add_to_critics(update)
                 self.critic_optimiser.step(settings.critic_step_size)
                 targets.lerp_(critics, settings.polyak)
                 self.updates += 1
                 if self.updates > settings.critic_warmup and self.updates % settings.actor_every == 0:
                     prior_head = prior_heads.index_select(0, indices)
                     self._gradients.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise[1])
+                    if term:
+                        term.add_to_actor(update)
                     self.actor_optimiser.step(settings.actor_step_size * step_scale)
                     self.extra.tune_temperature(settings.actor_step_size)
 

@@ -59,6 +59,7 @@ def _refuse_unsupported(settings: RunSettings) -> None:
             settings.prior_choice.blend == "mixture"
         ),
         "your own replay.weight. Choose a built-in one": replay.weight.is_users_own,
+        "learner.loss_term, since it takes no gradient steps. Remove it": settings.learner.loss_term is not None,
         "replay.reward. To filter on rewards, set linear.reward_bound": replay.reward != "trust",
         "mismatch.estimator, since it has its own certificate. Remove it": mismatch.estimator != EstimatorSettings(),
         "replay.adaptive. Choose a fixed replay.threshold": replay.adaptive,

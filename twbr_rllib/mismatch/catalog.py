@@ -1,6 +1,5 @@
 """Builds the estimator and the weight rule that the settings name."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from twbr_rllib.mismatch.random_scores import RandomScores
 from twbr_rllib.mismatch.reward_correction import RewardCorrection
 from twbr_rllib.mismatch.transition_ratio import TransitionRatio
 from twbr_rllib.mismatch.weights import Clipped, Filter, Hard, Soft
-from twbr_rllib.settings.plugins import import_object
+from twbr_rllib.settings.plugins import build_plugin
 from twbr_rllib.settings.task import TaskSettings
 from twbr_rllib.settings.transfer import Choice, MismatchSettings, ReplaySettings
 
@@ -66,15 +65,7 @@ def _estimator(
 
 
 def _users_own(choice: Choice, *methods: str) -> Any:
-    factory = import_object(choice.type)
-    try:
-        inspect.signature(factory).bind(**choice.options)
-    except TypeError as error:
-        raise InputError(
-            f"Cannot build {choice.type} with the keyword arguments {choice.options}: {error}. Name a class, and give "
-            "its arguments beside `type`."
-        ) from error
-    part = factory(**choice.options)
+    part = build_plugin(choice.type, choice.options)
     if missing := [method for method in methods if not callable(getattr(part, method, None))]:
         raise InputError(f"{choice.type} has no method `{missing[0]}`. docs/mismatch.md shows what it needs.")
     return part

@@ -1,10 +1,11 @@
 """Settings of the deep learner."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from twbr_rllib.settings.schema import Section
+from twbr_rllib.settings.transfer import Choice, Options
 
 
 class NetworkSettings(Section):
@@ -21,6 +22,13 @@ class EntropySettings(Section):
     """Tune the temperature until the entropy for each action dimension is this. Unset: it stays as it is."""
     in_targets: bool = True
     """The bonus enters the Bellman targets, as well as the actor's loss."""
+
+
+class LossTermSettings(Choice):
+    BUILT_IN: ClassVar[Options] = {}
+
+    type: str
+    """Your module:object, whose `critic_loss` or `actor_loss` is added to that loss. See docs/loss-terms.md."""
 
 
 class LearnerSettings(Section):
@@ -51,6 +59,7 @@ class LearnerSettings(Section):
     entropy: EntropySettings = EntropySettings()
     cloning_weight: NonNegativeFloat = 0.0
     """Adds the squared distance from the replayed offline actions to the actor's loss, times this and the mean |Q|."""
+    loss_term: LossTermSettings | None = None
     step: Literal["fast", "reference"] = "fast"
     """The update step: `fast` has a hand-derived backward pass, and `reference` is plain autograd."""
 

@@ -3,8 +3,9 @@
 import difflib
 import importlib
 import importlib.util
+import inspect
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from operator import attrgetter
 from pathlib import Path
@@ -44,6 +45,7 @@ class _CodeFiles:
 
 
 _code_files = _CodeFiles()
+_given_classes: dict[str, type] = {}
 
 
 def load_code(files: Iterable[str | Path]) -> None:
@@ -81,8 +83,17 @@ def import_module(name: str) -> ModuleType:
         raise InputError(f"Cannot import `{name}`: {error.msg} in {error.filename}, line {error.lineno}.") from error
 
 
+def name_class(given: type) -> str:
+    """Its `module:object`. In this process the name leads back to the class, even to one that no import would find."""
+    name = f"{given.__module__}:{given.__qualname__}"
+    _given_classes[name] = given
+    return name
+
+
 def import_object(name: str) -> Any:
     """The object that `module:object` names. Both parts may have dots."""
+    if name in _given_classes:
+        return _given_classes[name]
     module_name, _, attribute = name.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
         raise InputError(f"`{name}` is not of the form module:object. For `make` in ours.py, write ours:make.")
@@ -92,6 +103,19 @@ def import_object(name: str) -> Any:
     except AttributeError as error:
         public = [found for found in vars(module) if not found.startswith("_")]
         raise InputError(f"`{module_name}` has no `{attribute}`.{did_you_mean(attribute, public)}") from error
+
+
+def build_plugin(name: str, options: Mapping[str, Any]) -> Any:
+    """An instance of the class that `module:object` names."""
+    factory = import_object(name)
+    try:
+        inspect.signature(factory).bind(**options)
+    except TypeError as error:
+        raise InputError(
+            f"Cannot build {name} with the keyword arguments {options}: {error}. Name a class, and give its arguments "
+            "beside `type`."
+        ) from error
+    return factory(**options)
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

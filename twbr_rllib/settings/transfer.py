@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.plugins import did_you_mean, name_class
 from twbr_rllib.settings.schema import Section
 
 DEFAULT_TEMPERATURE = 10.0
@@ -33,7 +33,11 @@ class Choice(Section):
     @model_validator(mode="before")
     @classmethod
     def _expand(cls, value: Any) -> Any:
-        return {"type": value} if isinstance(value, str) else value
+        if isinstance(value, str | type):
+            value = {"type": value}
+        if isinstance(value, dict) and isinstance(value.get("type"), type):
+            return value | {"type": name_class(value["type"])}
+        return value
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -41,7 +45,8 @@ class Choice(Section):
             return self
         if self.type not in self.BUILT_IN:
             hint = did_you_mean(self.type, self.BUILT_IN)
-            raise ValueError(f"there is no `{self.type}`.{hint} Give {', '.join(self.BUILT_IN)}, or module:object")
+            names = ", ".join([*self.BUILT_IN, "or module:object"]).removeprefix("or ")
+            raise ValueError(f"there is no `{self.type}`.{hint} Give {names}")
         allowed = self.BUILT_IN[self.type]
         for option in sorted(self.options.keys() - allowed):
             way_out = f"Its options are {', '.join(allowed)}" if allowed else "Remove it"
