@@ -27,6 +27,13 @@ def test_weights_line_up_with_a_log_that_repairs_changed(diagnose):
     assert pq.read_schema(path).metadata[b"format_version"] == b"1"
 
 
+def test_weights_line_up_with_robots_that_take_turns(diagnose):
+    old = log(0, episodes=12).iloc[np.arange(1200).reshape(12, 100).T.ravel()].reset_index(drop=True)
+    weights = pd.read_parquet(diagnose(old, NEW)["files"]["weights"])
+    assert (weights["first_observation"] - old["position"]).abs().max() < 1e-6
+    assert weights.index[weights["status"] == "dropped"].tolist() == list(range(1188, 1200))
+
+
 def test_several_files_are_read_as_a_sweep_file_says(twbr, tmp_path, diagnose):
     for name, rows in {"old_a": OLD[:1500], "old_b": OLD[1500:], "new": NEW}.items():
         rows.to_csv(tmp_path / f"{name}.csv", index=False)

@@ -87,13 +87,13 @@ class DataSource:
     code: tuple[str, ...]
     task: "TaskSettings | None"  # None where no environment is named
 
-    def read(self, show: "ShowProgress") -> "Reading":
+    def read(self, show: "ShowProgress", *, needs_rewards: bool = True) -> "Reading":
         """The files as one repaired dataset. With an environment, they are also checked against it."""
         from twbr_rllib.data.reading import read_files, target_of
         from twbr_rllib.settings.plugins import load_code
 
         load_code(self.code)
-        return read_files(self.data, target_of(self.task) if self.task else None, show)
+        return read_files(self.data, target_of(self.task) if self.task else None, show, needs_rewards=needs_rewards)
 
 
 def files_and_settings(arguments: Sequence[str] | None) -> tuple[list[str], list[str]]:

@@ -75,7 +75,7 @@ def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, 
         logs = Logs.of(offline, online, settings)
         prepare_folder(out, [file.path for file in (*offline.files, *online.files)], overwrite=overwrite)
         found = diagnose(logs, settings, default_cache_dir(), show)
-    weights = weights_table(found.rows, offline, settings.data)
+    weights = weights_table(found.rows, offline)
     episodes = episodes_table(weights)
     write_folder(out, page_of(found, episodes, offline, online), weights, episodes)
     lines = [headline(found), *_lines(conclude(found, episodes)), "", f"Wrote {', '.join(FILES.values())} in {out}."]

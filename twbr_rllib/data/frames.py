@@ -25,6 +25,7 @@ def read_frame(
     columns: ColumnSettings | Mapping[str, Any] | None = None,
     reward: str | None = None,
     normalised_actions: bool | None = None,
+    needs_rewards: bool = True,
 ) -> Reading:
     """What `read_files` gives for the same table saved as CSV. `frame` is not changed.
 
@@ -37,4 +38,5 @@ def read_frame(
         recording = read_table(FrameTable(frame), settings.columns)
     except InputError as error:
         raise InputError(f"{_NAME}: {error}") from error
-    return reading_of([repaired(Path(_NAME), replace(recording, format=_NAME, marks_episodes=True), settings, target)])
+    recording = replace(recording, format=_NAME, marks_episodes=True)
+    return reading_of([repaired(Path(_NAME), recording, settings, target, needs_rewards=needs_rewards)])

@@ -37,6 +37,9 @@ class FileReading:
     columns: Mapping[str, list[str]]
     origin: Origin | None
     transitions: Transitions
+    places: NDArray[np.intp]  # each transition's row in the file
+    stored_rows: int
+    has_rewards: bool  # False where `needs_rewards` let zeros stand in
     returns: NDArray[np.float64]
     lengths: NDArray[np.intp]
     terminated: NDArray[np.bool_]
@@ -67,13 +70,15 @@ def target_of_env(env: gymnasium.Env, name: str) -> Target:
     return Target(name, describe(env), (low, high))
 
 
-def read_files(settings: DataSettings, target: Target | None = None, show: ShowProgress = silent) -> Reading:
+def read_files(
+    settings: DataSettings, target: Target | None = None, show: ShowProgress = silent, *, needs_rewards: bool = True
+) -> Reading:
     """With no target, actions are not clipped, and only the data itself can show which endings are time-outs."""
     paths, rows = settings.files(), 0
     files: list[FileReading] = []
     for path in paths:
         show("Reading data", len(files), len(paths))
-        files.append(read_file(path, settings, target))
+        files.append(read_file(path, settings, target, needs_rewards=needs_rewards))
         _require_same_sizes(files[0], files[-1])
         _require_same_order(files[0], files[-1])
         rows += len(files[-1].transitions)
@@ -88,25 +93,33 @@ def reading_of(files: list[FileReading]) -> Reading:
     return Reading(transitions, files, warnings)
 
 
-def read_file(path: Path, settings: DataSettings, target: Target | None = None) -> FileReading:
-    return repaired(path, read_recording(path, settings), settings, target)
+def read_file(
+    path: Path, settings: DataSettings, target: Target | None = None, *, needs_rewards: bool = True
+) -> FileReading:
+    return repaired(path, read_recording(path, settings), settings, target, needs_rewards=needs_rewards)
 
 
-def repaired(path: Path, recording: Recording, settings: DataSettings, target: Target | None) -> FileReading:
+def repaired(
+    path: Path, recording: Recording, settings: DataSettings, target: Target | None, *, needs_rewards: bool = True
+) -> FileReading:
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # NaNs and infinities get a warning of ours
-            return _repaired(path, recording, settings, target)
+            return _repaired(path, recording, settings, target, needs_rewards)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _repaired(path: Path, recording: Recording, settings: DataSettings, target: Target | None) -> FileReading:
+def _repaired(
+    path: Path, recording: Recording, settings: DataSettings, target: Target | None, needs_rewards: bool
+) -> FileReading:
     system = target.system if target else None
     if target:
         require_sizes(recording, target)
     if settings.normalised_actions:
         recording = scale_actions(recording, system)
-    recording = with_rewards(mend_episodes(recording, system.max_episode_steps if system else None), settings.reward)
+    recording = mend_episodes(recording, system.max_episode_steps if system else None)
+    if has_rewards := needs_rewards or recording.has_rewards or settings.reward is not None:
+        recording = with_rewards(recording, settings.reward)
     logged, interval = recording.transitions, sample_time(recording)
     lengths = episode_lengths(logged)
     returns = replace(logged, rewards=np.nan_to_num(logged.rewards, posinf=0, neginf=0)).episode_returns()
@@ -115,7 +128,8 @@ def _repaired(path: Path, recording: Recording, settings: DataSettings, target: 
     knows_scale = settings.normalised_actions is not None
     warnings = (*mended.warnings, *(mismatches(mended, target, knows_action_scale=knows_scale) if target else ()))
     source = (path, mended.format, mended.columns, mended.origin)
-    return FileReading(*source, mended.transitions, returns, lengths, terminated, interval, warnings)
+    rows = (mended.transitions, mended.places, mended.stored_rows, has_rewards)
+    return FileReading(*source, *rows, returns, lengths, terminated, interval, warnings)
 
 
 def _require_same_sizes(first: FileReading, other: FileReading) -> None:

@@ -41,6 +41,8 @@ class Recording:
 
     transitions: Transitions
     lacks_next: NDArray[np.bool_]  # [N]; no next observation is known, and the row's own stands in for it
+    places: NDArray[np.intp]  # [N]; each step's row in the file
+    stored_rows: int  # in the file, with those that are no step
     format: str = ""
     origin: Origin | None = None
     recorded_with: Mapping[str, str] = field(default_factory=dict)  # the environment's id, and library versions

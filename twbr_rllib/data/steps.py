@@ -26,6 +26,7 @@ class Steps:
     truncations: NDArray[np.bool_] | None = None
     starts: NDArray[np.bool_] | None = None  # rows that are known to begin an episode
     times: NDArray[np.float64] | None = None
+    places: NDArray[np.intp] | None = None  # each one's row in the file, if they were put in another order
 
 
 def as_vectors(values: Any, name: str, keys: Sequence[str] = ()) -> NDArray[np.float32]:
@@ -82,6 +83,8 @@ def assemble(steps: Steps, *, trusts_terminations: bool = False) -> Recording:
     recording = Recording(
         Transitions(observations, steps.actions, rewards, following, terminations, truncations),
         lacks_next=np.zeros(count, np.bool_),
+        places=np.arange(count) if steps.places is None else steps.places,
+        stored_rows=count,
         times=steps.times,
         has_rewards=steps.rewards is not None,
         stores_next=steps.next_observations is not None or len(steps.observations) > count,
@@ -160,6 +163,7 @@ def keep_rows(recording: Recording, keep: NDArray[np.bool_]) -> Recording:
         recording,
         transitions=Transitions(**{name: compact(one, keep) for name, one in recording.transitions.columns().items()}),
         lacks_next=recording.lacks_next[keep],
+        places=recording.places[keep],
         times=None if recording.times is None else recording.times[keep],
     )
 

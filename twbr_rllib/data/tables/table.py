@@ -100,7 +100,7 @@ def _with_episodes(steps: Steps, table: Table, roles: Roles) -> Steps:
     labels = _episode_labels(table, roles)
     if labels is not None:
         if _take_turns(labels) and len(labels) == len(steps.observations):
-            steps, labels = by_episode(steps, labels)
+            steps, labels = by_episode(replace(steps, places=np.arange(count)), labels)
         signs.append(np.append(True, labels[1:] != labels[:-1]))
     elif len(table.restarts):
         signs.append(np.isin(np.arange(count), table.restarts))
