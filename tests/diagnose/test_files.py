@@ -8,6 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.diagnose.cart import COLUMNS, SMALL_MODEL, log
+from twbr_rllib.data.frames import read_frame
+from twbr_rllib.diagnose import diagnosis
+from twbr_rllib.settings.resolve import resolve_run
 
 OLD, NEW = log(0, episodes=40), log(1)
 
@@ -32,6 +35,17 @@ def test_weights_line_up_with_robots_that_take_turns(diagnose):
     weights = pd.read_parquet(diagnose(old, NEW)["files"]["weights"])
     assert (weights["first_observation"] - old["position"]).abs().max() < 1e-6
     assert weights.index[weights["status"] == "dropped"].tolist() == list(range(1188, 1200))
+
+
+def test_logs_in_memory_give_a_diagnosis_to_print_and_save(tmp_path, monkeypatch):
+    monkeypatch.setattr("twbr_rllib.diagnose.folder.draw", lambda found: [])
+    columns = {"observations": ["position", "speed", "level"], "actions": "push"}
+    old, new = (read_frame(rows, columns=columns).transitions for rows in (OLD, log(3, motor=0.5)))
+    settings = resolve_run({"env": "", "mismatch": {"hidden": [32, 32], "pretrain_updates": 1500}})
+    found = diagnosis.diagnose(old, new, settings, observations=["x", "v", "h"])
+    assert str(found).startswith("The dynamics have shifted.")
+    assert found.summary()["dimensions"][0]["name"] == "v"
+    assert len(pd.read_parquet(found.save(tmp_path / "out")["weights"])) == len(old)
 
 
 def test_several_files_are_read_as_a_sweep_file_says(twbr, tmp_path, diagnose):
@@ -101,5 +115,5 @@ def test_another_sample_time_is_pointed_out(diagnose):
 
 
 def test_it_imports_no_ray():
-    code = "import sys, twbr_rllib.diagnose.folder; sys.exit('ray' in sys.modules)"
+    code = "import sys, twbr_rllib.diagnose.diagnosis; sys.exit('ray' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,8 +1,6 @@
 """`twbr diagnose`."""
 
 import sys
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -60,30 +58,16 @@ def _settings(given: options.DataOptions, files: str) -> "RunSettings":
 def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, overwrite: bool, as_json: bool) -> None:
     import torch
 
-    from twbr_rllib.diagnose.conclusion import conclude, headline, summarise
     from twbr_rllib.diagnose.diagnosis import diagnose
-    from twbr_rllib.diagnose.folder import FILES, page_of, prepare_folder, write_folder
-    from twbr_rllib.diagnose.logs import Logs
-    from twbr_rllib.diagnose.tables import episodes_table, weights_table
-    from twbr_rllib.settings.paths import default_cache_dir
+    from twbr_rllib.diagnose.folder import FILES, prepare_folder
 
     torch.set_num_threads(1)
     task = settings.model_copy(update={"history": 1}) if settings.env else None  # files hold plain observations
     sources = [options.DataSource(one.data, one.code, task) for one in (settings, online_settings)]
     with redirect_stdout(sys.stderr), progress_bars() as show:  # the user's code may print
-        offline, online = (source.read(show) for source in sources)
-        logs = Logs.of(offline, online, settings)
-        prepare_folder(out, [file.path for file in (*offline.files, *online.files)], overwrite=overwrite)
-        found = diagnose(logs, settings, default_cache_dir(), show)
-    weights = weights_table(found.rows, offline)
-    episodes = episodes_table(weights)
-    write_folder(out, page_of(found, episodes, offline, online), weights, episodes)
-    lines = [headline(found), *_lines(conclude(found, episodes)), "", f"Wrote {', '.join(FILES.values())} in {out}."]
-    paths = {key: out / name for key, name in FILES.items()}
-    print_result(summarise(found, episodes) | {"files": paths}, "\n".join(lines), as_json=as_json)
-
-
-def _lines(conclusion: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    for heading, sentences in conclusion.items():
-        yield from ("", heading)
-        yield from (textwrap.fill(one, 100, initial_indent="- ", subsequent_indent="  ") for one in sentences)
+        old, new = (source.read(show, needs_rewards=False) for source in sources)
+        prepare_folder(out, (old, new), overwrite=overwrite)  # so that a refusal comes before the work
+        found = diagnose(old, new, settings, show=show)
+    files = found.save(out, overwrite=overwrite)
+    text = f"{found}\n\nWrote {', '.join(FILES.values())} in {out}."
+    print_result(found.summary() | {"files": files}, text, as_json=as_json)

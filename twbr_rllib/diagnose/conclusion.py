@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from twbr_analysis.wording import counted, listed, number
-from twbr_rllib.diagnose.diagnosis import Diagnosis
+from twbr_rllib.diagnose.comparison import Comparison
 from twbr_rllib.diagnose.shift_test import LEVEL, Finding
 from twbr_rllib.diagnose.trials import FEWEST_TRIALS, SHORTEST_TRIAL
 from twbr_rllib.diagnose.usability import Status
@@ -24,14 +24,14 @@ _HEADLINES = {
 }
 
 
-def headline(found: Diagnosis) -> str:
+def headline(found: Comparison) -> str:
     verdict = _HEADLINES[found.dynamics_shifted, found.reward_shifted] if found.test else "Too little data to test."
     if found.test and not found.dynamics_shifted and found.unfamiliar_share > 0.5:
         verdict = f"{verdict[:-1]}, but most online rows are unlike the old data, so one may be hidden."
     return f"{verdict} {_percent(found.share(Status.USABLE))} of the old data is usable."
 
 
-def conclude(found: Diagnosis, episodes: pd.DataFrame) -> dict[str, list[str]]:
+def conclude(found: Comparison, episodes: pd.DataFrame) -> dict[str, list[str]]:
     sections = {
         "The test": _test(found),
         "What differs": _differences(found, episodes),
@@ -42,7 +42,7 @@ def conclude(found: Diagnosis, episodes: pd.DataFrame) -> dict[str, list[str]]:
     return {heading: sentences for heading, section in sections.items() if (sentences := list(section))}
 
 
-def summarise(found: Diagnosis, episodes: pd.DataFrame) -> dict[str, Any]:
+def summarise(found: Comparison, episodes: pd.DataFrame) -> dict[str, Any]:
     test = found.test
     return {
         "shift_detected": found.dynamics_shifted or found.reward_shifted,
@@ -66,7 +66,7 @@ def summarise(found: Diagnosis, episodes: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _test(found: Diagnosis) -> Iterator[str]:
+def _test(found: Comparison) -> Iterator[str]:
     if found.test is None:
         yield f"No test was run: {found.why_untested}. That does not show that nothing has shifted."
         return
@@ -91,7 +91,7 @@ def _verdict(finding: Finding) -> str:
     return f"{'shifted' if finding.shifted else 'no shift found'} (p = {finding.p_value:.2g})"
 
 
-def _differences(found: Diagnosis, episodes: pd.DataFrame) -> Iterator[str]:
+def _differences(found: Comparison, episodes: pd.DataFrame) -> Iterator[str]:
     if names := [dimension.name for dimension in found.dimensions if dimension.shifted]:
         yield f"{len(names):,} of {counted(len(found.dimensions), 'dimension')} shifted, largest first: {_some(names)}."
     if found.has_sources:
@@ -109,7 +109,7 @@ def _differing(episodes: pd.DataFrame) -> pd.DataFrame:
     return episodes[episodes["differing_share"] > 0.5]
 
 
-def _usable(found: Diagnosis) -> Iterator[str]:
+def _usable(found: Comparison) -> Iterator[str]:
     shares = [f"{status} {_percent(share)}" for status in Status if (share := found.share(status))]
     yield f"Of {len(found.rows):,} old rows: {', '.join(shares)}."
     if found.dynamics_shifted and found.share(Status.USABLE):
@@ -120,7 +120,7 @@ def _usable(found: Diagnosis) -> Iterator[str]:
         yield f"With rewards corrected from the online data (`replay.reward: relabel`), {relabelled} would be usable."
 
 
-def _thin(found: Diagnosis) -> Iterator[str]:
+def _thin(found: Comparison) -> Iterator[str]:
     for region in found.coverage.thinnest[:3]:
         yield (
             f"Where {region.column} is from {number(region.low)} to {number(region.high)}, "

@@ -1,86 +1,71 @@
-"""Everything that two logs show about each other."""
+"""Two logs go in, and a diagnosis comes out that can be printed and saved. `twbr diagnose` is a layer over this."""
 
+import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from twbr_rllib.diagnose.assessor import Assessor
-from twbr_rllib.diagnose.coverage import Coverage, coverage_of
-from twbr_rllib.diagnose.logs import Logs, system_of
-from twbr_rllib.diagnose.shift_test import ShiftTest, run_shift_test, why_untestable
-from twbr_rllib.diagnose.usability import Status, score_rows, statuses
-from twbr_rllib.errors import InputError
-from twbr_rllib.mismatch.protocol import EstimateError
-from twbr_rllib.mismatch.weights import recent_rows, remembered
-from twbr_rllib.records.messages import ShowProgress
+from twbr_rllib.data.reading import Reading
+from twbr_rllib.diagnose.comparison import Comparison, compare
+from twbr_rllib.diagnose.conclusion import conclude, headline, summarise
+from twbr_rllib.diagnose.folder import FILES, page_of, prepare_folder, write_folder
+from twbr_rllib.diagnose.logs import Logs, as_reading
+from twbr_rllib.diagnose.tables import episodes_table, weights_table
+from twbr_rllib.records.messages import ShowProgress, silent
+from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.paths import default_cache_dir
+from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.run import RunSettings
 
 
-@dataclass(frozen=True)
-class Dimension:
-    name: str
-    gap: float  # in standard deviations of its one-step change
-    gap_in_units: float
-    shifted: bool
-    p_value: float | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Diagnosis:
-    logs: Logs
-    settings: RunSettings
-    test: ShiftTest | None
-    why_untested: str | None
-    rows: pd.DataFrame  # one for each offline row
-    dimensions: list[Dimension]  # the shifted ones first, and then by gap
-    coverage: Coverage
-    unfamiliar_share: float
-    has_sources: bool
+    comparison: Comparison
+    weights: pd.DataFrame  # a row for each row of the old log
+    episodes: pd.DataFrame  # a row for each old episode
+    old: Reading
+    new: Reading
 
-    @property
-    def dynamics_shifted(self) -> bool:
-        return self.test is not None and self.test.dynamics.shifted
+    def __repr__(self) -> str:
+        lines = [textwrap.fill(headline(self.comparison), 100)]
+        for heading, sentences in conclude(self.comparison, self.episodes).items():
+            lines += ["", heading]
+            lines += [textwrap.fill(one, 100, initial_indent="- ", subsequent_indent="  ") for one in sentences]
+        return "\n".join(lines)
 
-    @property
-    def reward_shifted(self) -> bool:
-        return self.test is not None and self.test.reward.shifted
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return summarise(self.comparison, self.episodes)
 
-    def share(self, status: Status) -> float:
-        return float((self.rows["status"] == status).mean())
-
-
-def diagnose(logs: Logs, settings: RunSettings, cache_dir: Path, show: ShowProgress) -> Diagnosis:
-    assessor = Assessor.of(logs.offline, system_of(logs.offline), settings, cache_dir, show)
-    online = logs.online[-remembered(len(logs.online), settings.mismatch) :]
-    why_untested = why_untestable(logs.offline, online)
-    try:
-        test = None if why_untested else run_shift_test(assessor, online)
-        fit = assessor.fit(*recent_rows(assessor.pack(online), settings.mismatch))
-    except EstimateError as error:
-        raise InputError(f"The logs cannot be compared: {error}. Check that both use the same units.") from error
-    rows, gaps = score_rows(fit, settings.replay, show)
-    dynamics, reward = (test.dynamics.shifted, test.reward.shifted) if test else (False, False)
-    rows["status"] = statuses(rows, settings.replay.threshold, dynamics_shifted=dynamics, reward_shifted=reward)
-    return Diagnosis(
-        logs=logs,
-        settings=settings,
-        test=test,
-        why_untested=why_untested,
-        rows=rows,
-        dimensions=_dimensions(logs, gaps.tolist(), assessor, test),
-        coverage=coverage_of(logs, (rows["status"] == Status.UNDECIDED).to_numpy()),
-        unfamiliar_share=assessor.unfamiliar_share(online),
-        has_sources=assessor.model.has_sources,
-    )
+    def save(self, folder: str | Path, *, overwrite: bool = False) -> dict[str, Path]:
+        """The page and the two tables. They replace an earlier diagnosis, and any other file only with `overwrite`."""
+        out = Path(folder).expanduser()
+        prepare_folder(out, (self.old, self.new), overwrite=overwrite)
+        write_folder(out, page_of(self.comparison, self.episodes, self.old, self.new), self.weights, self.episodes)
+        return {key: out / name for key, name in FILES.items()}
 
 
-def _dimensions(logs: Logs, gaps: list[float], assessor: Assessor, test: ShiftTest | None) -> list[Dimension]:
-    names = logs.observation_names
-    units = (assessor.model.outcome_std[:-1] * assessor.scaling.observation_std).tolist()
-    findings = [(one.shifted, one.p_value) for one in test.dimensions] if test else [(False, None)] * len(names)
-    found = [
-        Dimension(name, gap, gap * unit, *finding)
-        for name, gap, unit, finding in zip(names, gaps, units, findings, strict=True)
-    ]
-    return sorted((found[index] for index in logs.history.outcomes), key=lambda one: (not one.shifted, -one.gap))
+def diagnose(
+    old: Reading | Transitions,
+    new: Reading | Transitions,
+    settings: RunSettings | None = None,
+    *,
+    observations: Sequence[str] = (),
+    actions: Sequence[str] = (),
+    show: ShowProgress = silent,
+) -> Diagnosis:
+    """Whether the system of the `new` log differs from that of the `old` one, and which old rows are still valid.
+
+    A `Reading` comes from `read_frame` or `read_files`, with `needs_rewards=False` if the log may lack rewards, and
+    knows its columns' names. `observations` and `actions` name the columns of bare `Transitions`. Of the settings,
+    `history`, `mismatch` and `replay` are used.
+    """
+    settings = settings or resolve_run({"env": ""})
+    names = {"observations": list(observations), "actions": list(actions)}
+    old, new = as_reading(old, "old", names), as_reading(new, "new", names)
+    comparison = compare(Logs.of(old, new, settings), settings, default_cache_dir(), show)
+    weights = weights_table(comparison.rows, old)
+    return Diagnosis(comparison, weights, episodes_table(weights), old, new)

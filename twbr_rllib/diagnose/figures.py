@@ -11,8 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from twbr_analysis.figures.style import Picture, finish, styled
+from twbr_rllib.diagnose.comparison import Comparison
 from twbr_rllib.diagnose.coverage import BANDS
-from twbr_rllib.diagnose.diagnosis import Diagnosis
 from twbr_rllib.diagnose.shift_test import NO_SHIFT_SHARE, ShiftTest
 from twbr_rllib.diagnose.usability import Status
 
@@ -24,7 +24,7 @@ _MOST_BARS = 200
 Noted = tuple[Picture, str]
 
 
-def draw(found: Diagnosis) -> list[Noted]:
+def draw(found: Comparison) -> list[Noted]:
     with styled():
         test = [_test(found.test)] if found.test else []
         return [*test, _dimensions(found), _episodes(found), _mismatch(found), _coverage(found)]
@@ -55,7 +55,7 @@ def _test(test: ShiftTest) -> Noted:
     )
 
 
-def _dimensions(found: Diagnosis) -> Noted:
+def _dimensions(found: Comparison) -> Noted:
     figure, axes = _plot()
     shown = found.dimensions[:_MOST_COLUMNS][::-1]
     axes.barh(range(len(shown)), [one.gap for one in shown], color=[_RED if one.shifted else _GREY for one in shown])
@@ -68,7 +68,7 @@ def _dimensions(found: Diagnosis) -> Noted:
     )
 
 
-def _episodes(found: Diagnosis) -> Noted:
+def _episodes(found: Comparison) -> Noted:
     figure, axes = _plot()
     episodes = found.rows["episode"]
     width = int(episodes.max()) // _MOST_BARS + 1
@@ -86,7 +86,7 @@ def _episodes(found: Diagnosis) -> Noted:
     )
 
 
-def _mismatch(found: Diagnosis) -> Noted:
+def _mismatch(found: Comparison) -> Noted:
     figure, axes = _plot()
     shares, threshold = np.linspace(0, 1, 201), found.settings.replay.threshold
     gap, bound = found.rows["gap"], found.rows["gap"] + found.rows["spread"]
@@ -104,7 +104,7 @@ def _mismatch(found: Diagnosis) -> Noted:
     )
 
 
-def _coverage(found: Diagnosis) -> Noted:
+def _coverage(found: Comparison) -> Noted:
     figure, axes = _plot()
     names, shares = zip(*list(found.coverage.undecided.items())[:_MOST_COLUMNS], strict=True)
     extent = (0, 100, len(names) - 0.5, -0.5)

@@ -1,18 +1,21 @@
 """The two logs, checked against each other, and as the model sees them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from twbr_rllib.data.boundaries import episode_lengths
-from twbr_rllib.data.reading import Reading
+from twbr_rllib.data.reading import Reading, reading_of, repaired
 from twbr_rllib.data.roles import listing, plain
+from twbr_rllib.data.steps import Steps, assemble
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.history import ObservationHistory, with_histories
 from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.settings.data import DataSettings
 from twbr_rllib.settings.run import RunSettings
 
 _ROLES = ("observations", "actions")
@@ -45,6 +48,19 @@ class Logs:
                     f"{fewest:,} (`mismatch.min_rows`). Record more."
                 )
         return logs
+
+
+def as_reading(log: Reading | Transitions, label: str, names: Mapping[str, list[str]]) -> Reading:
+    """Bare rows get the repairs of a file. Those write over their arrays, so they work on a copy."""
+    if isinstance(log, Reading):
+        return log
+    columns = {name: np.array(column) for name, column in log.columns().items() if name != "simulator_states"}
+    for role, given in names.items():
+        if given and len(given) != (width := columns[role].shape[1]):
+            raise InputError(f"`{role}` names {len(given)} columns, but the {label} log has {width}. Name each one.")
+    recording = assemble(Steps(**columns), trusts_terminations=True)
+    named = replace(recording, columns={role: given for role, given in names.items() if given})
+    return reading_of([repaired(Path(label), named, DataSettings(), None)])
 
 
 def system_of(offline: Transitions) -> System:
