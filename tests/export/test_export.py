@@ -200,7 +200,8 @@ def test_a_drift_alarm_voids_the_certificate(twbr):
 
 @pytest.mark.parametrize("enabled", [True, False])
 def test_without_trials_only_the_last_candidate_is_deterministic(twbr, enabled):
-    run = record(finish(start(Learner(), Target(), gate={"trials": False, "enabled": enabled})))
+    better_without_noise = Target(cost_of_no_noise=-10)  # or chance decides whether it beats the deployed policy
+    run = record(finish(start(Learner(), better_without_noise, gate={"trials": False, "enabled": enabled})))
     certificate = export(twbr, "--deterministic")
     assert (certificate["action_mode"], certificate["certified"]) == ("deterministic", enabled)
     earlier = {row.policy_hash for row in run.history.episodes if row.purpose == "collect" and row.steps < 500}

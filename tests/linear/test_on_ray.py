@@ -14,7 +14,7 @@ VALUES = {"env": "twbr/LeakingChain-v0", "method": "twbr_linear", "budget": 3000
 def test_rllib_restores_a_linear_run_and_ends_it_as_a_plain_loop_does(tmp_path, cache_dir, monkeypatch):
     monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path / "logs"))
     config = (
-        TWBRConfig().update_from_dict(VALUES).training(shift={"kind": "leak", "level": 0.2}, collect={"steps": 300})
+        TWBRConfig().update_from_dict(VALUES).training(shift={"kind": "leak", "level": 0.4}, collect={"steps": 300})
     )
     settings = config.settings()
     plain = Run(settings, 60, build_learner(settings, cache_dir), LocalEpisodes(make_env(settings)))
