@@ -98,3 +98,10 @@ def test_users_name_their_own_bound():
 def test_an_unknown_bound_is_refused(name, cause):
     with pytest.raises(InputError, match=cause):
         find_bound(name)
+
+
+def test_the_bootstrap_goes_on_widening_below_the_resolution_of_its_resamples():
+    deltas = [1 / 2001, 1e-4, 1e-6, 1e-9]
+    widths = [SAMPLE.mean() - BOUNDS["bootstrap"].lower(SAMPLE, delta) for delta in deltas]
+    assert (np.diff(widths) > 0).all()
+    assert widths == pytest.approx([SAMPLE.mean() - student_interval(SAMPLE, d).lower for d in deltas], rel=0.2)

@@ -4,6 +4,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import stdtrit
 
 from twbr_rllib.bounds.interval import Bound, Values
 
@@ -29,7 +30,9 @@ def _lower(values: Values, delta: float) -> float:
     unbounded = np.where(means > 0, math.inf, -math.inf)
     statistics = np.divide(means, np.sqrt(np.abs(variances)), out=unbounded, where=variances > 1e-12)
     rank = min(math.ceil((1 - delta) * (_RESAMPLES + 1)), _RESAMPLES) - 1
-    return mean - spread * max(float(np.partition(statistics, rank)[rank]), 0.0)
+    # The resamples resolve no smaller delta than this. Beyond it, the tail is taken to grow as Student's t does.
+    beyond = max(stdtrit(len(values) - 1, delta) / stdtrit(len(values) - 1, 1 / (_RESAMPLES + 1)), 1.0)
+    return mean - spread * max(float(np.partition(statistics, rank)[rank]), 0.0) * float(beyond)
 
 
 BOOTSTRAP = Bound("bootstrap", _lower)
