@@ -25,7 +25,13 @@ class Legacy(gymnasium.Env):
             sys.exit(0)
         return np.float32([self.random.rand()]), 1.0, False, False, {}
 
-def make(exits=None):
+class Part:
+    def __init__(self, scale=1):
+        pass
+
+def make(exits=None, allocates=None):
+    if allocates:
+        __import__(allocates).empty(10**17)
     if exits == "make":
         sys.exit()
     return gymnasium.wrappers.TimeLimit(Legacy(exits), 5)
@@ -33,12 +39,17 @@ def make(exits=None):
 
 
 @pytest.fixture
-def run(twbr, tmp_path):
+def study(twbr, tmp_path):
     code, data, file = tmp_path / "legacy.py", tmp_path / "old.parquet", tmp_path / "study.yaml"
     code.write_text(SOURCE)
     assert twbr("collect", "--env=legacy:make", "--code", code, "--policy=random", "--steps=50", "--out", data)[0] == 0
     file.write_text(repr(TINY | {"env": "legacy:make", "code": [code.name], "data": data.name, "budget": 100}))
-    return lambda *overrides: twbr("run", file, "method=naive", *overrides, "--out", tmp_path / "out")
+    return file
+
+
+@pytest.fixture
+def run(twbr, study, tmp_path):
+    return lambda *overrides: twbr("run", study, "method=naive", *overrides, "--out", tmp_path / "out")
 
 
 def test_an_environment_may_seed_numpys_legacy_generator(run):
@@ -55,4 +66,24 @@ def test_an_environment_that_exits_in_a_step_fails_its_run(run, tmp_path):
 def test_an_exit_elsewhere_in_the_users_code_is_no_success(run):
     status, _, error = run("env_config.exits=make")
     assert status == 2
-    assert "legacy.py, line 23, called sys.exit(None)" in error
+    assert "legacy.py, line 29, called sys.exit(None)" in error
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_running_out_of_memory_is_a_clear_error(run, library):
+    status, _, error = run(f"env_config.allocates={library}")
+    assert (status, "Out of memory" in error) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["replay.weight={type: 'legacy:Part', scael: 1}"], "unexpected keyword argument 'scael'"),
+        (["mismatch.estimator=legacy:Part"], "has no method `fit`"),
+        (["learner.loss_term=legacy:Part"], "has no method `critic_loss`"),
+        (["method=oracle"], "The oracle cannot score this data"),
+    ],
+)
+def test_a_part_that_cannot_work_is_refused_before_ray_starts(study, twbr, tmp_path, arguments, message):
+    status, _, error = twbr("sweep", study, *arguments, "--dry-run", "--out", tmp_path / "out")
+    assert (status, message in error) == (2, True)

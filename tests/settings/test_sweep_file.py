@@ -85,7 +85,7 @@ def test_a_file_as_people_type_it_gives_the_clean_files_cells(cells, text):
         (CLEAN + "name: ../elsewhere", "no slashes"),
         (CLEAN + "resources: {num_learners: 2}", "num_learners=2"),
         (CLEAN + "resources: {num_env_runner: 2}", "`resources.num_env_runners`"),
-        (CLEAN + "gate: &loop {delta: *loop}", "too many values"),
+        (CLEAN + "gate: &loop {delta: *loop}", "inside its anchor"),
         (CLEAN.replace("seeds: 2", "seeds: 99999"), "399,996 cells, and the limit is 100,000"),
     ],
 )

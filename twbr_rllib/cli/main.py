@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import sys
 import traceback
 from typing import Any
@@ -11,6 +12,8 @@ from typer.core import TyperGroup
 
 from twbr_rllib import cli
 from twbr_rllib.errors import InputError
+
+_TORCH_OUT_OF_MEMORY = re.compile("can't allocate memory|out of memory")  # on a CPU, it has no class of its own
 
 
 class _Commands(TyperGroup):
@@ -24,6 +27,13 @@ class _Commands(TyperGroup):
                 f"{origin.filename}, line {origin.lineno}, called sys.exit({stop.code!r}) before the command had "
                 'finished. Raise an exception there, or keep a script\'s own code under `if __name__ == "__main__"`.'
             ) from stop
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and not _TORCH_OUT_OF_MEMORY.search(str(error)):
+                raise
+            raise InputError(
+                f"Out of memory{f' ({error})' if str(error) else ''}. Give this command more, or use fewer rows of "
+                "data, a smaller budget or smaller networks."
+            ) from error
 
 
 def build_app() -> typer.Typer:

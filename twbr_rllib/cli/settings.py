@@ -40,4 +40,6 @@ def command(
 
 def _describe(key: str, entry: dict[str, Any]) -> str:
     default = "(required)" if entry["required"] else json.dumps(entry["default"])
-    return f"{key}: {default}\n{textwrap.fill(entry['meaning'], 100, initial_indent='    ', subsequent_indent='    ')}"
+    most = "" if entry["most"] is None else f"  (at most {entry['most']:,})"
+    meaning = textwrap.fill(entry["meaning"], 100, initial_indent="    ", subsequent_indent="    ")
+    return f"{key}: {default}{most}\n{meaning}"

@@ -34,6 +34,14 @@ def build_filter(
     return Filter(_estimator(mismatch, replay.threshold, model, target), rule, mismatch.min_rows)
 
 
+def check_users_parts(replay: ReplaySettings, mismatch: MismatchSettings) -> None:
+    """Builds those that a run would, to meet their refusals before it starts."""
+    if replay.weight.is_users_own:
+        _users_own(replay.weight, "__call__")
+    if replay.weight.needs_scores and mismatch.estimator.is_users_own:
+        _users_own(mismatch.estimator, "fit", "score")
+
+
 def _estimator(
     settings: MismatchSettings, threshold: float, model: Callable[[], DynamicsModel], target: TaskSettings | None
 ) -> Estimator:

@@ -1,6 +1,7 @@
 """Every key of a sweep file, as `twbr settings` lists it, and the few that it shows first."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
@@ -26,7 +27,16 @@ def catalogue() -> dict[str, dict[str, Any]]:
             else to_jsonable_python(field.get_default(call_default_factory=True)),
             "required": field.is_required(),
             "meaning": " ".join((field.description or "").split()),
+            "most": next(_upper_limits([field, field.annotation]), None),
         }
         for key, field in (*all_fields(SweepKeys), *all_fields(RunSettings))
         if field.description or section_of(field.annotation) is None  # `env` is both a key and a group
     }
+
+
+def _upper_limits(parts: Iterable[Any]) -> Iterator[float]:
+    """From the constraints anywhere in a field or its type. That of a list applies to each of its numbers."""
+    for part in parts:
+        if hasattr(part, "le"):
+            yield part.le
+        yield from _upper_limits(getattr(part, "metadata", get_args(part)))

@@ -1,17 +1,22 @@
 """Settings of the controller."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from twbr_rllib.settings.gate import GateSettings, ScreenSettings, Slack, WatchSettings
+from twbr_rllib.settings.limits import (
+    MAX_CUTOFF,
+    MAX_EPISODES,
+)
 from twbr_rllib.settings.schema import Section
 
-ByRegime = tuple[PositiveFloat, PositiveFloat, PositiveFloat, PositiveFloat]
+_Factor = Annotated[float, Field(gt=0, le=1000)]
+ByRegime = tuple[_Factor, _Factor, _Factor, _Factor]
 
 
 class PriorChoiceSettings(Section):
-    episodes: int = Field(4, ge=2)
+    episodes: int = Field(4, ge=2, le=MAX_EPISODES)
     """Episodes of each prior before anything is deployed."""
     share: float = Field(0.25, ge=0, le=1)
     """Priors that are too close to call get more episodes, until all of theirs make up this share of the budget."""
@@ -82,20 +87,20 @@ class RegimeSettings(Section):
 
 
 class CollectSettings(Section):
-    steps: PositiveInt | None = None
+    steps: int | None = Field(None, gt=0, le=MAX_CUTOFF)
     """An iteration collects whole episodes up to this many steps. Unset: one full episode, or 1% of the budget."""
-    episodes: PositiveInt = 1
+    episodes: int = Field(1, gt=0, le=MAX_EPISODES)
     """Episodes collected side by side. Set it to the number of rollout workers to keep them all busy."""
 
 
 class AuditSettings(Section):
-    episodes: NonNegativeInt | None = None
+    episodes: int | None = Field(None, ge=0, le=MAX_EPISODES)
     """Episodes of each prior and deployed policy, outside the budget. Unset: 5 on a shipped simulator, 0 on yours."""
-    confirm_episodes: int = Field(5, ge=2)
+    confirm_episodes: int = Field(5, ge=2, le=MAX_EPISODES)
     """Fresh episodes of a policy whose audit falls below the floor, and of the best prior, to confirm that."""
-    end_episodes: PositiveInt | None = None
+    end_episodes: int | None = Field(None, gt=0, le=MAX_EPISODES)
     """In place of `episodes` for the two ends of the curve: each prior, and the last policy."""
-    worst_episodes: NonNegativeInt = 0
+    worst_episodes: int = Field(0, ge=0, le=MAX_EPISODES)
     """Fresh episodes, when the run ends, of its worst deployed policy and of the priors that may be the best."""
 
 

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import ConfigDict, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.limits import (
+    Seed,
+)
 from twbr_rllib.settings.paths import content_key, file_hash, matches_under
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.schema import Section
@@ -92,7 +95,7 @@ class DataSettings(Section):
     `medium`, `expert`, or `mixed` (half of each). Short form: `data: medium`."""
     rows: int | None = Field(None, ge=2, le=MAX_ROWS)
     """The recipe's size. By default 20,000 for Pendulum, Drone and Dosing, and 100,000 otherwise."""
-    seed: NonNegativeInt = 0
+    seed: Seed = 0
     """The recipe's own seed. Runs that share it share one dataset."""
     shift: SourceSettings = SourceSettings()
     paths: tuple[str, ...] = ()

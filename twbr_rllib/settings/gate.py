@@ -9,11 +9,15 @@ from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
-    PositiveInt,
     ValidationInfo,
     field_validator,
 )
 
+from twbr_rllib.settings.limits import (
+    MAX_CUTOFF,
+    MAX_EPISODES,
+    MAX_STEPS,
+)
 from twbr_rllib.settings.schema import Section
 
 
@@ -65,20 +69,20 @@ class GateSettings(Section):
     allowance: NonNegativeFloat | None = None
     """How much return untested policies may lose in all while they are tried, measured against the floor, on top of
     what the run has already earned above it. Unset: 3 × (floor - `gate.failure_return`)."""
-    max_failures: PositiveInt | None = None
+    max_failures: int | None = Field(None, gt=0, le=MAX_CUTOFF)
     """After this many failed episodes of untested policies, such as falls, no untested policy runs again. Unset: 3,
     unless the prior often fails too."""
     discount: float = Field(1.0, gt=0, le=1)
     """The discount of every return that is certified, audited or recorded."""
     baseline: float | None = None
     """The best prior's return on the target, if it is known exactly. All of delta then goes to the gates."""
-    episodes: int = Field(3, ge=2)
+    episodes: int = Field(3, ge=2, le=MAX_EPISODES)
     """Episodes before a gate's first look. A candidate whose mean is below the bar gets no more."""
-    max_episodes: PositiveInt | None = None
+    max_episodes: int | None = Field(None, gt=0, le=MAX_STEPS)
     """The most episodes of one gate. Unset: derived from the budget and the bound."""
-    wave: PositiveInt = 1
+    wave: int = Field(1, gt=0, le=MAX_EPISODES)
     """Gate episodes played side by side. Failures and harm are checked after each wave."""
-    count: PositiveInt | None = None
+    count: int | None = Field(None, gt=0, le=MAX_CUTOFF)
     """The most gates in a run. Unset: 4, or 20 without trials. There are fewer if the share cannot pay for them."""
     share: float = Field(0.65, gt=0, le=1)
     """The largest share of the budget that gates may play."""
@@ -115,7 +119,7 @@ class ScreenSettings(Section):
     """A cheap check that may skip a gate and never passes one: the `critics`' opinion, or truncated `rollouts`."""
     quantile: float = Field(0.25, ge=0, le=1)
     """`critics` skips a gate when this quantile of their predicted gain over the deployed policy is negative."""
-    episodes: PositiveInt = 2
+    episodes: int = Field(2, gt=0, le=MAX_EPISODES)
     """The number of truncated rollouts."""
     length: float = Field(0.2, gt=0, lt=1)
     """Their length, as a share of the longest episode."""

@@ -8,12 +8,15 @@ from pydantic import ValidationError
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import Key, child_hint, is_free_form, section_of
+from twbr_rllib.settings.yaml_text import MAX_DEPTH
 
 Values = dict[str, Any]
 
 
 def nest(values: Mapping[Any, Any], hint: Any = RunSettings, prefix: Key = ()) -> Values:
     """`{"Gate.delta": 1}` becomes `{"gate": {"delta": 1}}`. Names that the user chose keep their case."""
+    if len(prefix) > MAX_DEPTH:
+        raise InputError(f"A key under `{prefix[0]}` is nested more than {MAX_DEPTH} levels deep. Shorten it.")
     nested: Values = {}
     for key, value in values.items():
         name, dot, rest = str(key).partition(".")

@@ -2,16 +2,24 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 
+from twbr_rllib.settings.limits import (
+    MAX_BATCH_ROWS,
+    MAX_CUTOFF,
+    MAX_MEMBERS,
+    MAX_STEPS,
+    Layers,
+    Seed,
+)
 from twbr_rllib.settings.schema import Section
 from twbr_rllib.settings.transfer import Choice, Options
 
 
 class NetworkSettings(Section):
-    hidden: tuple[PositiveInt, ...] = Field((128, 128), min_length=1)
+    hidden: Layers = (128, 128)
     """The width of each hidden layer, in the actor and in each critic."""
-    critics: PositiveInt = 2
+    critics: int = Field(2, gt=0, le=MAX_MEMBERS)
     """The number of critics. Targets use their minimum."""
 
 
@@ -34,7 +42,7 @@ class LossTermSettings(Choice):
 class LearnerSettings(Section):
     update_ratio: float = Field(1.0, ge=0, le=10_000)
     """Gradient updates of the critics for each step on the target. At 0 nothing is learnt, and the prior stays."""
-    batch_size: int = Field(256, ge=2)
+    batch_size: int = Field(256, ge=2, le=MAX_BATCH_ROWS)
     """Rows in an update, online and offline together."""
     discount: float = Field(0.99, ge=0, lt=1)
     """The discount factor that the critics learn with. It does not affect reported or certified returns."""
@@ -44,17 +52,17 @@ class LearnerSettings(Section):
     """Adam's step size for the critics."""
     actor_step_size: PositiveFloat = 1e-3
     """Adam's step size for the actor."""
-    actor_every: PositiveInt = 2
+    actor_every: int = Field(2, gt=0, le=MAX_CUTOFF)
     """Critic updates for each actor update."""
     polyak: float = Field(0.01, gt=0, le=1)
     """How far the target critics move toward the critics in an update."""
-    critic_warmup: NonNegativeInt = 1000
+    critic_warmup: int = Field(1000, ge=0, le=MAX_CUTOFF)
     """Updates in which only the critics learn, before the actor starts to."""
-    warmup_steps: NonNegativeInt = 0
+    warmup_steps: int = Field(0, ge=0, le=MAX_CUTOFF)
     """Steps that the prior, or its noisy copy, plays before the first update. Their updates are then made up for."""
     from_scratch: bool = False
     """The candidate and the critics start from random weights, and not from the prior and its critics."""
-    critic_subset: PositiveInt | None = None
+    critic_subset: int | None = Field(None, gt=0, le=MAX_MEMBERS)
     """Each target is the minimum of this many random critics, and the actor follows the mean of all, as in REDQ."""
     entropy: EntropySettings = EntropySettings()
     cloning_weight: NonNegativeFloat = 0.0
@@ -65,11 +73,11 @@ class LearnerSettings(Section):
 
 
 class PretrainSettings(Section):
-    seed: NonNegativeInt = 0
+    seed: Seed = 0
     """The priors' own seed. Runs that share it share one set of priors, trained once."""
-    cloning_updates: NonNegativeInt = 4000
+    cloning_updates: int = Field(4000, ge=0, le=MAX_STEPS)
     """Updates of the cloned policy."""
-    offline_updates: NonNegativeInt = 12000
+    offline_updates: int = Field(12000, ge=0, le=MAX_STEPS)
     """Updates of the offline actor-critic, which starts from the cloned policy and is held near it."""
     value_weight: PositiveFloat = 2.5
     """TD3+BC's α: the weight of the critics' value beside cloning."""

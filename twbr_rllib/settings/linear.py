@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, PositiveFloat, field_validator, model_validator
 
 from twbr_rllib.settings.schema import Section
 
@@ -30,7 +30,7 @@ class LinearSettings(Section):
     """The largest absolute reward. With it, the rewards' mismatch, as a share of this, must pass the threshold too."""
     refresh: Literal["schedule", "minibatch"] = "schedule"
     """Score all offline rows every `replay.refresh_every` steps, or a fresh `minibatch` for each regression."""
-    batch_rows: PositiveInt = 4096
+    batch_rows: int = Field(4096, gt=0, le=10**7)
     """Offline rows in that minibatch. They are weighted to stand for the whole dataset."""
     target: Literal["control", "evaluation"] = "control"
     """The critic's target: the best action's value (`control`), or the candidate's own (`evaluation`)."""

@@ -1,8 +1,9 @@
 """What a trial asks of Ray. These settings change how soon a result comes, and never the result."""
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.limits import MAX_CUTOFF
 from twbr_rllib.settings.schema import Section
 
 
@@ -23,11 +24,11 @@ class Resources(Section):
     """CPUs that Ray sets aside for each remote worker of either pool."""
     num_cpus_per_learner: PositiveFloat = 1
     """CPUs that Ray sets aside for a remote learner."""
-    max_concurrent_trials: PositiveInt | None = None
+    max_concurrent_trials: int | None = Field(None, gt=0, le=MAX_CUTOFF)
     """The most runs of a sweep that execute at the same time. Unset: as many as the CPUs and GPUs allow."""
     checkpoint_seconds: float | None = Field(None, ge=0)
     """The time between checkpoints. Unset: 60 on a shipped simulator, and 0 on yours. Each gate brings one too."""
-    max_retries: NonNegativeInt = 3
+    max_retries: int = Field(3, ge=0, le=MAX_CUTOFF)
     """How often a trial that was killed, or lost its node, starts again from one and the same checkpoint."""
 
     @field_validator("num_learners")

@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
@@ -24,6 +25,7 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+@cache
 def section_of(hint: Any) -> type[BaseModel] | None:
     """The group of settings that a type can hold."""
     return next((one for one in _alternatives(hint) if isinstance(one, type) and issubclass(one, BaseModel)), None)

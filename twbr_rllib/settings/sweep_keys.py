@@ -8,6 +8,9 @@ from pydantic import ConfigDict, Field, NonNegativeInt, ValidationInfo, field_va
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.keys import Values, flatten, nest
+from twbr_rllib.settings.limits import (
+    Seed,
+)
 from twbr_rllib.settings.resources import Resources
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import Key, Section, hint_at, unknown_key
@@ -40,7 +43,7 @@ class Search(Section):
     """Dotted keys, each with one of Tune's samplers and its arguments, such as `{loguniform: [1e-5, 1e-3]}`."""
     samples: int = Field(10, ge=1, le=10_000)
     """How many sets of values to draw. Each is crossed with the grid and the seeds."""
-    seed: NonNegativeInt = 0
+    seed: Seed = 0
     """Seeds the draws, so that the sweep resumes with the same ones."""
     asha: Asha = Asha()
 

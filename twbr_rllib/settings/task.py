@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, NonNegativeFloat, NonNegativeInt, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
 
 from twbr_rllib.settings.data import DataSettings, listed, require_room
+from twbr_rllib.settings.limits import (
+    MAX_CUTOFF,
+)
 from twbr_rllib.settings.paths import file_hash, under
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.schema import Section
@@ -53,9 +56,9 @@ Environment = Annotated[
 class DriftSettings(Section):
     to: float | None = Field(None, ge=0, le=1)
     """The level that the target drifts to from `shift.level`. By default it stays."""
-    start: NonNegativeInt = 0
+    start: int = Field(0, ge=0, le=MAX_CUTOFF)
     """The steps of the budget after which it starts to move."""
-    steps: NonNegativeInt = 0
+    steps: int = Field(0, ge=0, le=MAX_CUTOFF)
     """The steps that the move takes, at an even pace. With 0 it is sudden."""
 
     def level_at(self, spent: int, first: float) -> float:

@@ -2,8 +2,15 @@
 
 from typing import Any, ClassVar, Literal, Self
 
-from pydantic import ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from twbr_rllib.settings.limits import (
+    MAX_BATCH_ROWS,
+    MAX_CUTOFF,
+    MAX_MEMBERS,
+    MAX_STEPS,
+    Layers,
+)
 from twbr_rllib.settings.plugins import did_you_mean, name_class
 from twbr_rllib.settings.schema import Section
 
@@ -116,35 +123,35 @@ class ReplaySettings(Section):
     """The weight of the offline term in the critic's loss. At 1, with every row admitted, half a batch is offline."""
     pooled: bool = False
     """Multiply the mass by the offline rows for each online row, as one buffer of both would."""
-    ramp_steps: NonNegativeInt = 1000
+    ramp_steps: int = Field(1000, ge=0, le=MAX_CUTOFF)
     """Steps of learning over which the offline mass rises from zero."""
-    refresh_every: PositiveInt = 1000
+    refresh_every: int = Field(1000, gt=0, le=MAX_CUTOFF)
     """Steps between refreshes, each of which scores a new pool of offline rows. It grows to an eighth of the run."""
-    pool_rows: PositiveInt = 16384
+    pool_rows: int = Field(16384, gt=0, le=MAX_CUTOFF)
     """Offline rows in that pool, so that a refresh costs the same for a dataset of any size."""
 
 
 class MismatchSettings(Section):
     estimator: EstimatorSettings = EstimatorSettings()
-    min_rows: PositiveInt = 100
+    min_rows: int = Field(100, gt=0, le=MAX_CUTOFF)
     """With fewer online rows than this, nothing is scored and no offline row is replayed."""
-    max_rows: PositiveInt = 8192
+    max_rows: int = Field(8192, gt=0, le=MAX_CUTOFF)
     """More online rows than this are thinned evenly, so that a refresh costs the same in a run of any length."""
-    window: PositiveInt | None = None
+    window: int | None = Field(None, gt=0, le=MAX_CUTOFF)
     """For a target that drifts: estimate from only this many of the latest steps."""
-    half_life: PositiveInt | None = None
+    half_life: int | None = Field(None, gt=0, le=MAX_CUTOFF)
     """For a target that drifts: an online row counts half as much after this many steps."""
-    members: int = Field(4, ge=2)
+    members: int = Field(4, ge=2, le=MAX_MEMBERS)
     """Networks in the dynamics ensemble."""
-    hidden: tuple[PositiveInt, ...] = Field((96, 96, 96), min_length=1)
+    hidden: Layers = (96, 96, 96)
     """The hidden layers of each."""
-    batch_size: int = Field(128, ge=2)
+    batch_size: int = Field(128, ge=2, le=MAX_BATCH_ROWS)
     """Rows for each member in an update."""
-    pretrain_updates: NonNegativeInt = 12000
+    pretrain_updates: int = Field(12000, ge=0, le=MAX_STEPS)
     """Updates of the ensemble on the offline rows, done once and cached."""
     pretrain_step_size: PositiveFloat = 1e-2
     """Adam's first step size in those updates."""
-    updates: PositiveInt = 1000
+    updates: int = Field(1000, gt=0, le=MAX_STEPS)
     """Updates in a refresh, for the estimators that train a network online. The default one trains none."""
     step_size: PositiveFloat = 5e-3
     """Adam's first step size in those updates."""

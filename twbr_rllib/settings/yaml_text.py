@@ -1,15 +1,20 @@
 """YAML as people type it: version 1.2, so that `3e-4` is a number, and with tabs allowed."""
 
 import re
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from twbr_rllib.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000
+MAX_DEPTH = 32
+_MAX_EXPANDED = 2 * MAX_FILE_BYTES  # values and characters, with every alias written out
 _PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=[:,-])\xa0", re.MULTILINE)  # web pages lay text out with no-break spaces
 
 
@@ -27,27 +32,39 @@ def read_yaml(path: Path) -> Any:
 def parse_yaml(text: str, *, source: str) -> Any:
     text = _without_tabs(_PASTED_SPACES.sub(lambda found: " " * len(found[0]), text), source)
     try:
-        document = YAML(typ="safe", pure=True).load(text)
+        yaml = YAML(typ="safe", pure=True)
+        if (root := yaml.compose(text)) is None:
+            return None
+        _check_size(root, source)
+        return yaml.constructor.construct_document(root)
+    except InputError:
+        raise
     except MarkedYAMLError as error:
         cause = "; ".join(filter(None, [error.context, error.problem]))
         raise InputError(f"{source}, line {error.problem_mark.line + 1}, is not valid YAML: {cause}.") from error
     except (YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid YAML: {error}") from error
-    _check_size(document, source)
-    return document
 
 
-def _check_size(document: Any, source: str) -> None:
-    """Aliases can make a short text stand for a vast or endless value."""
-    waiting = [document]
-    for _ in range(MAX_FILE_BYTES):
-        value = waiting.pop()
-        if isinstance(value, dict | list):
-            waiting += value.values() if isinstance(value, dict) else value
-        if not waiting or len(waiting) > MAX_FILE_BYTES:
-            break
-    if waiting:
-        raise InputError(f"{source} stands for too many values. Check for an alias, such as *name, inside its anchor.")
+def _check_size(root: Node, source: str) -> None:
+    """Aliases can make a short text stand for a vast or endless value. Merges take that long even to build."""
+
+    @cache
+    def size(node: Node, depth: int) -> int:
+        if depth > MAX_DEPTH:
+            raise InputError(
+                f"{source}, line {node.start_mark.line + 1}, is nested more than {MAX_DEPTH} levels deep. Check for "
+                "a chain of aliases, or for an alias, such as *name, inside its anchor."
+            )
+        if isinstance(node, ScalarNode):
+            return len(node.value)
+        children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+        return len(node.value) + sum(size(child, depth + 1) for child in children)
+
+    if size(root, 0) > _MAX_EXPANDED:
+        raise InputError(
+            f"{source} stands for too many values: over {_MAX_EXPANDED:,} characters with its aliases written out."
+        )
 
 
 def _without_tabs(text: str, source: str) -> str:

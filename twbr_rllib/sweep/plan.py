@@ -14,6 +14,8 @@ from twbr_rllib.control.forecast import Forecast, forecast
 from twbr_rllib.data.loading import load_offline
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts
+from twbr_rllib.envs.twins import twin_rows
+from twbr_rllib.errors import InputError
 from twbr_rllib.linear.assembly import check_linear
 from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.messages import ShowProgress
@@ -21,7 +23,6 @@ from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
 from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.grid import Cell
 from twbr_rllib.settings.paths import content_key
-from twbr_rllib.settings.plugins import import_object
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import TaskSettings
 
@@ -54,6 +55,7 @@ class _Task:
 def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgress) -> SweepPlan:
     """Raises InputError for the first cell that cannot work. It leaves each dataset in the cache for the trials."""
     tasks: dict[str, _Task] = {}
+    checked_parts: set[str] = set()
     runs, forecasts = [], {}
     for cell in cells:
         key = repr([getattr(cell.settings, field) for field in TaskSettings.model_fields])
@@ -61,7 +63,12 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
             key = repr(cell.settings.model_copy(update={"seed": 0}))
         if key not in tasks:
             tasks[key] = _check_task(cell.settings, cache_dir, show)
-        _find_plugins(cell.settings)
+        parts = repr(
+            (key, cell.settings.replay.weight, cell.settings.mismatch.estimator, cell.settings.learner.loss_term)
+        )
+        if parts not in checked_parts:
+            _check_parts(cell.settings, cache_dir, show)
+            checked_parts.add(parts)
         identity = _identity(name, cell, tasks[key])
         if identity.run_id not in forecasts:
             forecasts[identity.run_id] = forecast(cell.settings, tasks[key].max_episode_steps)
@@ -82,11 +89,24 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
     return _Task(system.max_episode_steps, physics, layout, prior_hashes, data.hash, warnings)
 
 
-def _find_plugins(settings: RunSettings) -> None:
-    """The task's check has loaded the user's code."""
-    for part in (settings.replay.weight, settings.mismatch.estimator):
-        if part.is_users_own:
-            import_object(part.type)
+def _check_parts(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> None:
+    """The task's check has loaded the user's code. The imports bring torch, which a driver otherwise does without."""
+    weight, estimator = settings.replay.weight, settings.mismatch.estimator
+    if weight.is_users_own or estimator.is_users_own:
+        from twbr_rllib.mismatch.catalog import check_users_parts
+
+        check_users_parts(settings.replay, settings.mismatch)
+    if settings.learner.loss_term:
+        from twbr_rllib.learning.terms import build_loss_term
+
+        build_loss_term(settings.learner.loss_term)
+    if weight.needs_scores and estimator.type == "oracle":
+        first_row = load_offline(settings, cache_dir, show).transitions[:1]
+        try:
+            with make_env(settings) as env:
+                twin_rows(env, first_row)
+        except InputError as error:
+            raise InputError(f"The oracle cannot score this data. {error}") from error
 
 
 def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
