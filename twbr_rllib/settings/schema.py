@@ -25,12 +25,12 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-@cache
 def section_of(hint: Any) -> type[BaseModel] | None:
     """The group of settings that a type can hold."""
     return next((one for one in _alternatives(hint) if isinstance(one, type) and issubclass(one, BaseModel)), None)
 
 
+@cache
 def child_hint(hint: Any, name: str) -> Any:
     """The type one level down: `Any` inside a free-form mapping, and None where there is no such key."""
     if section := section_of(hint):
@@ -91,6 +91,7 @@ def _mapped_hint(hint: Any) -> Any:
     return next((get_args(one)[1] for one in _alternatives(hint) if get_origin(one) in (dict, Mapping)), None)
 
 
+@cache
 def _alternatives(hint: Any) -> list[Any]:
     if get_origin(hint) is Annotated:
         return _alternatives(get_args(hint)[0])
