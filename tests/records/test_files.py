@@ -81,3 +81,15 @@ def test_of_processes_that_ask_at_once_one_builds_and_all_get_its_result(tmp_pat
             printed[asker.pid] = asker.stdout.read().split()
     [builder] = [pid for pid, words in printed.items() if "built" in words]
     assert [words[-1] for words in printed.values()] == [str(builder)] * 3
+
+
+def test_a_build_that_another_node_finished_first_gives_way_to_it(tmp_path):
+    entry = tmp_path / "entry"
+
+    def build_while_another_node_does(draft):
+        (draft / "file").write_text("ours")
+        entry.mkdir()
+        (entry / "file").write_text("theirs")
+
+    assert (build_once(entry, build_while_another_node_does) / "file").read_text() == "theirs"
+    assert not list(tmp_path.glob(".draft*"))

@@ -87,4 +87,8 @@ def _build(folder: Path, build: Callable[[Path], None]) -> None:
         draft = Path(scratch) / folder.name
         draft.mkdir()
         build(draft)
-        draft.rename(folder)
+        try:
+            draft.rename(folder)
+        except OSError as error:  # where a lock holds only on its own node, another node may have been first
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
