@@ -13,6 +13,9 @@ def command(
 ) -> None:
     """Show how far a sweep is, also while it runs."""
     from twbr_rllib.records.folder import ResultsFolder
+    from twbr_rllib.sweep.locks import remove_abandoned_drafts
     from twbr_rllib.sweep.summary import folder_status
 
-    print_result(*folder_status(ResultsFolder(folder)), as_json=as_json)
+    results = ResultsFolder(folder)
+    print_result(*folder_status(results), as_json=as_json)
+    remove_abandoned_drafts(results)

@@ -40,11 +40,18 @@ def check_format_version(file: object, found: int | None, latest: int, *, releas
 
 
 def write_atomically(
-    path: str | Path, content: bytes | Callable[[BinaryIO], object], filesystem: "FileSystem | None" = None
+    path: str | Path,
+    content: bytes | Callable[[BinaryIO], object],
+    filesystem: "FileSystem | None" = None,
+    *,
+    drafts: str | None = None,
 ) -> None:
-    """Writes a draft, and renames it once it is whole. For a large file, `content` is a function that fills it."""
+    """Writes a draft, and renames it once it is whole. For a large file, `content` is a function that fills it.
+
+    The draft lies beside the file, or in the folder `drafts` on the same disk.
+    """
     folder, name = posixpath.split(path)
-    draft = posixpath.join(folder, f".{uuid.uuid4().hex}-{name}")  # parquet readers skip a name with a leading dot
+    draft = posixpath.join(drafts or folder, draft_name(name))
     try:
         with naming_a_full_disk(Path(path)):
             with filesystem.open_output_stream(draft) if filesystem else Path(draft).open("wb") as file:
@@ -56,6 +63,11 @@ def write_atomically(
     finally:
         with suppress(FileNotFoundError):
             (filesystem.delete_file if filesystem else os.unlink)(draft)
+
+
+def draft_name(name: str) -> str:
+    """Hidden, and matched by no pattern for its kind of file, such as *.parquet."""
+    return f".{uuid.uuid4().hex}-{name}.draft"
 
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> Path:

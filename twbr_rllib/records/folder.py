@@ -7,6 +7,7 @@ from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records import manifest
+from twbr_rllib.records.files import draft_name
 from twbr_rllib.records.rows import RunIdentity, RunSummary, Status
 from twbr_rllib.records.storage import Location, Place
 from twbr_rllib.records.tables import (
@@ -95,6 +96,13 @@ class ResultsFolder:
             if not (folder := self.path / f"{table}.parquet").exists():
                 folder.mkdir()
 
+    def drafts(self) -> list[Location]:
+        """Of the tables' parts. Earlier releases wrote theirs inside the tables, where some readers count them."""
+        folders = (self.path, self.superseded.path)
+        tables = [table for folder in folders for name in SCHEMAS if (table := folder / f"{name}.parquet").is_dir()]
+        beside = [file for folder in folders for file in folder.glob(".*.parquet.draft")]
+        return [*beside, *(file for table in tables for file in table.glob(".*.parquet"))]
+
     def move_runs(self, run_ids: Iterable[str], to: "ResultsFolder") -> None:
         """A run's row leaves first and arrives last, so no folder ever lists a run whose other rows are missing."""
         for run_id in run_ids:
@@ -102,7 +110,7 @@ class ResultsFolder:
             (row, new_row), *others = zip(self._files(run_id), to._files(run_id), strict=True)
             if not row.exists():
                 raise InputError(f"The tables in {self.path} were merged, so a run cannot move. Give another --out.")
-            in_transit = new_row.parent / f".{new_row.name}"
+            in_transit = to.path / draft_name(new_row.name)
             row.move(in_transit)
             checkpoints = [(file, to.checkpoints / file.name) for file in self.checkpoints.glob(f"{run_id}-*")]
             for file, new_file in (*others, *checkpoints):

@@ -98,11 +98,12 @@ class Location:
             if self.local or len(data) == self._info().size:  # S3 is asked for the size first, and then for the bytes
                 return data
 
-    def write_bytes(self, data: bytes) -> None:
-        """Atomic. Makes the folders above it."""
-        self._do(
-            "write", lambda system, path: _write_file(Path(path), data) if self.local else _put(system, path, data)
-        )
+    def write_bytes(self, data: bytes, *, drafts: "Location | None" = None) -> None:
+        """Atomic. Makes the folders above it. On a disk, its draft lies beside it or in `drafts`."""
+        if self.local:
+            self._do("write", lambda system, path: _write_file(Path(path), data, drafts))
+        else:
+            self._do("write", lambda system, path: _put(system, path, data))
 
     def mkdir(self) -> None:
         self._do("make", lambda system, path: system.create_dir(path))
@@ -202,6 +203,6 @@ def _put(system: fs.FileSystem, path: str, data: bytes) -> None:
         file.write(data)
 
 
-def _write_file(path: Path, data: bytes) -> None:
+def _write_file(path: Path, data: bytes, drafts: Location | None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, data)
+    write_atomically(path, data, drafts=drafts.path if drafts else None)

@@ -163,4 +163,5 @@ def _set_where(table: pa.Table, column: str, condition: pa.ChunkedArray, value: 
 def _write_part(folder: Place, name: TableName, run_id: str, rows: Sequence[dict[str, Any]]) -> None:
     buffer = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist([{"run_id": run_id} | row for row in rows], schema=SCHEMAS[name]), buffer)
-    part_of(folder, name, run_id).write_bytes(buffer.getvalue().to_pybytes())
+    # DuckDB and Polars read hidden files too, so a table's folder must never hold a draft.
+    part_of(folder, name, run_id).write_bytes(buffer.getvalue().to_pybytes(), drafts=Location.of(folder))

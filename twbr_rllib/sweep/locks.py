@@ -116,6 +116,7 @@ def driving(folder: ResultsFolder, note: bytes = b"") -> Iterator[Driver]:
             with suppress(StorageError):  # the sweep's own writes report it
                 driver.beat()
 
+    remove_abandoned_drafts(folder)
     driver.beat()
     heart = threading.Thread(target=keep_beating, daemon=True)
     heart.start()
@@ -131,6 +132,14 @@ def driving(folder: ResultsFolder, note: bytes = b"") -> Iterator[Driver]:
 def has_driver(folder: ResultsFolder) -> bool:
     """Writes nothing, and so goes by this machine's clock."""
     return any(_is_alive(folder.locks, driver, time.time()) for driver in _drivers(folder.locks, _HEARTBEAT))
+
+
+def remove_abandoned_drafts(folder: ResultsFolder) -> None:
+    """Those of commands that were killed. They are listed first, so that none is of a command that starts meanwhile."""
+    with suppress(StorageError):  # the folder may be read-only
+        if (drafts := folder.drafts()) and not has_driver(folder):
+            for draft in drafts:
+                draft.unlink()
 
 
 def _drivers(locks: Location, what: str) -> set[str]:
