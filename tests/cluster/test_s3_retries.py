@@ -50,3 +50,15 @@ def test_a_refusal_is_reported_at_once(store):
     with pytest.raises(StorageError, match="AWS credentials"):
         store.file.write_bytes(b"second")
     assert store.pauses == 0
+
+
+def test_a_new_worker_waits_for_a_store_and_a_mistyped_one_is_refused(store, monkeypatch):
+    monkeypatch.setattr(storage, "_has_answered", {})  # a new process
+    monkeypatch.setattr(storage, "_SECONDS_OF_A_REFUSAL", -1)  # so that an error which comes at once is an outage
+    store.status = 400
+    store.file.write_bytes(b"handed over by the driver")
+    storage._has_answered.clear()
+    store.status = 400
+    with pytest.raises(StorageError):
+        Location.of(str(store.file)).write_bytes(b"typed")
+    assert store.pauses == 1

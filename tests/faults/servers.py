@@ -8,7 +8,9 @@ import socketserver
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -86,3 +88,31 @@ def relaying(port, is_down):
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         yield relay.server_address[1]
         relay.shutdown()
+
+
+@contextmanager
+def failing_proxy(port, status_for):
+    """Yields a port that leads to this HTTP server, except where `status_for(method)` gives an error to answer with."""
+
+    class Proxy(BaseHTTPRequestHandler):
+        def forward(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, answer = status_for(self.command), [("Content-Length", "0")], b""
+            if status is None:
+                with closing(HTTPConnection("127.0.0.1", port)) as server:
+                    server.request(self.command, self.path, body, dict(self.headers))
+                    reply = server.getresponse()
+                    status, headers, answer = reply.status, reply.getheaders(), reply.read()
+            self.send_response_only(status)
+            for name, value in headers:
+                if name.lower() != "transfer-encoding":
+                    self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(answer)
+
+        do_HEAD = do_GET = do_PUT = do_POST = do_DELETE = forward  # noqa: N815
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield proxy.server_port
+        proxy.shutdown()

@@ -3,13 +3,14 @@
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 from pyarrow.fs import FileSystem
 
 from tests.cluster.seaweed import s3_server
-from tests.faults.servers import relaying
+from tests.faults.servers import failing_proxy, relaying
 from tests.faults.study import AFTER_FIRST_GATE, LAST_GATE
 from twbr_rllib.records import storage
 from twbr_rllib.records.files import StorageError
@@ -67,3 +68,23 @@ def test_an_outage_is_waited_out_and_a_long_one_is_named(out, monkeypatch):
         monkeypatch.setattr(storage, "time", ending_it)  # only once pyarrow's own retries are used up
         file.write_bytes(b"after")
         assert (file.read_bytes(), is_down.is_set()) == (b"after", False)
+
+
+def test_every_transient_status_is_waited_out_on_every_kind_of_request(out):
+    port = re.search(r"127.0.0.1:(\d+)", str(out))[1]
+
+    def errors_left(method, status):
+        errors = []
+        with failing_proxy(int(port), lambda asked: errors.pop() if errors and asked == method else None) as proxy:
+            file = Location.of(str(out).replace(port, str(proxy))) / f"{method}-{status}"
+            file.write_bytes(b"before")
+            errors += [status] * 40  # pyarrow alone gives up after 31
+            file.write_bytes(b"after")
+            assert file.read_bytes() == b"after"
+            file.unlink()
+            assert not file.exists()
+        return errors
+
+    cases = [(method, status) for method in ("HEAD", "GET", "PUT", "DELETE") for status in (429, 500, 502, 503, 504)]
+    with ThreadPoolExecutor(len(cases)) as pool:
+        assert list(pool.map(errors_left, *zip(*cases, strict=True))) == [[]] * len(cases)

@@ -25,7 +25,9 @@ SECONDS_OF_OUTAGE = 120.0  # how long a store that has answered before is waited
 # with no errno, so the time that it took is what tells them apart.
 _SECONDS_OF_A_REFUSAL = 3.0
 
-_have_answered: set[int] = set()  # the ids of file systems
+Store = tuple[str, str | None]  # a bucket, and the options that lead to it
+# False for a store that was named in this process, until it answers. A worker is handed only stores that have.
+_has_answered: dict[Store, bool] = {}
 
 Result = TypeVar("Result")
 
@@ -45,7 +47,9 @@ class Location:
         if uri is None:
             return cls(os.path.expanduser(place))  # noqa: PTH111
         _check_uri(*uri.groups())
-        return cls(posixpath.normpath(uri[2]), uri[3])
+        location = cls(posixpath.normpath(uri[2]), uri[3])
+        _has_answered.setdefault(location._store, False)
+        return location
 
     def __truediv__(self, name: str) -> "Location":
         return replace(self, path=posixpath.join(self.path, name))
@@ -127,6 +131,10 @@ class Location:
             Path(scratch, self.name).write_bytes(self.read_bytes())
             yield Path(scratch, self.name)
 
+    @property
+    def _store(self) -> Store:
+        return self.path.partition("/")[0], self.s3_options
+
     def _info(self) -> fs.FileInfo:
         return self._do("reach", lambda system, path: system.get_file_info(path))
 
@@ -135,8 +143,8 @@ class Location:
             if self.local:
                 with naming_a_full_disk(self.local):
                     return action(fs.LocalFileSystem(), self.absolute().path)
-            system = _s3(self.path.partition("/")[0], self.s3_options)
-            return _outlasting_outages(system, lambda: action(system, self.path))
+            system = _s3(*self._store)
+            return _outlasting_outages(self._store, lambda: action(system, self.path))
         except (OSError, ArrowInvalid) as error:
             if isinstance(error, FileNotFoundError) and verb in ("read", "remove"):
                 raise
@@ -171,12 +179,12 @@ def _s3(bucket: str, options: str) -> fs.FileSystem:
     return fs.FileSystem.from_uri(f"s3://{quote(bucket)}?allow_delayed_open=true&{options}".removesuffix("&"))[0]
 
 
-def _outlasting_outages(system: fs.FileSystem, request: Callable[[], Result]) -> Result:
+def _outlasting_outages(store: Store, request: Callable[[], Result]) -> Result:
     """A mistyped endpoint is refused soon, but a server that restarts does not end a night's sweep.
 
     A longer retry strategy in pyarrow would wait for both, and Ctrl-C could not interrupt it.
     """
-    deadline = time.monotonic() + (SECONDS_OF_OUTAGE if id(system) in _have_answered else 0)
+    deadline = time.monotonic() + (SECONDS_OF_OUTAGE if _has_answered.get(store, True) else 0)
     while True:
         asked_at = time.monotonic()
         try:
@@ -188,7 +196,7 @@ def _outlasting_outages(system: fs.FileSystem, request: Callable[[], Result]) ->
                 raise
             time.sleep(2)
         else:
-            _have_answered.add(id(system))
+            _has_answered[store] = True
             return result
 
 
