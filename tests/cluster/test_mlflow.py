@@ -3,7 +3,9 @@
 import json
 import shutil
 import socket
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -24,7 +26,7 @@ def _mlflow_stays_here():
 
 
 def client_of(folder):
-    from twbr_rllib.sweep.mlflow_writer import MlflowClient, sqlite_uri
+    from twbr_rllib.sweep.mlflow_store import MlflowClient, sqlite_uri
 
     return MlflowClient(sqlite_uri(folder))
 
@@ -155,3 +157,26 @@ def test_a_sync_names_a_server_that_is_down_without_its_password(twbr, folder, m
 def test_a_sync_refuses_a_folder_with_no_results(twbr, tmp_path):
     assert "holds no results" in twbr("mlflow", "sync", tmp_path)[2]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_store_is_whole_or_absent_and_half_of_one_is_replaced(twbr, tmp_path, monkeypatch):
+    def fill_the_disk(engine):
+        raise OSError("database or disk is full")
+
+    record(folder := tmp_path / "my 100% results", "a", Status.FINISHED, [100])
+    with monkeypatch.context() as patch:
+        patch.setattr("mlflow.store.db.utils._upgrade_db", fill_the_disk)  # after the first tables were made
+        assert twbr("mlflow", "sync", folder)[0] == 2
+    assert not (folder / "mlflow.db").exists()
+
+    with closing(sqlite3.connect(folder / "mlflow.db")) as half:  # as an earlier release could leave it
+        half.executescript("CREATE TABLE experiments (name); CREATE TABLE datasets (name);")
+    assert (sync(twbr, folder), view(folder)) == (1, [("a", "FINISHED", [10])])
+    assert list(tmp_path.iterdir()) == [folder]
+
+
+def test_a_file_that_is_no_store_is_kept(twbr, tmp_path):
+    record(tmp_path, "a", Status.FINISHED, [100])
+    (tmp_path / "mlflow.db").write_text("notes " * 100)
+    assert twbr("mlflow", "sync", tmp_path)[0] == 2
+    assert (tmp_path / "mlflow.db").read_text() == "notes " * 100

@@ -81,7 +81,8 @@ def test_a_trial_records_what_the_same_cell_does_without_ray(swept, twbr, tmp_pa
 
 def test_each_trial_is_one_mlflow_run_with_its_parameters_metrics_and_policy(swept):
     from twbr_rllib.records.folder import ResultsFolder
-    from twbr_rllib.sweep.mlflow_writer import Experiment, MlflowClient, sqlite_uri
+    from twbr_rllib.sweep.mlflow_store import MlflowClient, sqlite_uri
+    from twbr_rllib.sweep.mlflow_writer import Experiment
 
     folder, _ = swept
     row = table(folder, "runs").query("method == 'naive'").iloc[0]

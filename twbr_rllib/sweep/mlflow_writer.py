@@ -15,8 +15,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
-from pathlib import Path
-from urllib.parse import quote
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
@@ -28,6 +26,7 @@ from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.rows import RunSummary
 from twbr_rllib.settings.keys import flatten
 from twbr_rllib.settings.paths import content_key
+from twbr_rllib.sweep.mlflow_store import open_store
 from twbr_rllib.sweep.summary import run_label
 
 RUN_ID_TAG = "twbr.run_id"
@@ -51,7 +50,7 @@ class Experiment:
         if server := os.environ.get("MLFLOW_TRACKING_URI"):
             self._client, artifacts = MlflowClient(server), None
         elif local := folder.path.absolute().local:
-            self._client, artifacts = MlflowClient(sqlite_uri(local)), (local / "mlartifacts").as_uri()
+            self._client, artifacts = open_store(local), (local / "mlartifacts").as_uri()
         else:
             raise InputError("Results on S3 need MLFLOW_TRACKING_URI: a server's URL, or sqlite:///mlflow.db")
         self._id = self._open(artifacts)
@@ -130,10 +129,6 @@ def sync(folder: ResultsFolder, show: ShowProgress) -> tuple[int, int]:
         except Exception as error:  # a database's or an artifact store's may be of any kind
             raise InputError(f"Cannot copy to MLflow: {cause_of(error)}. The same command goes on from here.") from None
     return len(rows), copied
-
-
-def sqlite_uri(folder: Path) -> str:
-    return f"sqlite:///{quote(str(folder / 'mlflow.db'))}"
 
 
 def cause_of(error: Exception) -> str:
