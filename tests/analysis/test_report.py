@@ -3,12 +3,15 @@ import csv
 import html
 import json
 import re
+import warnings
 
 import pandas as pd
 import pytest
 
 from tests.analysis.sweeps import add_cell, gate_row, progress_row
 from twbr_analysis import load_tables, write_report
+from twbr_analysis.figures import style
+from twbr_analysis.figures.chart import Chart, draw
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import RunRows
 
@@ -131,3 +134,11 @@ def test_a_folder_without_runs_is_refused(tmp_path, twbr):
     assert "holds no results" in twbr("report", tmp_path)[2]
     (tmp_path / "runs.parquet").mkdir()
     assert "There is no run in" in twbr("report", tmp_path)[2]
+
+
+def test_letters_that_no_font_has_draw_one_note(caplog, recwarn):
+    style._say_that_letters_are_missing.cache_clear()
+    for title in ("\U00013000\U00013001", "方法 \U00013002"):  # hieroglyphs, which no fallback has either
+        draw(Chart("kind", title, "", [lambda axes: warnings.warn("another", stacklevel=1)], columns=1))
+    assert ["Install a font" in message for message in caplog.messages] == [True]
+    assert {str(warning.message) for warning in recwarn} == {"another"}

@@ -1,15 +1,21 @@
 """The look that all figures share."""
 
 import io
+import logging
+import re
 import textwrap
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a `$` in a user's name is a dollar sign
@@ -25,6 +31,13 @@ _STYLE: dict[Any, Any] = {
     "figure.constrained_layout.use": True,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
 }
+# For the letters that Matplotlib's own font lacks: those of Linux, macOS and Windows.
+_FALLBACK_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "WenQuanYi Micro Hei", "WenQuanYi Zen Hei"),
+    *("Droid Sans Fallback", "Noto Sans Devanagari", "Noto Sans Thai"),
+    *("PingFang SC", "Hiragino Sans GB", "Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
+_MISSING_LETTER = re.compile(r"Glyph \d+ .*missing from|Matplotlib currently does not support \w+ natively")
 
 
 @dataclass(frozen=True)
@@ -33,8 +46,29 @@ class Picture:
     png: bytes
 
 
-def styled(*changes: dict[Any, Any]) -> AbstractContextManager[None]:
-    return matplotlib.style.context(["default", _STYLE, *changes])
+@contextmanager
+def styled(*changes: dict[Any, Any]) -> Iterator[None]:
+    """Matplotlib warns of every missing letter in every figure. Here that is said once."""
+    installed = set(fontManager.get_font_names())
+    fonts = {"font.family": ["sans-serif", *(name for name in _FALLBACK_FONTS if name in installed)]}
+    with matplotlib.style.context(["default", _STYLE, fonts, *changes]), warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def show_or_condense(message: Warning | str, *details: Any) -> None:
+            _say_that_letters_are_missing() if _MISSING_LETTER.match(str(message)) else show(message, *details)
+
+        warnings.filterwarnings("always", _MISSING_LETTER.pattern)
+        warnings.showwarning = show_or_condense  # type: ignore[assignment]
+        yield
+
+
+@cache
+def _say_that_letters_are_missing() -> None:
+    logging.getLogger(__name__).warning(
+        "No installed font has all the letters of your names, so the figures show boxes for some. Text and tables are "
+        "not affected. Install a font such as Noto Sans CJK, and delete %s so that Matplotlib finds it.",
+        Path(matplotlib.get_cachedir(), "fontlist-*.json"),
+    )
 
 
 def finish(figure: Figure, title: str, legend: Mapping[str, Artist]) -> Picture:
