@@ -17,7 +17,7 @@ from twbr_rllib.sweep.jobs import _tracking_variables
 
 
 def labels(checked):
-    return [(run.identity.run_id, run.identity.sweep, run.identity.variant) for run in checked.plan.runs]
+    return [(one.run_id, one.sweep, one.settings, one.variant) for one in (run.identity for run in checked.plan.runs)]
 
 
 @pytest.fixture
@@ -63,6 +63,7 @@ def test_paths_of_every_form_give_the_same_run_ids(round_trip, laptop, monkeypat
     (laptop / "other" / "top.yaml").write_text(f"extends: ../study/study.yaml\n{text.format(home=laptop)}")
     here, there = round_trip("../other/top.yaml", *overrides)
     assert [run[:2] for run in there] == [run[:2] for run in here]
+    assert "/proc/" not in str(there)
 
 
 def test_a_prior_takes_its_external_weights_along(round_trip):

@@ -24,13 +24,11 @@ from twbr_rllib.settings.sweep import Sweep
 from twbr_rllib.settings.sweep_file import PATH_KEY
 from twbr_rllib.settings.sweep_keys import EveryKey
 from twbr_rllib.settings.yaml_text import parse_yaml
-from twbr_rllib.sweep.plan import configured_files, input_files
+from twbr_rllib.sweep.plan import JOB_FILES, JOB_FOLDER, configured_files, input_files
 from twbr_rllib.sweep.preflight import CheckedSweep
 
 MAX_MEGABYTES = 100  # Ray's job server takes 105
 
-# Nodes may unpack the job in different places. Every process of the job starts there, so this one path suits them all.
-_WORKING_FOLDER = PurePosixPath("/proc/self/cwd")
 _SWEEP_FILE = "twbr-job.yaml"
 _HOLDS_SETTINGS = re.compile(r"^(grid|cases|exclude|methods\.[^.]+)\.")
 _READ_AS_IN_THE_FILE = ("cases", "exclude", "methods")  # also when they are typed
@@ -60,7 +58,7 @@ def pack(checked: CheckedSweep, overrides: Sequence[str]) -> JobArchive:
     file = archive_file(f"{hashlib.sha256(content.getbuffer()).hexdigest()[:16]}.zip")
     file.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(file, content.getvalue())
-    return JobArchive(file, [str(_WORKING_FOLDER / sweep_file), *map(_shipped_override, overrides)])
+    return JobArchive(file, [str(JOB_FOLDER / sweep_file), *map(_shipped_override, overrides)])
 
 
 def _check_size(files: list[Path]) -> None:
@@ -74,7 +72,7 @@ def _check_size(files: list[Path]) -> None:
 
 
 def _place(path: Path) -> str:
-    return str(PurePosixPath("files", *Path(os.path.normpath(path)).parts[1:]))
+    return str(PurePosixPath(JOB_FILES, *Path(os.path.normpath(path)).parts[1:]))
 
 
 def _sweep_text(sweep: Sweep) -> str:
@@ -101,7 +99,7 @@ def _shipped(value: Any, key: str, typed_in: Path | None) -> Any:
     if not isinstance(value, str) or value in RECIPES or not PATH_KEY.fullmatch(_HOLDS_SETTINGS.sub("", key.lower())):
         return value
     path = (typed_in or Path()) / Path(value).expanduser()
-    return str(_WORKING_FOLDER / _place(path)) if path.is_absolute() else value
+    return str(JOB_FOLDER / _place(path)) if path.is_absolute() else value
 
 
 def _yaml(value: Any) -> str:

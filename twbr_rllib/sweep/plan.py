@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from twbr_rllib.control.forecast import Forecast, forecast
@@ -25,6 +25,10 @@ from twbr_rllib.settings.grid import Cell
 from twbr_rllib.settings.paths import content_key
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import TaskSettings
+
+# Nodes may unpack a job in different places. Every process of the job starts there, so this one path suits them all.
+JOB_FOLDER = PurePosixPath("/proc/self/cwd")
+JOB_FILES = "files"  # in it, each of the user's files lies at its full path on the machine that submitted it
 
 
 @dataclass(frozen=True)
@@ -119,15 +123,20 @@ def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
         shift_kind=settings.shift.kind,
         shift_level=settings.shift.level,
         method=settings.method,
-        variant=cell.variant,
+        variant=as_submitted(cell.variant),
         seed=settings.seed,
         budget=settings.budget,
-        settings=json.dumps(settings.model_dump(mode="json")),
+        settings=as_submitted(json.dumps(settings.model_dump(mode="json"))),
         versions=json.dumps(_package_versions() | {"files": _file_hashes(settings, content)}),
         data_hash=task.data_hash,
         physics_hash=task.physics_hash,
         observation_parts=task.observation_parts,
     )
+
+
+def as_submitted(text: str) -> str:
+    """With each path into a job's archive replaced by the user's own."""
+    return text.replace(f"{JOB_FOLDER / JOB_FILES}/", "/")
 
 
 def _file_hashes(settings: RunSettings, content: dict[str, Any]) -> dict[str, Any]:

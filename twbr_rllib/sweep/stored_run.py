@@ -24,6 +24,7 @@ from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import validated
+from twbr_rllib.sweep.plan import as_submitted
 
 _CUT_OFF = (
     "`twbr certify` was cut off during an episode, which was played again with the same seed. The certificate holds "
@@ -101,7 +102,7 @@ def _with_files_found(settings: RunSettings) -> RunSettings:
 
 def _found(path: str) -> str:
     """A project that has moved, or that ran on a cluster, has its files below the working folder."""
-    parts = Path(path).parts
+    parts = Path(as_submitted(path)).parts  # an earlier release recorded a job's own paths
     for place in (Path(*parts[first:]) for first in range(len(parts))):
         if place.is_file():
             return str(place.absolute())
