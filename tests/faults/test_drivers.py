@@ -216,3 +216,10 @@ def test_a_disk_that_also_holds_the_files_of_ray_and_mlflow_fills_up(study, smal
     (small_disk / "ballast").unlink()
     assert twbr("run", study.file, "--out", small_disk / "out")[0] == 0
     study.assert_undisturbed(small_disk / "out", [0])
+
+
+def test_a_sweep_runs_under_a_long_temporary_folder(study, out, tmp_path):
+    (scratch := tmp_path / ("job-" + "0" * 100)).mkdir()
+    assert study.sweep(out, "--no-mlflow", variables={"TMPDIR": str(scratch)})[0] == 0
+    study.assert_undisturbed(out, [0])
+    assert list(scratch.glob("ray/session_*/logs"))

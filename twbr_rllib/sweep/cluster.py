@@ -4,9 +4,12 @@ import logging
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
+from ray._common.utils import get_default_system_temp_dir
 from ray.exceptions import AuthenticationError
 
 from twbr_rllib.errors import InputError
@@ -26,12 +29,19 @@ _LOCAL_VARIABLES = {
     "RAY_prestart_worker_first_driver": "0",
 }
 _OBJECT_STORE_BYTES = 2**29  # only policies and episodes pass through it
+# A socket's path has at most 103 bytes on macOS and 107 on Linux. Ray puts this below its temporary folder.
+_LONGEST_TEMPORARY_FOLDER = 103 - len("/ray/session_2000-01-01_00-00-00_000000_0000000/sockets/plasma_store")
 
 
 @contextmanager
 def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
     """Bound to loopback. It never joins another Ray that happens to run on this machine."""
-    with environment(WORKER_VARIABLES | _LOCAL_VARIABLES), isolated_node(), daemons_tied_to_driver():
+    with (
+        environment(WORKER_VARIABLES | _LOCAL_VARIABLES),
+        _short_temporary_folder(),
+        isolated_node(),
+        daemons_tied_to_driver(),
+    ):
         try:
             _init(
                 address="local",
@@ -44,6 +54,20 @@ def local_ray(capacity: Mapping[str, int]) -> Iterator[None]:
             yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _short_temporary_folder() -> Iterator[None]:
+    """Slurm gives each job a long TMPDIR. Ray's files stay there, and it reaches them through a short link."""
+    folder = Path(get_default_system_temp_dir()).absolute()
+    if len(bytes(folder)) <= _LONGEST_TEMPORARY_FOLDER:
+        yield
+        return
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix="twbr-", dir="/tmp") as short:
+        Path(short, "t").symlink_to(folder)
+        with environment({"RAY_TMPDIR": f"{short}/t"}):
+            yield
 
 
 @contextmanager
