@@ -1,11 +1,13 @@
 """Faults in `twbr run`, which keeps its checkpoints and tables as a trial does, and needs no Ray."""
 
 import errno
+import json
 import os
 
 import pytest
 
 from tests.faults.study import AFTER_FIRST_GATE, CAUSES, FIRST_EPISODE, FIRST_GATE, LAST_GATE, SECOND_GATE
+from twbr_rllib.nets.kernels import compiled_kernels
 from twbr_rllib.records.tables import read_table
 from twbr_rllib.sweep import recorder
 
@@ -143,3 +145,19 @@ def test_a_state_that_no_checkpoint_can_hold_does_not_end_the_run(study, out, ru
     monkeypatch.setattr("twbr_rllib.learning.deep.DeepLearner.get_state", lambda learner: {"estimator": object()})
     assert "This run has no checkpoints" in run()[2]
     study.assert_undisturbed(out, [0])
+
+
+def test_a_run_that_goes_on_without_the_compiler_records_both_paths(out, run, kill, twbr, monkeypatch, caplog):
+    if compiled_kernels() is None:
+        pytest.skip("this machine has no C compiler")
+    kill(LAST_GATE)
+    assert "numeric path" not in twbr("status", out)[1]
+    monkeypatch.setenv("CC", "cc --no-such-flag")
+    compiled_kernels.cache_clear()
+    try:
+        assert "more than one numeric path" in run()[1]
+    finally:
+        compiled_kernels.cache_clear()
+    assert [path.split()[0] for path in json.loads(state(out)["versions"])["numeric_paths"]] == ["C", "torch"]
+    assert "more than one numeric path" in twbr("status", out)[1]
+    assert "--no-such-flag" in caplog.text.partition("The cause:")[2]

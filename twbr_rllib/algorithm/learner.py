@@ -3,11 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.learner_group import LearnerGroup
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.nets.kernels import numeric_path
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap
@@ -70,6 +72,11 @@ class GroupLearner:
         priors = self._priors  # a checkpoint brings its own
         self._apply(lambda deep: deep.priors().update(priors))
         self._call("set_state", state)
+
+    def numeric_path(self) -> str:
+        """On the learner's own node."""
+        [result] = self._group.foreach_learner(lambda learner: numeric_path(torch.device(learner.device)))
+        return result.get()
 
     def _call(self, method: str, *arguments: Any, **keywords: Any) -> Any:
         return self._apply(lambda deep: getattr(deep, method)(*arguments, **keywords))

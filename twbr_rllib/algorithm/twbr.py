@@ -237,6 +237,9 @@ class TWBR(Algorithm):
         self._call_back("on_evaluate_end", evaluation_metrics=results)
         return results
 
+    def numeric_path(self) -> str:
+        return self._learner.numeric_path()
+
     def dump_checkpoint(self) -> bytes:
         """The whole run, in the format of `loop.checkpoint`. A run without Ray can go on from it too."""
         return checkpoint.dump_checkpoint(self.run, self._learner)

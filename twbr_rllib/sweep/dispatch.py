@@ -12,6 +12,7 @@ from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import amend_run
 from twbr_rllib.sweep.locks import SECONDS_UNTIL_DEAD, Driver, Lock, LostLockError
+from twbr_rllib.sweep.numeric_paths import paths_of
 from twbr_rllib.sweep.plan import PlannedRun
 from twbr_rllib.sweep.preflight import CheckedSweep
 from twbr_rllib.sweep.progress_display import ProgressDisplay
@@ -54,6 +55,7 @@ class Dispatcher:
         self._elsewhere: list[PlannedRun] = []
         self._look_again_at = 0.0
         self._deaths: Counter[tuple] = Counter()
+        self._numeric_paths: set[str] = set()
         self._halving = _halving_so_far(checked)
         self._storage_error: StorageError | None = None
 
@@ -178,6 +180,10 @@ class Dispatcher:
         if row := self._folder.row(run_id):
             self._display.end(row)
             self._track(run_id)
+            for path in paths_of(row):
+                if self._numeric_paths and path not in self._numeric_paths:
+                    self._display.say(f"{run_label(row)} took the numeric path `{path}`, unlike the runs before it.")
+                self._numeric_paths.add(path)
 
     def _track(self, run_id: str) -> None:
         self._held[run_id].tracked_at = time.monotonic()

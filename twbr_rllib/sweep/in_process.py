@@ -4,11 +4,14 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
+from twbr_rllib.nets.kernels import numeric_path
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.run import RunSettings
@@ -36,6 +39,8 @@ def run_in_process(
         run = Run(settings, describe(env).max_episode_steps, learner, LocalEpisodes(env))
         dump, load = partial(dump_checkpoint, run, learner), partial(load_checkpoint, run=run, learner=learner)
         recorder.resume(run, dump, load, checkpoint_seconds)
+        if not settings.linear.enabled:
+            recorder.note_numeric_path(numeric_path(torch.device(device)), is_resumed=run.steps > 0)
         if run.steps:
             print(f"Going on from the checkpoint at step {run.steps:,}.")
         with stop.deferred():

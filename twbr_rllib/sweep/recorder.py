@@ -20,6 +20,7 @@ from twbr_rllib.records.rows import Answer, RunIdentity, Status
 from twbr_rllib.records.storage import Location, Place
 from twbr_rllib.records.tables import read_part, write_run
 from twbr_rllib.sweep.locks import Lock
+from twbr_rllib.sweep.numeric_paths import paths_of, with_paths
 
 if TYPE_CHECKING:
     from twbr_rllib.loop.run import Run
@@ -107,6 +108,10 @@ class Recorder:
             seconds = SIMULATOR_CHECKPOINT_SECONDS if is_shipped_simulator(self.identity.env) else 0.0
         self._dump, self._checkpoint_seconds = dump, seconds
         self._saved_at, self._saved_events = time.monotonic(), _events(run)
+
+    def note_numeric_path(self, path: str, *, is_resumed: bool) -> None:
+        earlier = paths_of(row) if is_resumed and (row := self.folder.row(self.identity.run_id)) else []
+        self.identity = with_paths(self.identity, [*earlier, path])
 
     def update(self, run: "Run", *, now: bool = False) -> None:
         """Call it after every step. Each write replaces all of the run's rows, so most calls write nothing."""

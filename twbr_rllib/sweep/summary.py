@@ -17,6 +17,7 @@ from twbr_rllib.settings.keys import flatten
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.yaml_text import parse_yaml
 from twbr_rllib.sweep.locks import has_driver
+from twbr_rllib.sweep.numeric_paths import mixed_paths_notes
 
 MAX_LISTED_RUNS = 20
 ANSWERS = {Answer.CERTIFIED: "certified", Answer.BETTER_SO_FAR: "better so far", Answer.KEEP_CONTROLLER: "keep"}
@@ -69,7 +70,7 @@ def folder_status(folder: ResultsFolder) -> tuple[dict[str, Any], str]:
     ordered = sorted(rows.values(), key=lambda row: (row["env"], row["shift_level"], cell_label(row), row["seed"]))
     headline = ", ".join(f"{count} {status}" for status, count in counts.items() if count) or "no runs"
     endings = _ending(folder, ordered[0]) if len(ordered) == 1 else _to_certify(folder, ordered)
-    lines = [*_means(ordered), *_unfinished(ordered), f"{folder.path}: {headline}"]
+    lines = [*_means(ordered), *_unfinished(ordered), *mixed_paths_notes(ordered), f"{folder.path}: {headline}"]
     if (counts["running"] or counts["waiting"]) and not has_driver(folder):
         lines.append("No command is working on it. Run the sweep again to go on.")
     text = "\n".join([*lines, *endings])
@@ -80,7 +81,7 @@ def describe_run(folder: ResultsFolder, run_id: str) -> tuple[dict[str, Any], st
     row, policy = folder.runs(run_id)[run_id], folder.policy(run_id)
     paths = {"folder": str(folder.path), "policy": str(policy) if policy.exists() else None}
     places = [f"{name.capitalize()}: {path}" for name, path in paths.items() if path]
-    text = "\n".join([*_means([row]), *places, *_ending(folder, row)])
+    text = "\n".join([*_means([row]), *mixed_paths_notes(folder.runs().values()), *places, *_ending(folder, row)])
     return brief(row) | paths | {"next_command": next_command(folder, row)}, text
 
 

@@ -92,6 +92,8 @@ class Trial(tune.Trainable):
             raise StorageError(f"A node cannot see {folder.path}. Give an --out that all nodes share, or an S3 URI.")
         self._algorithm = algorithm = TWBR(self._assignment.rllib_config(), storage=self._storage)
         self._recorder.resume(algorithm.run, algorithm.dump_checkpoint, algorithm.load_dumped_checkpoint, seconds)
+        if not algorithm.settings.linear.enabled:
+            self._recorder.note_numeric_path(algorithm.numeric_path(), is_resumed=algorithm.run.steps > 0)
         return algorithm
 
     def _train(self, algorithm: "TWBR") -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Chooses each kernel from the hardware: ours in C on a CPU with a compiler, and torch's operations elsewhere."""
 
 import ctypes
+import logging
 import os
 import shlex
 import subprocess
@@ -33,6 +34,13 @@ def bind(name: str, *tensors: Tensor) -> Step:
     return partial(getattr(library, name), *map(_Stack, tensors))
 
 
+def numeric_path(device: torch.device) -> str:
+    """What, beside the packages' versions, decides the last bits of learning on that device."""
+    if device.type == "cuda":
+        return f"torch on {torch.cuda.get_device_name(device)}"
+    return f"{'C' if compiled_kernels() else 'torch'} on {torch.backends.cpu.get_cpu_capability()}"
+
+
 class _Stack:
     """A tensor as C's `Stack`. It keeps the tensor alive for as long as C may use its address."""
 
@@ -54,7 +62,14 @@ def compiled_kernels() -> ctypes.CDLL | None:
         target = _run([*compiler, "-dM", "-E", "-x", "c", os.devnull])  # names the compiler and the CPU's features
         key = content_key([path.read_text() for path in _SOURCES], compiler, target)
         return ctypes.CDLL(str(build_once(default_cache_dir() / "kernels" / key, build) / "kernels.so"))
-    except (OSError, subprocess.CalledProcessError):
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = error.stderr.strip()[-1000:] if isinstance(error, subprocess.CalledProcessError) else error
+        logging.getLogger(__name__).warning(
+            "The C kernels could not be built with `%s`, so learning uses torch's, which are slower and round "
+            "differently. Install a C compiler, or name one in CC. The cause: %s",
+            compiler[0],
+            cause or error,
+        )
         return None
 
 
