@@ -44,6 +44,7 @@ def test_logs_in_memory_give_a_diagnosis_to_print_and_save(tmp_path, monkeypatch
     settings = resolve_run({"env": "", "mismatch": {"hidden": [32, 32], "pretrain_updates": 1500}})
     found = diagnosis.diagnose(old, new, settings, observations=["x", "v", "h"])
     assert str(found).startswith("The dynamics have shifted.")
+    assert "The effect of `actions[0]` on `v` is 0.50 times what it was" in str(found)
     assert found.summary()["dimensions"][0]["name"] == "v"
     assert len(pd.read_parquet(found.save(tmp_path / "out")["weights"])) == len(old)
 

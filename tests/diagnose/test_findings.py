@@ -29,6 +29,8 @@ def test_a_weaker_motor_is_found_in_the_column_that_it_drives(diagnose):
     assert speed["name"] == "speed"
     assert speed["gap_in_units"] == pytest.approx(0.15 * np.sqrt(np.square(OLD["push"]).mean()), rel=0.1)
     assert result["admit_rate"] < 0.3
+    [effect] = result["effects"]
+    assert (effect["cause"], effect["column"], effect["estimate"]) == ("push", "speed", pytest.approx(0.5, abs=0.02))
 
 
 def test_a_shift_of_reward_alone_is_reported_as_that_and_relabelled(diagnose):

@@ -1,12 +1,13 @@
 """Everything that two logs show about each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 
 from twbr_rllib.diagnose.assessor import Assessor
 from twbr_rllib.diagnose.coverage import Coverage, coverage_of
+from twbr_rllib.diagnose.effects import Effect, changed_effects
 from twbr_rllib.diagnose.logs import Logs, system_of
 from twbr_rllib.diagnose.shift_test import ShiftTest, run_shift_test, why_untestable
 from twbr_rllib.diagnose.usability import Status, score_rows, statuses
@@ -34,6 +35,7 @@ class Comparison:
     why_untested: str | None
     rows: pd.DataFrame  # one for each offline row
     dimensions: list[Dimension]  # the shifted ones first, and then by gap
+    effects: list[Effect]  # empty unless the dynamics have shifted
     coverage: Coverage
     unfamiliar_share: float
     has_sources: bool
@@ -69,6 +71,7 @@ def compare(logs: Logs, settings: RunSettings, cache_dir: Path, show: ShowProgre
         why_untested=why_untested,
         rows=rows,
         dimensions=_dimensions(logs, gaps.tolist(), assessor, test),
+        effects=changed_effects(replace(logs, online=online)) if dynamics else [],
         coverage=coverage_of(logs, (rows["status"] == Status.UNDECIDED).to_numpy()),
         unfamiliar_share=assessor.unfamiliar_share(online),
         has_sources=assessor.model.has_sources,

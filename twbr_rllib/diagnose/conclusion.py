@@ -9,6 +9,7 @@ import pandas as pd
 
 from twbr_analysis.wording import counted, listed, number
 from twbr_rllib.diagnose.comparison import Comparison
+from twbr_rllib.diagnose.effects import Effect
 from twbr_rllib.diagnose.shift_test import LEVEL, Finding
 from twbr_rllib.diagnose.trials import FEWEST_TRIALS, SHORTEST_TRIAL
 from twbr_rllib.diagnose.usability import Status
@@ -59,6 +60,7 @@ def summarise(found: Comparison, episodes: pd.DataFrame) -> dict[str, Any]:
         "offline_rows": len(found.logs.offline),
         "online_rows": len(found.logs.online),
         "dimensions": [asdict(dimension) for dimension in found.dimensions],
+        "effects": [asdict(effect) for effect in found.effects],
         "differing_episodes": _differing(episodes)["episode"].tolist(),
         "thin_regions": [asdict(region) for region in found.coverage.thinnest],
         "conclusion": headline(found),
@@ -94,6 +96,7 @@ def _verdict(finding: Finding) -> str:
 def _differences(found: Comparison, episodes: pd.DataFrame) -> Iterator[str]:
     if names := [dimension.name for dimension in found.dimensions if dimension.shifted]:
         yield f"{len(names):,} of {counted(len(found.dimensions), 'dimension')} shifted, largest first: {_some(names)}."
+    yield from map(_in_words, found.effects[:_NAMED])
     if found.has_sources:
         yield "The old episodes do not all behave alike, so each was compared with the target by itself."
     differing = _differing(episodes)
@@ -103,6 +106,19 @@ def _differences(found: Comparison, episodes: pd.DataFrame) -> Iterator[str]:
         places = zip(differing["file"], differing["first_row"], strict=True)
         starts = [f"{Path(file).name} row {row:,}" for file, row in places]
         yield f"Most rows differ in {len(starts):,} of {len(episodes):,} old episodes, which begin at {_some(starts)}."
+
+
+def _in_words(effect: Effect) -> str:
+    if effect.cause is None:
+        return (
+            f"At the same observation and action, each step now adds {number(effect.estimate)} to `{effect.column}` "
+            f"({number(effect.low)} to {number(effect.high)})."
+        )
+    moved = "its own change" if effect.cause == effect.column else f"`{effect.column}`"
+    return (
+        f"The effect of `{effect.cause}` on {moved} is {effect.estimate:z.2f} times what it was "
+        f"({effect.low:z.2f} to {effect.high:z.2f})."
+    )
 
 
 def _differing(episodes: pd.DataFrame) -> pd.DataFrame:
