@@ -10,6 +10,7 @@ from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 
 TARGET = Target("Toy-v0", System(3, (-2.0,), (2.0,), max_episode_steps=5))
+TILT_FIRST = Target(TARGET.name, TARGET.system, observation_parts=(("tilt", 2), ("speed", 1)))
 
 
 def _episode(number, steps, terminated):

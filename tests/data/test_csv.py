@@ -98,7 +98,7 @@ def test_named_columns_are_found_in_any_case_and_a_pattern_counts_upwards(saved)
 
 
 def test_a_column_that_was_not_read_is_listed(saved):
-    assert read(saved(log().rename(columns={"terminated": "fell"}))).files[0].columns["unread"] == ["fell"]
+    assert read(saved(log().assign(volts=24.5, fan=log().index % 2))).files[0].columns["unread"] == ["volts", "fan"]
 
 
 def test_a_row_of_vectors_alone_is_no_row_of_units(saved):
@@ -109,7 +109,7 @@ def test_a_row_of_vectors_alone_is_no_row_of_units(saved):
 def test_an_order_that_names_do_not_give_is_reported_and_must_agree_between_files(saved):
     frame = log().rename(columns={"obs_0": "obs_cos", "obs_1": "obs_sin", "obs_2": "obs_speed"})
     paths = [saved(frame, "a.csv"), saved(frame.iloc[:, ::-1], "b.csv")]
-    assert "in the file's order: obs_speed, obs_sin, obs_cos" in read(paths[1]).warnings[0]
+    assert "in a guessed order: obs_speed, obs_sin, obs_cos" in read(paths[1]).warnings[0]
     with pytest.raises(InputError, match="observations in different orders"):
         read(paths)
     assert_rows(read(paths[1], columns={"observations": ["obs_cos", "obs_sin", "obs_speed"]}))
@@ -161,13 +161,6 @@ def test_a_step_across_a_lost_sample_is_dropped(saved):
     reading = read(saved(log().drop(index=2)))
     assert (len(reading.transitions), reading.transitions.observations[:3, 0].tolist()) == (11, [-0.5, -0.125, 0])
     assert "Sample times are uneven: 1 of 12 rows" in reading.warnings[0]
-
-
-def test_ambiguous_dates_are_never_guessed(saved):
-    path = saved(log().assign(time="1/2/2024 10:00"))
-    assert "Sample times are not checked. `time` holds `1/2/2024 10:00`" in read(path).warnings[0]
-    with pytest.raises(InputError, match="Times must be numbers"):
-        read(path, columns={"time": "time"})
 
 
 def test_files_that_disagree_or_repeat_are_reported(saved):

@@ -20,12 +20,12 @@ from twbr_rllib.settings.data import DataSettings
 
 SAMPLES = Path(__file__).with_name("samples")
 OBSERVATIONS, ACTIONS = spaces.Box(-9, 9, (3,)), spaces.Box(-2, 2, (1,))
-PARTS = spaces.Dict(speed=spaces.Box(-9, 9, (1,)), angle=spaces.Box(-9, 9, (2,)))
+PARTS = spaces.Dict([("tilt", spaces.Box(-9, 9, (2,))), ("speed", spaces.Box(-9, 9, (1,)))])  # not in name order
 D4RL = {"terminations": "terminals", "truncations": "timeouts"}
 
 
 def in_parts(observations):
-    return {"speed": observations[..., 2:], "angle": observations[..., :2]}
+    return {"speed": observations[..., 2:], "tilt": observations[..., :2]}
 
 
 def renamed(names, drop=()):
@@ -124,12 +124,12 @@ def test_minari(tmp_path, monkeypatch, storage, as_dict):
 
 
 def test_a_misspelt_part_of_a_dict_is_refused(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match=r"no part `sped`.*angle, speed"):
-        read(minari_dataset(tmp_path, monkeypatch, "hdf5", True), columns={"observations": ["sped", "angle"]})
+    with pytest.raises(InputError, match=r"no part `sped`.*tilt, speed"):
+        read(minari_dataset(tmp_path, monkeypatch, "hdf5", True), columns={"observations": ["sped", "tilt"]})
 
 
 def test_the_parts_of_a_dict_can_be_put_in_another_order(tmp_path, monkeypatch):
-    reading = read(minari_dataset(tmp_path, monkeypatch, "hdf5", True), columns={"observations": ["speed", "angle"]})
+    reading = read(minari_dataset(tmp_path, monkeypatch, "hdf5", True), columns={"observations": ["speed", "tilt"]})
     np.testing.assert_array_equal(reading.transitions.observations, flat()["observations"][:, [2, 0, 1]])
 
 

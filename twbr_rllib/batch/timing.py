@@ -8,7 +8,7 @@ from twbr_rllib.batch.ledger import Ledger, Timing
 from twbr_rllib.batch.logs import Log
 from twbr_rllib.batch.wording import counted, listed
 from twbr_rllib.data.formats import read_recording
-from twbr_rllib.data.repairs import sample_time
+from twbr_rllib.data.sample_times import sample_time
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings

@@ -4,19 +4,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.data.blocks import rows_where
-from twbr_rllib.data.recording import Recording, some_rows
+from twbr_rllib.data.jumps import differ
+from twbr_rllib.data.recording import Recording
+from twbr_rllib.data.reset_repairs import align_flags, drop_reset_steps, forget_false_last_observations, split_at_resets
 from twbr_rllib.data.steps import without_next
 from twbr_rllib.records.transitions import Transitions
 
-_RESET_JUMP = 5  # times the usual step
-_SAMPLED_STEPS = 10_000
 
-
-def mend_episodes(recording: Recording, limit: int | None) -> Recording:
-    """`limit` is the system's longest episode, where it is known."""
+def mend_episodes(recording: Recording, limit: int | None, *, seeks_resets: bool = False) -> Recording:
+    """`limit` is the system's longest episode, where it is known. Only with `seeks_resets` can jumps end episodes."""
+    if seeks_resets:
+        recording = align_flags(drop_reset_steps(recording))
     recording = _split_broken_chains(_close_last_episode(recording))
+    if seeks_resets:
+        recording = split_at_resets(recording, limit)
     recording = _restore_timeouts(_cut_at_limit(recording, limit), limit)
-    return _forget_false_last_observations(recording)
+    return forget_false_last_observations(recording)
 
 
 def episode_lengths(rows: Transitions) -> NDArray[np.intp]:
@@ -32,23 +35,18 @@ def _close_last_episode(recording: Recording) -> Recording:
     return recording.warned(warning, truncations=np.append(rows.truncations[:-1], True))
 
 
-def _differ(one: NDArray, other: NDArray) -> NDArray[np.bool_]:
-    """By more than rounding. A NaN differs from nothing, since another repair reports it."""
-    return np.abs(one - other) > 1e-5 + 1e-4 * np.abs(other)
-
-
 def _split_broken_chains(recording: Recording) -> Recording:
     rows = recording.transitions
     if not recording.stores_next:
         return recording
-    broken = np.append(rows_where(_differ, rows.next_observations[:-1], rows.observations[1:]), False)
+    broken = np.append(rows_where(differ, rows.next_observations[:-1], rows.observations[1:]), False)
     broken &= ~(rows.terminations | rows.truncations)
     if not broken.any():
         return recording
     cause = "The rows seem shuffled, so returns mean little" if broken.mean() > 0.5 else "A flag or a row is missing"
     return recording.warned(
-        f"The episode chain is broken in {some_rows(broken)}: the next observation is not the following row's "
-        f"observation. {cause}; episodes are split there.",
+        f"The episode chain is broken in {recording.some_rows(broken)}: the next observation is not the following "
+        f"row's observation. {cause}; episodes are split there.",
         truncations=rows.truncations | broken,
     )
 
@@ -76,6 +74,8 @@ def _restore_timeouts(recording: Recording, limit: int | None) -> Recording:
     last_rows = np.cumsum(lengths) - 1
     terminal, flagged = rows.terminations[last_rows], (rows.terminations & rows.truncations)[last_rows]
     longest = lengths == lengths.max()
+    if lengths.max() == 1 and not flagged.any():  # no clock ends a task after one step
+        return recording
     all_alike = terminal.sum() > 1 and terminal[:-1][longest[:-1]].all() and longest[terminal].all()
     if recording.marks_timeouts:
         doubt = (
@@ -93,26 +93,3 @@ def _restore_timeouts(recording: Recording, limit: int | None) -> Recording:
         terminations=rows.terminations & ~mended,
         truncations=rows.truncations | mended,
     )
-
-
-def _forget_false_last_observations(recording: Recording) -> Recording:
-    """In place of an episode's last observation, writers store zeros, or the first one after the reset."""
-    rows = recording.transitions
-    ends = rows.terminations | rows.truncations
-    if not recording.stores_next or recording.origin or ends.all():
-        return recording
-    last_rows = np.flatnonzero(ends)
-    last, following = rows.next_observations[last_rows], rows.observations[(last_rows + 1) % len(rows)]
-    suspects = last_rows[(last == following).all(axis=1) | (last == 0).all(axis=1)]
-    usual = np.flatnonzero(~ends[:_SAMPLED_STEPS])
-    if not (len(suspects) and len(usual) and _usual_step(rows, suspects) > _RESET_JUMP * _usual_step(rows, usual) > 0):
-        return recording
-    false = np.zeros(len(rows), np.bool_)
-    false[suspects] = True
-    warning = f"{some_rows(false)} end an episode with zeros, or with the next episode's start, as next observation."
-    return without_next(recording, false).warned(warning)
-
-
-def _usual_step(rows: Transitions, chosen: NDArray[np.intp]) -> float:
-    sizes = np.linalg.norm(rows.next_observations[chosen] - rows.observations[chosen], axis=1)
-    return float(np.median(np.nan_to_num(sizes)))

@@ -6,13 +6,17 @@ import numpy as np
 
 from twbr_rllib.data.blocks import blocks, rows_where
 from twbr_rllib.data.boundaries import episode_lengths
-from twbr_rllib.data.recording import Recording, Target, some_rows
+from twbr_rllib.data.jumps import sampled
+from twbr_rllib.data.recording import Recording, Target
 from twbr_rllib.data.roles import listing
 from twbr_rllib.envs.simulators import versions
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.transitions import Transitions
 
 _ROWS_TO_JUDGE = 100
+_MOST_CHOICES, _ROWS_A_CHOICE = 20, 5
+_FEWEST_LEVELS = 8  # of float32, within a large step
+_LEAST_OFFSET = {True: 10, False: 1e6}  # by whether the value moves at all, since most constants are just that
 
 
 def require_sizes(recording: Recording, target: Target) -> None:
@@ -24,6 +28,47 @@ def require_sizes(recording: Recording, target: Target) -> None:
             raise InputError(
                 f"An {role.removesuffix('s')} has {width} numbers, but in {target.name} it has {size}.{read} Check "
                 "that `env` is the system that this data came from."
+            )
+
+
+def doubts(recording: Recording) -> Iterator[str]:
+    """What the file shows by itself."""
+    for role in recording.guessed_orders:
+        yield (
+            f"The {role} are read in a guessed order: {listing(recording.columns[role])}. List them in the "
+            f"environment's order, with --{role} or data.columns.{role}."
+        )
+    if recording.origin is None:
+        yield from _discrete_actions(recording)
+    yield from _lost_steps(recording)
+
+
+def _discrete_actions(recording: Recording) -> Iterator[str]:
+    actions = recording.transitions.actions
+    actions = actions[sampled(np.arange(len(actions)))]
+    levels = np.unique(actions)
+    are_codes = levels[0] in (-1, 0, 1) and levels[-1] <= _MOST_CHOICES and (levels == levels.round()).all()
+    counts_up = len(levels) > 1 and 1 in np.diff(levels)
+    if are_codes and counts_up and len(actions) >= _ROWS_A_CHOICE * len(levels):
+        yield (
+            f"Its actions look discrete: they are only ever {listing([f'{level:g}' for level in levels])}. They are "
+            "read as amounts, which is wrong if they number the choices. TWBR needs continuous actions."
+        )
+
+
+def _lost_steps(recording: Recording) -> Iterator[str]:
+    """Float32 has seven digits, which a large offset leaves none of for the steps."""
+    rows = recording.transitions
+    at = sampled(np.arange(len(rows)))
+    steps = np.abs(rows.next_observations[at] - rows.observations[at])
+    for name, values, moves in zip(recording.names("observations"), rows.observations[at].T, steps.T, strict=True):
+        typical = np.median(values)
+        level = np.spacing(np.abs(typical))
+        is_offset = np.abs(typical) > max(10 * np.ptp(values), _LEAST_OFFSET[bool(moves.any())])
+        if is_offset and (not moves.any() or np.quantile(moves[moves > 0], 0.9) < _FEWEST_LEVELS * level):
+            yield (
+                f"{name} is near {typical:.7g}, where float32 holds only multiples of {level:.2g}, so its steps are "
+                f"lost in rounding. Subtract {typical:.0f} from it, in every log and in the system's observations."
             )
 
 
@@ -42,7 +87,8 @@ def mismatches(recording: Recording, target: Target, *, knows_action_scale: bool
         margin = 1e-3 * (1 + np.minimum(np.abs(low), np.abs(high)).clip(max=1e30))
         outside = rows_where(lambda block: (block < low - margin) | (block > high + margin), rows.observations)
         if outside.any():
-            yield f"{some_rows(outside)} have an observation outside {target.name}'s bounds. Check order and units."
+            rows_outside = recording.some_rows(outside)
+            yield f"{rows_outside} have an observation outside {target.name}'s bounds. Check order and units."
     if not knows_action_scale and _seems_normalised(recording, target):
         yield (
             f"Its actions may be stored from -1 to 1, not in {target.name}'s range. They are read as they are; set "

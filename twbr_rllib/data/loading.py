@@ -25,7 +25,7 @@ from twbr_rllib.settings.paths import content_key, file_hash, file_stamp
 from twbr_rllib.settings.task import SystemSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
-CACHE_VERSION = 3
+CACHE_VERSION = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,14 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.data.boundaries import episode_lengths, mend_episodes
-from twbr_rllib.data.checks import constant_columns, mismatches, require_sizes
+from twbr_rllib.data.checks import constant_columns, doubts, mismatches, require_sizes
 from twbr_rllib.data.formats import read_recording
 from twbr_rllib.data.limits import require_size
 from twbr_rllib.data.recording import Origin, Recording, Target
-from twbr_rllib.data.repairs import mend_rows, sample_time, scale_actions
+from twbr_rllib.data.repairs import mend_rows, scale_actions
 from twbr_rllib.data.rewards import with_rewards
 from twbr_rllib.data.roles import plain
+from twbr_rllib.data.sample_times import sample_time
+from twbr_rllib.data.vectors import in_system_order
 from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.envs.spaces import observation_parts
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.records.transitions import Transitions
@@ -39,6 +42,7 @@ class FileReading:
     transitions: Transitions
     places: NDArray[np.intp]  # each transition's row in the file
     stored_rows: int
+    dropped: int  # by the repairs
     has_rewards: bool  # False where `needs_rewards` let zeros stand in
     returns: NDArray[np.float64]
     lengths: NDArray[np.intp]
@@ -67,7 +71,7 @@ def target_of(task: TaskSettings) -> Target:
 def target_of_env(env: gymnasium.Env, name: str) -> Target:
     """`env` is wrapped as `make_env` wraps it."""
     low, high = (tuple(getattr(env.observation_space, side).tolist()) for side in ("low", "high"))
-    return Target(name, describe(env), (low, high))
+    return Target(name, describe(env), (low, high), observation_parts=tuple(observation_parts(env) or ()))
 
 
 def read_files(
@@ -114,10 +118,13 @@ def _repaired(
 ) -> FileReading:
     system = target.system if target else None
     if target:
+        recording = in_system_order(recording, target.observation_parts)
         require_sizes(recording, target)
     if settings.normalised_actions:
         recording = scale_actions(recording, system)
-    recording = mend_episodes(recording, system.max_episode_steps if system else None)
+    recording = mend_episodes(
+        recording, system.max_episode_steps if system else None, seeks_resets=not recording.is_ours
+    )
     if has_rewards := needs_rewards or recording.has_rewards or settings.reward is not None:
         recording = with_rewards(recording, settings.reward)
     logged, interval = recording.transitions, sample_time(recording)
@@ -126,10 +133,23 @@ def _repaired(
     terminated = logged.terminations[np.cumsum(lengths) - 1]
     mended = mend_rows(recording, system)
     knows_scale = settings.normalised_actions is not None
-    warnings = (*mended.warnings, *(mismatches(mended, target, knows_action_scale=knows_scale) if target else ()))
-    source = (path, mended.format, mended.columns, mended.origin)
-    rows = (mended.transitions, mended.places, mended.stored_rows, has_rewards)
-    return FileReading(*source, *rows, returns, lengths, terminated, interval, warnings)
+    shifts = mismatches(mended, target, knows_action_scale=knows_scale) if target else ()
+    return FileReading(
+        path=path,
+        format=mended.format,
+        columns=mended.columns,
+        origin=mended.origin,
+        transitions=mended.transitions,
+        places=mended.places,
+        stored_rows=mended.stored_rows,
+        dropped=len(logged) - len(mended.transitions) + mended.non_steps + mended.overrun,
+        has_rewards=has_rewards,
+        returns=returns,
+        lengths=lengths,
+        terminated=terminated,
+        sample_time=interval,
+        warnings=(*doubts(mended), *mended.warnings, *shifts),
+    )
 
 
 def _require_same_sizes(first: FileReading, other: FileReading) -> None:
@@ -170,7 +190,8 @@ def _by_file(files: Sequence[FileReading]) -> Iterator[str]:
         for warning in file.warnings:
             names[warning].append(file.path.name)
     for warning, (first, *others) in names.items():
-        yield f"{first}{f' and {len(others):,} more' if others else ''}: {warning}"
+        each = f" That holds for each of these {len(others) + 1:,} files." if others else ""
+        yield f"{first}{f' and {len(others):,} more' if others else ''}: {warning}{each}"
 
 
 def _between_files(files: Sequence[FileReading]) -> Iterator[str]:

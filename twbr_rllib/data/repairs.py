@@ -1,34 +1,30 @@
 """Mending rows that would otherwise look like a dynamics shift. Each change adds a warning."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.data.blocks import rows_where
-from twbr_rllib.data.recording import Recording, some_rows
+from twbr_rllib.data.recording import Recording
+from twbr_rllib.data.roles import as_typed, listing
+from twbr_rllib.data.sample_times import uneven_steps
 from twbr_rllib.data.steps import keep_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.messages import System
 
-_JITTER = 0.1  # of the sample time
-_GAP = 0.5
+_NUMBERS = ("observations", "actions", "rewards", "next_observations")
+_MOST = 0.5
 
 
 def mend_rows(recording: Recording, system: System | None) -> Recording:
     """Takes whole episodes, and gives the rows as a learner needs them."""
     recording, unusable = _unusable_rows(recording)
-    recording, across_gaps = _uneven_steps(recording)
+    recording, across_gaps = uneven_steps(recording)
     recording, unfinished = _unfinished_steps(recording)
     recording = _drop(recording, unusable | across_gaps | unfinished)
     return recording if system is None else _clip_actions(recording, system)
-
-
-def sample_time(recording: Recording) -> float | None:
-    """The median time between two rows of an episode."""
-    intervals = _intervals(recording)
-    intervals = intervals[np.isfinite(intervals)]
-    return float(np.median(intervals)) if len(intervals) else None
 
 
 def scale_actions(recording: Recording, system: System | None) -> Recording:
@@ -44,44 +40,36 @@ def scale_actions(recording: Recording, system: System | None) -> Recording:
     return replace(recording, transitions=replace(rows, actions=(high + low) / 2 + rows.actions * (high - low) / 2))
 
 
-def _intervals(recording: Recording) -> NDArray[np.float64]:
-    """From each row to the next, and NaN at the end of an episode."""
-    if recording.times is None:
-        return np.empty(0)
-    rows = recording.transitions
-    return np.where(rows.terminations | rows.truncations, np.nan, np.diff(recording.times, append=np.nan))
-
-
 def _unusable_rows(recording: Recording) -> tuple[Recording, NDArray[np.bool_]]:
     rows = recording.transitions
-    columns = (rows.observations, rows.actions, rows.rewards[:, None], rows.next_observations)
-    unusable = np.any([rows_where(lambda block: ~np.isfinite(block), column) for column in columns], axis=0)
+    columns = {role: getattr(rows, role).reshape(len(rows), -1) for role in _NUMBERS}
+    found = {role: rows_where(lambda block: ~np.isfinite(block), column) for role, column in columns.items()}
+    unusable = np.any(list(found.values()), axis=0)
+    if not unusable.any():
+        return recording, unusable
+    # Elsewhere a next observation is blank only because the following row's own is.
+    found["next_observations"] &= rows.terminations | rows.truncations
+    found["next_observations"] &= ~recording.lacks_next
+    blank = np.any(list(found.values()), axis=0)
+    blank = blank if blank.any() else unusable
+    counts: Counter[str] = Counter()
+    for role, column in columns.items():
+        names = recording.names(role if role in recording.columns else role.removeprefix("next_"))
+        counts.update(dict(zip(names, (~np.isfinite(column[found[role]])).sum(axis=0).tolist(), strict=True)))
+    where = listing([f"{name} in {count:,}" for name, count in (+counts).most_common()]) or "a next observation"
+    cause = f"hold a NaN, an infinity or a blank: {where}"
+    advice = _leaving_out(recording, counts.most_common(1)[0][0])
     if unusable.all():
-        raise InputError("Every row holds a NaN, an infinity or a blank. Look for a column that was not recorded.")
-    if unusable.any():
-        recording = recording.warned(
-            f"{some_rows(unusable)} hold a NaN, an infinity or a blank; they are dropped, and their episodes are split."
-        )
-    return recording, unusable
+        raise InputError(f"Every row holds a NaN, an infinity or a blank: {where}. {advice}")
+    before = f", with the {more:,} that lead to them" if (more := (unusable & ~blank).sum()) else ""
+    warning = f"{recording.some_rows(blank)} {cause}. They are dropped{before}, and their episodes are split."
+    return recording.warned(f"{warning} {advice}" if unusable.mean() > _MOST else warning), unusable
 
 
-def _uneven_steps(recording: Recording) -> tuple[Recording, NDArray[np.bool_]]:
-    usual, dropped = sample_time(recording), np.zeros(len(recording.transitions), np.bool_)
-    if usual is None:
-        return recording, dropped
-    if usual <= 0:
-        return recording.warned("Its times do not rise from row to row, so sample times cannot be checked."), dropped
-    intervals = _intervals(recording)
-    error = np.abs(intervals / usual - 1)
-    if not (uneven := error > _JITTER).any():
-        return recording, dropped
-    if not recording.stores_next:
-        dropped = error > _GAP
-    action = f"{dropped.sum():,} that are off by over {_GAP:.0%} are dropped" if dropped.any() else "They are kept"
-    return recording.warned(
-        f"Sample times are uneven: {some_rows(uneven)} are over {_JITTER:.0%} from the usual {usual:.4g}, which "
-        f"ranges from {np.nanmin(intervals):.4g} to {np.nanmax(intervals):.4g}. {action}."
-    ), dropped
+def _leaving_out(recording: Recording, name: str) -> str:
+    is_one_of_several = any(name in names and len(names) > 1 for names in recording.columns.values())
+    way = f"name the other columns, or add {as_typed('ignore', name)}" if is_one_of_several else "save it without that"
+    return f"If {name} was not recorded, {way}."
 
 
 def _unfinished_steps(recording: Recording) -> tuple[Recording, NDArray[np.bool_]]:
@@ -104,8 +92,12 @@ def _episodes(found: NDArray[np.bool_]) -> str:
 
 
 def _drop(recording: Recording, dropped: NDArray[np.bool_]) -> Recording:
-    if dropped.all():
-        raise InputError(f"No usable step is left. {' '.join(recording.warnings)}")
+    lost, logged = dropped.sum() + recording.overrun, len(dropped) + recording.overrun
+    if lost > _MOST * logged:
+        raise InputError(
+            f"{lost:,} of its {logged:,} rows would be lost, so it is probably misread. {' '.join(recording.warnings)} "
+            "Mend the cause or, if the rest is all that you want, delete those rows."
+        )
     rows = recording.transitions
     before_a_gap = np.append(dropped[1:], False) & ~rows.terminations
     return keep_rows(

@@ -18,7 +18,7 @@ def summarise(reading: Reading, env: str | None) -> dict[str, Any]:
     return {
         "env": env,
         "transitions": len(rows),
-        "dropped": sum(int(file.lengths.sum()) for file in files) - len(rows),
+        "dropped": sum(file.dropped for file in files),
         "episodes": len(returns),
         "terminals": int(terminated.sum()),
         "timeouts": int((~terminated).sum()),

@@ -1,5 +1,7 @@
 """Settings that name the offline data, and say how to read it."""
 
+import shlex
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
@@ -80,11 +82,13 @@ class ColumnSettings(Section):
     truncations: str | None = None
     """The column that is true where the recording ended, and the task would have gone on."""
     episode: str | None = None
-    """The column that changes from one episode to the next. With neither it nor end flags, a file is an episode."""
+    """The column of episode labels, start flags or lengths. With neither it nor end flags, a file is an episode."""
     time: str | None = None
     """The column of sample times, which are checked for gaps."""
+    ignore: tuple[str, ...] | None = None
+    """Columns to leave out, such as a dead sensor, or a flag that seems to end episodes and does not."""
 
-    _listed_names = field_validator("observations", "actions", "next_observations", mode="before")(listed)
+    _listed_names = field_validator("observations", "actions", "next_observations", "ignore", mode="before")(listed)
 
 
 class DataSettings(Section):
@@ -154,17 +158,26 @@ class DataSettings(Section):
 
 
 def parts_of(path: Path) -> list[Path]:
-    """The files of a dataset folder, as Minari and RLlib write them. A plain file is its own only part."""
+    """The files of a dataset folder, as Minari, LeRobot and RLlib write them. A plain file is its own only part."""
     if not path.is_dir():
         return [path]
     if folder := minari_folder(path):
         return sorted(part for part in folder.rglob("[!.]*") if part.is_file())
-    if parts := sorted(part for part in path.rglob("[!._]*.parquet") if part.is_file()):
+    rows = path / "data" if (path / "meta" / "info.json").is_file() else path  # LeRobot's `meta` has parquet too
+    if parts := sorted(part for part in rows.rglob("[!._]*.parquet") if part.is_file()):
         return parts
     raise InputError(
-        f"{path} is a folder, but holds neither a Minari dataset nor parquet files. Name the files in it, or give a "
-        f"pattern such as {path / '*.csv'}."
+        f"{path} is a folder, but holds neither a Minari dataset nor parquet files. {name_its_files(path)}"
     )
+
+
+def name_its_files(folder: Path) -> str:
+    """Advice, with a pattern that fits most of them."""
+    files = [path for path in folder.rglob("[!.]*.*") if path.is_file()]
+    if not files:
+        return "Check the path."
+    patterns = Counter("*/" * (len(path.parts) - len(folder.parts) - 1) + f"*{path.suffix}" for path in files)
+    return f"Name the files in it, or give a pattern: {shlex.quote(str(folder / patterns.most_common(1)[0][0]))}."
 
 
 def minari_folder(path: Path) -> Path | None:

@@ -25,8 +25,13 @@ def matches_under(folder: Path, pattern: str) -> list[str]:
     literal = under(folder, pattern)
     if Path(literal).exists():
         return [literal]
-    found = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
-    return [under(folder, path) for path in sorted(found)] or [literal]
+    # Brackets are more often part of a name, as in `logs [2024]`, than a set of characters.
+    root = next(parent for parent in Path(literal).parents if parent.is_dir())
+    rest = str(Path(literal).relative_to(root))
+    for wanted in (rest.replace("[", "[[]"), rest):
+        if found := glob.glob(wanted, root_dir=root, recursive=True):  # noqa: PTH207
+            return [str(root / path) for path in sorted(found)]
+    return [literal]
 
 
 def require_file(path: Path) -> None:

@@ -6,7 +6,7 @@ from functools import cache
 from types import UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidatorFunctionWrapHandler, field_validator
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
@@ -23,6 +23,17 @@ class Section(BaseModel):
     """Immutable, and strict about unknown keys. Each field's docstring is what `twbr settings` prints."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _refuse_flags_as_numbers(cls, value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """Pydantic would read `true` as 1."""
+        result = validate(value)
+        is_list = isinstance(value, list | tuple) and isinstance(result, list | tuple)
+        for typed, read in zip(value, result, strict=False) if is_list else [(value, result)]:
+            if isinstance(typed, bool) and type(read) in (int, float):
+                raise ValueError("it should be a number")
+        return result
 
 
 def section_of(hint: Any) -> type[BaseModel] | None:

@@ -20,7 +20,7 @@ from pyarrow import ArrowException
 
 from twbr_rllib.data.recording import Recording
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.data import DataSettings, parts_of
+from twbr_rllib.settings.data import DataSettings, name_its_files, parts_of
 from twbr_rllib.settings.paths import first_bytes
 
 # What the libraries raise for a damaged file. zipfile takes a garbled header for encryption or a later version.
@@ -49,7 +49,7 @@ def _reader(path: Path, start: bytes) -> ModuleType:
         if reader.recognises(path, start):
             return reader
     if path.is_dir():
-        raise InputError(f"It is a folder that neither Minari nor RLlib wrote. Give a pattern: {path / '*.parquet'}.")
+        raise InputError(f"It is a folder that Minari, LeRobot and RLlib did not write. {name_its_files(path)}")
     raise InputError(
         f"It is not a dataset in a format that twbr reads: {', '.join(reader.NAME for reader in readers)}. Unpack an "
         "archive, and save a spreadsheet as CSV. A trained model belongs under `priors`."

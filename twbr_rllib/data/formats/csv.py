@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ class _Header:
 
 @dataclass
 class _Body:
+    kept: dict[str, int] = field(default_factory=dict)  # the used columns, and those that may mark episodes
     lines: list[int] = field(default_factory=list)
     restarts: list[int] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -58,9 +60,9 @@ def read(path: Path, settings: DataSettings) -> Recording:
         cells = _columns(_rows(_split(itertools.islice(file, header.line, None), header.delimiter), header, body))
     if not body.lines:
         raise InputError("It has a header, but no rows. Record the data again.")
-    table = TextTable(header.names, dict(zip(header.used, cells, strict=True)), np.array(body.lines), header.delimiter)
+    table = TextTable(header.names, dict(zip(body.kept, cells, strict=True)), np.array(body.lines), header.delimiter)
     table.restarts = body.restarts
-    table.require_one_decimal_mark()
+    table.require_one_decimal_mark(list(header.used))
     recording = read_table(table, settings.columns)
     return replace(recording, marks_episodes=True, warnings=(*body.warnings, *recording.warnings))
 
@@ -107,10 +109,9 @@ def _numbers_follow(lines: list[str], count: int) -> bool:
     return len(cells) == count and any(re.fullmatch(r"[-+.\de]+", cell) for cell in cells)
 
 
-def _rows(reader: Any, header: _Header, body: _Body) -> Iterator[list[str]]:
-    """The used cells of each row of data. `body` gathers where they were, and what was left out."""
-    positions = list(header.used.values())
-    needed = max(positions) + 1
+def _rows(reader: Any, header: _Header, body: _Body) -> Iterator[tuple[str, ...]]:
+    """The kept cells of each row of data. `body` gathers where they were, and what was left out."""
+    needed, blanks = max(header.used.values()) + 1, [""] * len(header.names)
     for cells in reader:
         line, first = header.line + reader.line_num, next(filter(str.strip, cells), None)
         if first is None:
@@ -126,8 +127,16 @@ def _rows(reader: Any, header: _Header, body: _Body) -> Iterator[list[str]]:
         else:
             if not body.lines:  # a lost cell would move its neighbours, also those that are not read
                 needed = max([needed, *(place for place, cell in enumerate(cells, 1) if _NUMBERS.fullmatch(cell))])
+                body.kept = header.used | _possible_marks(cells + blanks, header)
+                pick = itemgetter(*body.kept.values())
             body.lines.append(line)
-            yield [cells[position] for position in positions]
+            yield pick(cells if len(cells) >= len(blanks) else cells + blanks)
+
+
+def _possible_marks(first_row: list[str], header: _Header) -> dict[str, int]:
+    """No flag or label begins with a fraction, so the many sensors that a log may have cost nothing."""
+    places = {name: place for place, name in enumerate(header.names) if name and name not in header.used}
+    return {name: place for name, place in places.items() if not re.search(r"[.,]\d*[1-9]", first_row[place])}
 
 
 def _is_header(first: str, cells: list[str], header: _Header) -> bool:
@@ -144,7 +153,7 @@ def _wrong_width(line: int, cells: list[str], header: _Header) -> str:
     return f"Line {line:,} has {len(cells)} cells, but the header has {len(header.names)}. {cause}."
 
 
-def _columns(rows: Iterator[list[str]]) -> list[pa.ChunkedArray]:
+def _columns(rows: Iterator[tuple[str, ...]]) -> list[pa.ChunkedArray]:
     chunks = []
     while block := list(itertools.islice(rows, BLOCK_ROWS)):
         chunks.append([pa.array(cells, pa.string()) for cells in zip(*block, strict=True)])

@@ -23,7 +23,7 @@ def read(path: Path, settings: DataSettings) -> Recording:
     """`indices` splits the actions into episodes, and `obs` has one more row than they do in each."""
     with ZipFile(path) as archive:
         table = NpzTable(archive, allow_pickle=settings.allow_pickle)
-        observations, actions = table.vectors(["obs"]), table.vectors(["acts"])
+        observations, actions = table.numbers("obs", np.float32), table.numbers("acts", np.float32)
         rewards = table.scalars("rews", np.float32) if "rews" in table.names else None
         splits, terminal = table.stored("indices").astype(np.intp).ravel(), table.flags("terminal")
     lengths = np.diff(splits, prepend=0, append=len(actions))
@@ -38,4 +38,6 @@ def read(path: Path, settings: DataSettings) -> Recording:
     episode = np.repeat(np.arange(len(lengths)), lengths)
     terminations = (np.diff(episode, append=-1) != 0) & terminal[episode]
     steps = Steps(observations, actions, rewards, terminations=terminations, starts=np.diff(episode, prepend=-1) != 0)
-    return replace(assemble(steps), marks_timeouts=False)
+    columns = {"observations": ["obs"], "actions": ["acts"], "rewards": ["rews"], "terminations": ["terminal"]}
+    columns = {role: names for role, names in columns.items() if names[0] in table.names} | {"starts": ["indices"]}
+    return replace(assemble(steps), columns=columns, marks_timeouts=False)

@@ -57,7 +57,7 @@ def read(path: Path, settings: DataSettings) -> Recording:
         states = np.hstack([table.numbers(name, np.float64) for name in STATE])
         unread = [name for name in recording.columns.get("unread", []) if name not in STATE]
         columns = {role: names for role, names in {**recording.columns, "unread": unread}.items() if names}
-        rows = replace(recording.transitions, simulator_states=states)
+        rows = replace(recording.transitions, simulator_states=states[recording.places])
         recording = replace(recording, transitions=rows, columns=columns)
     recording = replace(recording, is_ours=bool(header) and has_our_columns)
     if origin is None:

@@ -1,7 +1,7 @@
 """A Stable-Baselines3 replay buffer, as `save_replay_buffer` pickles it."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.data.limits import require_pickles
-from twbr_rllib.data.recording import Recording
-from twbr_rllib.data.steps import Steps, as_vectors, assemble
+from twbr_rllib.data.recording import DISCRETE_ACTIONS, Recording
+from twbr_rllib.data.steps import Steps, assemble
+from twbr_rllib.data.vectors import as_vectors, part_sizes, with_parts
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.data import DataSettings
 
@@ -46,7 +47,11 @@ def read(path: Path, settings: DataSettings) -> Recording:
         buffer = _ArrayUnpickler(file).load()
     if not set(getattr(buffer, "__dict__", ())) >= _FIELDS:
         raise InputError("It is a pickle, but not of a Stable-Baselines3 replay buffer. Save its arrays as npz.")
-    rows, keys = _oldest_first(buffer), settings.columns.observations
+    if not hasattr(buffer.action_space, "low"):
+        raise InputError(DISCRETE_ACTIONS)
+    rows, given = _oldest_first(buffer), settings.columns
+    order = list(getattr(getattr(buffer, "observation_space", None), "spaces", ()))
+    keys = part_sizes(_stored(buffer, "observations", rows[:1]), "observations", given, order)
     dones = _column(buffer, "dones", rows).ravel() != 0
     timeouts = _column(buffer, "timeouts", rows).ravel() != 0 if hasattr(buffer, "timeouts") else np.zeros_like(dones)
     following = None if _saves_memory(buffer) else _column(buffer, "next_observations", rows, keys)
@@ -60,6 +65,10 @@ def read(path: Path, settings: DataSettings) -> Recording:
         starts=np.arange(len(dones)) % len(rows) == 0,
     )
     recording = assemble(steps, trusts_terminations=bool(timeouts.any()))
+    roles = {"observations": "observations", "actions": "actions", "next_observations": "next_observations"}
+    roles |= {"rewards": "rewards", "terminations": "dones", "truncations": "timeouts"}
+    columns = {role: [name] for role, name in roles.items() if getattr(buffer, name, None) is not None}
+    recording = with_parts(recording, keys, is_ordered=bool(given.observations or order), **columns)
     return recording if settings.normalised_actions is not None else _in_system_units(recording, buffer.action_space)
 
 
@@ -77,21 +86,22 @@ def _oldest_first(buffer: Any) -> NDArray[np.intp]:
     return rows[1:] if _saves_memory(buffer) else rows  # the oldest holds the newest's next observation
 
 
-def _column(buffer: Any, name: str, rows: NDArray[np.intp], keys: tuple[str, ...] = ()) -> NDArray[np.float32]:
+def _column(buffer: Any, name: str, rows: NDArray[np.intp], keys: Iterable[str] = ()) -> NDArray[np.float32]:
+    return as_vectors(_stored(buffer, name, rows), name, keys)
+
+
+def _stored(buffer: Any, name: str, rows: NDArray[np.intp]) -> Any:
     """From [step, environment, ...] to each environment's steps in turn."""
 
     def in_turn(array: NDArray) -> NDArray:
         return array.swapaxes(0, 1)[:, rows].reshape(-1, *array.shape[2:])
 
     stored = getattr(buffer, name)
-    is_dict = isinstance(stored, Mapping)
-    return as_vectors({key: in_turn(part) for key, part in stored.items()} if is_dict else in_turn(stored), name, keys)
+    return {key: in_turn(part) for key, part in stored.items()} if isinstance(stored, Mapping) else in_turn(stored)
 
 
 def _in_system_units(recording: Recording, space: Any) -> Recording:
     """The algorithms store actions from -1 to 1. One beyond that shows a buffer that was filled by hand."""
-    if not hasattr(space, "low"):
-        raise InputError("Its actions are discrete, but TWBR needs continuous ones.")
     actions, low, high = recording.transitions.actions, space.low.ravel(), space.high.ravel()
     if ((low == -1).all() and (high == 1).all()) or (np.abs(actions) > 1 + 1e-6).any():
         return recording

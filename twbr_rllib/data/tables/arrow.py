@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from twbr_rllib.data.blocks import BLOCK_ROWS
 from twbr_rllib.data.limits import require_size
-from twbr_rllib.data.tables.table import Table
+from twbr_rllib.data.tables.columns import Table
 from twbr_rllib.errors import InputError
 
 PARQUET_START = b"PAR1"
@@ -24,6 +24,9 @@ class ArrowTable(Table):
 
     @abstractmethod
     def batches(self, name: str) -> Iterator[pa.Array]: ...
+
+    def kind(self, name: str) -> pa.DataType:
+        return next(self.batches(name)).type
 
     def numbers(self, name: str, dtype: DTypeLike) -> NDArray:
         column, done = np.empty((0, 0), dtype), 0
@@ -41,64 +44,79 @@ class ArrowTable(Table):
         texts = pa.chunked_array([batch.cast(pa.large_string()) for batch in self.batches(name)])
         return pc.index_in(texts, texts.unique(), skip_nulls=True).to_numpy()
 
+    def may_be_mark(self, name: str) -> bool:
+        return self.names.count(name) == 1 and (is_text(kind := self.kind(name)) or _is_numeric(kind))
+
+    def holds_vectors(self, name: str) -> bool:
+        kind = getattr(self.kind(name), "storage_type", self.kind(name))
+        return _is_numeric(getattr(kind, "value_type", kind))
+
+    def texts(self, name: str) -> pa.ChunkedArray | None:
+        kind = self.kind(name)
+        is_written = is_text(kind) or pa.types.is_date(kind) or pa.types.is_time(kind)
+        return pa.chunked_array(self.batches(name)).cast(pa.string()) if is_written else None
+
     def times(self, name: str) -> NDArray[np.float64]:
-        kind = next(self.batches(name)).type
-        if is_text(kind):
-            return seconds_of(pa.chunked_array(self.batches(name)), name)
-        if not (pa.types.is_timestamp(kind) or pa.types.is_duration(kind)):
+        if not pa.types.is_temporal(self.kind(name)):
             return super().times(name)
         stamps = pa.chunked_array(self.batches(name)).to_numpy()
-        return (stamps - stamps[0]) / np.timedelta64(1, "s")
+        return (stamps - stamps[np.isnat(stamps).argmin()]) / np.timedelta64(1, "s")
 
 
 class ParquetTable(ArrowTable):
-    """Files with the same columns, one after another."""
+    """Files with the same columns, one after another. The fields of a struct are columns too, as in `obs.speed`."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self.schema = pq.read_schema(paths[0])
-        self.names = self.schema.names
+        leaves = [leaf for field in self.schema for leaf in _leaves(field.type, (field.name,))]
+        self.names = [".".join(keys) for keys, _ in leaves]
+        self._leaves = dict(zip(self.names, leaves, strict=True))
         self.rows = sum(pq.read_metadata(path).num_rows for path in paths)
         require_size("It", (self.rows,))
         if not self.rows:
             raise InputError("It has no rows. Record the data again.")
 
+    def kind(self, name: str) -> pa.DataType:
+        kind = self._leaves[name][1]
+        return kind.value_type if pa.types.is_dictionary(kind) else kind
+
     def batches(self, name: str) -> Iterator[pa.Array]:
+        outer, *keys = self._leaves[name][0]
         for path in self._paths:
             with pq.ParquetFile(path, page_checksum_verification=True, buffer_size=1 << 20, pre_buffer=False) as file:
+                if outer not in file.schema_arrow.names:
+                    raise InputError(f"{path.name} has no column `{outer}`, which {self._paths[0].name} has.")
                 for batch in file.iter_batches(BLOCK_ROWS, columns=[name], use_threads=False):
-                    yield batch[name]
+                    column = pc.struct_field(batch[outer], keys) if keys else batch[outer]
+                    yield column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+
+def _leaves(kind: pa.DataType, keys: tuple[str, ...]) -> list[tuple[tuple[str, ...], pa.DataType]]:
+    """In name order, which is that of a Gymnasium Dict unless it was given another."""
+    if not pa.types.is_struct(kind):
+        return [(keys, kind)]
+    fields = sorted(kind, key=lambda field: field.name)
+    return [leaf for field in fields for leaf in _leaves(field.type, (*keys, field.name))]
 
 
 def is_text(kind: pa.DataType) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind)
 
 
-def seconds_of(texts: pa.ChunkedArray, name: str) -> NDArray[np.float64]:
-    """ISO dates with times, or times of day, as seconds from the earliest."""
-    import pandas as pd
-
-    column = texts.to_pandas()
-    dated = column.where(~column.str.match(r"\d\d?:\d\d"), "2000-01-01 " + column)
-    stamps = pd.to_datetime(dated, format="ISO8601", utc=True, errors="coerce")
-    if (wrong := column[stamps.isna() & column.notna()]).size:
-        raise InputError(
-            f"`{name}` holds `{wrong.iloc[0][:40]}`. Times must be numbers, or be written as 2024-01-31 12:00:00.25."
-        )
-    return (stamps - stamps.min()).dt.total_seconds().to_numpy(copy=True)
+def _is_numeric(kind: pa.DataType) -> bool:
+    return any(is_kind(kind) for is_kind in _NUMERIC)
 
 
 def vectors_of(column: pa.Array, name: str) -> NDArray:
-    """Shape [N, width], where plain numbers have width 1, and the fields of a struct are joined in name order."""
+    """Shape [N, width], where plain numbers have width 1."""
     column, rows = getattr(column, "storage", column), len(column)
-    if pa.types.is_struct(column.type):
-        return np.hstack([vectors_of(column.field(key), name) for key in sorted(field.name for field in column.type)])
     present = None
     if hasattr(column, "value_lengths"):
         present = column.is_valid().to_numpy(zero_copy_only=False)
         _require_one_width(name, column.value_lengths().drop_null().unique().to_pylist())
         column = column.flatten()
-    if not any(is_kind(column.type) for is_kind in _NUMERIC):
+    if not _is_numeric(column.type):
         raise InputError(f"`{name}` holds {column.type}. It must hold numbers, or flat lists of them.")
     values = (column if pa.types.is_floating(column.type) else column.cast(pa.float64(), safe=False)).to_numpy(False)
     if present is None or present.all():

@@ -7,20 +7,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
-from twbr_rllib.data.tables.arrow import seconds_of, vectors_of
-from twbr_rllib.data.tables.table import Table
+from twbr_rllib.data.tables.arrow import vectors_of
+from twbr_rllib.data.tables.columns import Table
 from twbr_rllib.errors import InputError
 
 _BLANKS = pa.array(["", "-", "nan", "-nan", "na", "n/a", "#n/a", "null", "none"])
 _TRUE = pa.array(["true", "yes", "t", "y", "wahr", "vrai", "verdadero"])
 _FALSE = pa.array(["false", "no", "f", "n", "falsch", "faux", "falso"])
 _NUMBER = r"^[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf|infinity)$"
+_FLAG = r"^[01]([.,]0*)?(e[-+]?0+)?$"
 _LIST = r"^\[\s*(([-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|-?inf)[,\s]*)+\]$"
 _COULD_BE_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
 
 
 class TextTable(Table):
-    """`cells` has the columns that will be read, and `lines` gives each row's line, if it is a file."""
+    """`cells` has the columns that may be read, and `lines` gives each row's line, if it is a file."""
 
     def __init__(
         self, names: Sequence[str], cells: Mapping[str, pa.ChunkedArray], lines: NDArray | None, delimiter: str
@@ -37,7 +38,9 @@ class TextTable(Table):
         if pc.all(pc.match_substring_regex(cells, _LIST)).as_py():  # a vector in each cell, as pandas writes it
             lists = pc.split_pattern_regex(pc.utf8_trim(cells, "[], \n"), r"[,\s]+").cast(pa.list_(pa.float64()))
             return np.array(vectors_of(lists.combine_chunks(), name), dtype)
-        cells = pc.if_else(pc.is_in(cells, _TRUE), "1", pc.if_else(pc.is_in(cells, _FALSE), "0", cells))
+        flags = pc.if_else(pc.is_in(cells, _TRUE), "1", pc.if_else(pc.is_in(cells, _FALSE), "0", cells))
+        if _first(pc.invert(pc.match_substring_regex(flags, _FLAG))) is None:  # among other numbers, `true` is no 1
+            cells = flags
         if (row := _first(pc.invert(pc.match_substring_regex(cells, _NUMBER)))) is not None:
             raise InputError(
                 f"{self._cell(name, row)}, which is not a number. Write plain numbers, with no unit or thousands "
@@ -54,21 +57,24 @@ class TextTable(Table):
             else pc.index_in(cells, cells.unique(), skip_nulls=True).to_numpy()
         )
 
-    def times(self, name: str) -> NDArray[np.float64]:
-        if self._is_numeric(name) or _first(pc.match_substring(self._cells[name], ":")) is None:
-            return super().times(name)
-        return seconds_of(pc.utf8_upper(pc.replace_substring(self._cells[name], ",", ".")), name)
+    def may_be_mark(self, name: str) -> bool:
+        return name in self._cells
 
-    def require_one_decimal_mark(self) -> None:
+    def texts(self, name: str) -> pa.ChunkedArray | None:
+        cells = self._cells[name]
+        return None if pc.any(pc.match_substring_regex(cells, _NUMBER)).as_py() is not False else cells
+
+    def require_one_decimal_mark(self, names: Sequence[str]) -> None:
         """`1,234` is 1.234 in a file of decimal commas, and 1234 in one of decimal points."""
-        comma, point = self._find(r"^[-+\de]*,[-+\de]*$"), self._find(r"^[-+\de]*\.[-+\de]*$")
+        comma, point = self._find(names, r"^[-+\de]*,[-+\de]*$"), self._find(names, r"^[-+\de]*\.[-+\de]*$")
         if comma and point:
             raise InputError(f"{comma}, but {point}. Use one decimal mark, and no thousands separator.")
-        if comma and self._delimiter != ";" and not self._find(r"^[-+\de]*,[-+\de]*$", _COULD_BE_THOUSANDS):
+        if comma and self._delimiter != ";" and not self._find(names, r"^[-+\de]*,[-+\de]*$", _COULD_BE_THOUSANDS):
             raise InputError(f"{comma}, where the comma may mark decimals or thousands. Use decimal points.")
 
-    def _find(self, pattern: str, unless: str = "^$") -> str | None:
-        for name, cells in self._cells.items():
+    def _find(self, names: Sequence[str], pattern: str, unless: str = "^$") -> str | None:
+        for name in names:
+            cells = self._cells[name]
             found = pc.and_not(pc.match_substring_regex(cells, pattern), pc.match_substring_regex(cells, unless))
             if (row := _first(found)) is not None:
                 return self._cell(name, row)
