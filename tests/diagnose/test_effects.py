@@ -22,7 +22,7 @@ def tank(seed, *, valve=1.0, leak=0.0, dither=15.0, ripple=0.0, aim=600.0):
 
 
 def effects(old, new):
-    return changed_effects(Logs.of(old, new, resolve_run({"env": ""})))
+    return changed_effects(Logs.of(old, new, resolve_run({"env": ""})), noise=np.zeros(1), most_shifted=0)
 
 
 def test_a_weaker_valve_is_measured_although_its_effect_depends_on_the_level():

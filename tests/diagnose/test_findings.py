@@ -53,6 +53,21 @@ def test_the_episodes_of_another_source_are_named(diagnose):
     assert result["differing_episodes"] == list(range(20, 30))
 
 
+def test_episodes_that_vary_alike_in_both_logs_are_no_shift(diagnose):
+    def fleet(seed):
+        motors = np.random.default_rng(seed).permutation(np.linspace(0.6, 1.4, 15))
+        return pd.concat(log(seed + at, 1, motor=motor).assign(episode=at) for at, motor in enumerate(motors))
+
+    assert not diagnose(fleet(100), fleet(200))["shift_detected"]
+
+
+def test_a_log_without_rewards_is_compared_by_its_dynamics(diagnose):
+    result = diagnose(OLD, log(1).drop(columns="reward"))
+    assert (result["dynamics_verdict"], result["reward_verdict"]) == ("no shift found", "cannot tell")
+    assert result["admit_rate"] > 0.9
+    assert pd.read_parquet(result["files"]["weights"])["relabelled_reward"].isna().all()
+
+
 def test_it_says_where_the_online_data_never_went(diagnose):
     result = diagnose(OLD, log(8, bias=0.8, scatter=0.05), "replay.threshold=0.04")
     thinnest = result["thin_regions"][0]

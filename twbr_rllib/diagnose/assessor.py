@@ -20,7 +20,6 @@ from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
 _SAMPLED_ROWS = 4096
-_FAMILIAR_SHARE = 0.99
 
 
 @dataclass(frozen=True)
@@ -65,16 +64,6 @@ class Assessor:
     def members(self, rows: PackedRows, episodes: Tensor) -> Tensor:
         """Each network's outcome, had these offline episodes' systems taken the steps. Shapes: -> [E, N, O + 1]."""
         return self.model.network(self.model.inputs(rows, self.model.codes[episodes]))
-
-    def unfamiliar_share(self, online: Transitions) -> float:
-        """Of online rows on which the networks disagree more than on nearly all offline ones."""
-        rng = np.random.default_rng(0)
-        ours, theirs = (rng.integers(len(rows), size=_SAMPLED_ROWS) for rows in (self.offline, online))
-        usual, found = (
-            self.members(self.pack(rows), self.episodes_of(ours)).var(dim=0).mean(dim=1)
-            for rows in (self.offline[ours], online[theirs])
-        )
-        return float((found > usual.quantile(_FAMILIAR_SHARE)).float().mean())
 
 
 @dataclass(frozen=True)

@@ -8,28 +8,37 @@ from typing import Any
 import pandas as pd
 
 from twbr_analysis.wording import counted, listed, number
-from twbr_rllib.diagnose.comparison import Comparison
+from twbr_rllib.diagnose.comparison import LEAST_OVERLAP, Comparison
 from twbr_rllib.diagnose.effects import Effect
-from twbr_rllib.diagnose.shift_test import LEVEL, Finding
-from twbr_rllib.diagnose.trials import FEWEST_TRIALS, SHORTEST_TRIAL
+from twbr_rllib.diagnose.shift_test import LEVEL, Verdict
+from twbr_rllib.diagnose.trials import FEWEST_ROWS, FEWEST_TRIALS, SHORTEST_TRIAL
 from twbr_rllib.diagnose.usability import Status
 
 _NAMED = 5
-_NOTABLY_UNFAMILIAR = 0.25
-_CLEAR_SHARE = 0.9  # another policy alone has come near it, on a system with contacts
-_HEADLINES = {
-    (True, True): "The dynamics and the reward have shifted.",
-    (True, False): "The dynamics have shifted.",
-    (False, True): "The reward has shifted. No shift of the dynamics was found.",
-    (False, False): "No shift was found.",
-}
+_NOTABLY_UNSHARED = 0.25
 
 
 def headline(found: Comparison) -> str:
-    verdict = _HEADLINES[found.dynamics_shifted, found.reward_shifted] if found.test else "Too little data to test."
-    if found.test and not found.dynamics_shifted and found.unfamiliar_share > 0.5:
-        verdict = f"{verdict[:-1]}, but most online rows are unlike the old data, so one may be hidden."
-    return f"{verdict} {_percent(found.share(Status.USABLE))} of the old data is usable."
+    return f"{_verdict(found)} {_percent(found.share(Status.USABLE))} of the old data is usable."
+
+
+def _verdict(found: Comparison) -> str:
+    if found.dynamics_shifted:
+        return "The dynamics and the reward have shifted." if found.reward_shifted else "The dynamics have shifted."
+    if _is_too_short(found):
+        return "Too little data to test."
+    start, what = ("The reward has shifted. ", "shift of the dynamics") if found.reward_shifted else ("", "shift")
+    if found.dynamics is Verdict.CANNOT_TELL:
+        return f"{start}These logs cannot tell whether the dynamics have shifted."
+    if found.of_dynamics.shared_share < LEAST_OVERLAP:
+        return f"{start}No {what} was found where the logs overlap. Elsewhere they cannot tell."
+    if found.logs.has_rewards and found.reward is Verdict.CANNOT_TELL:
+        return "No shift of the dynamics was found. These logs cannot tell whether the reward has shifted."
+    return f"{start}No {what} was found."
+
+
+def _is_too_short(found: Comparison) -> bool:
+    return min(len(found.logs.offline), len(found.of_dynamics.support.reached)) < FEWEST_ROWS
 
 
 def conclude(found: Comparison, episodes: pd.DataFrame) -> dict[str, list[str]]:
@@ -44,19 +53,22 @@ def conclude(found: Comparison, episodes: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def summarise(found: Comparison, episodes: pd.DataFrame) -> dict[str, Any]:
-    test = found.test
+    test, reward_test = found.of_dynamics.test, found.of_reward.test if found.logs.has_rewards else None
     return {
         "shift_detected": found.dynamics_shifted or found.reward_shifted,
         "admit_rate": found.share(Status.USABLE),
         "tested": test is not None,
+        "dynamics_verdict": found.dynamics.value,
+        "reward_verdict": found.reward.value,
         "dynamics_shifted": found.dynamics_shifted,
         "reward_shifted": found.reward_shifted,
         "dynamics_p_value": test and test.dynamics.p_value,
-        "reward_p_value": test and test.reward.p_value,
-        "whole_episodes": test and test.trials.whole_episodes,
+        "reward_p_value": reward_test and reward_test.reward.p_value,
+        "whole_episodes": test and test.whole_episodes,
+        "averaged_steps": found.of_dynamics.model.span,
         "relabelled_admit_rate": float(found.rows["relabelled_weight"].mean()),
         "undecided_rate": found.share(Status.UNDECIDED),
-        "unfamiliar_rate": found.unfamiliar_share,
+        "unfamiliar_rate": 1 - found.of_dynamics.shared_share,
         "offline_rows": len(found.logs.offline),
         "online_rows": len(found.logs.online),
         "dimensions": [asdict(dimension) for dimension in found.dimensions],
@@ -69,35 +81,40 @@ def summarise(found: Comparison, episodes: pd.DataFrame) -> dict[str, Any]:
 
 
 def _test(found: Comparison) -> Iterator[str]:
-    if found.test is None:
-        yield f"No test was run: {found.why_untested}. That does not show that nothing has shifted."
-        return
-    yield f"Dynamics: {_verdict(found.test.dynamics)}. Reward: {_verdict(found.test.reward)}."
-    yield (
-        f"A shift is a p-value of at most {LEVEL:g}. That assumes independent online episodes, an observation that "
-        "holds the whole state, and a model of the old data whose error its networks' disagreement covers."
-    )
-    if found.dynamics_shifted and (share := found.test.dynamics.shares.mean()) < _CLEAR_SHARE:
-        yield (
-            f"Only {share:.0%} of the model's misses were confirmed. On a system with contacts, a very different "
-            "policy can do that with no shift. If the policy differs, check with episodes of the old one."
+    view, test, reward_test = found.of_dynamics, found.of_dynamics.test, found.of_reward.test
+    if test is None:
+        reached = view.support.reached
+        counts = (
+            f"in each log, and there are {len(found.logs.offline):,} offline and {len(reached):,} online"
+            if _is_too_short(found)
+            else f"of the online data near the old data's, and there are {int(reached.sum()):,}"
         )
-    if not found.test.trials.whole_episodes:
+        yield f"No test was run: it needs {FEWEST_ROWS} rows {counts}. That does not show that nothing has shifted."
+    else:
+        reward = f"{found.reward} (p = {reward_test.reward.p_value:.2g})" if reward_test else found.reward
+        reward = reward if found.logs.has_rewards else "not compared, since a log has none"
+        yield f"Dynamics: {found.dynamics} (p = {test.dynamics.p_value:.2g}). Reward: {reward}."
         yield (
-            f"The online data has under {FEWEST_TRIALS} episodes of {SHORTEST_TRIAL} steps or more, so it was cut into "
-            "stretches. Those are not independent: p-values may be too small, and a shift one episode's quirk."
+            f"A shift is a p-value of at most {LEVEL:g}. That assumes independent online episodes, and an observation "
+            "that holds the whole state."
         )
-
-
-def _verdict(finding: Finding) -> str:
-    return f"{'shifted' if finding.shifted else 'no shift found'} (p = {finding.p_value:.2g})"
+        if found.dynamics is Verdict.CANNOT_TELL and view.shared_share >= LEAST_OVERLAP:
+            yield "Some online episodes differ from the old data, but too few for a verdict. More would settle it."
+        if not test.whole_episodes:
+            yield (
+                f"Under {FEWEST_TRIALS} online episodes have {SHORTEST_TRIAL} steps or more to compare, so the rows "
+                "were cut into stretches. Those are not independent: p-values may be too small, and a shift one "
+                "episode's quirk."
+            )
+    if (span := view.model.span) > 1:
+        yield f"One step's change drowns in the sensors' noise, so the dynamics were compared over {span} steps."
 
 
 def _differences(found: Comparison, episodes: pd.DataFrame) -> Iterator[str]:
     if names := [dimension.name for dimension in found.dimensions if dimension.shifted]:
         yield f"{len(names):,} of {counted(len(found.dimensions), 'dimension')} shifted, largest first: {_some(names)}."
     yield from map(_in_words, found.effects[:_NAMED])
-    if found.has_sources:
+    if found.of_dynamics.model.assessor.model.has_sources:
         yield "The old episodes do not all behave alike, so each was compared with the target by itself."
     differing = _differing(episodes)
     if len(differing) == len(episodes):
@@ -143,10 +160,10 @@ def _thin(found: Comparison) -> Iterator[str]:
             f"{_percent(region.undecided_share)} of the old rows are undecided. The online data has "
             f"{counted(region.online_rows, 'row')} there."
         )
-    if found.unfamiliar_share >= _NOTABLY_UNFAMILIAR:
+    if not found.dynamics_shifted and (unshared := 1 - found.of_dynamics.shared_share) >= _NOTABLY_UNSHARED:
         yield (
-            f"{_percent(found.unfamiliar_share)} of the online rows are unlike the old data, and only a large shift "
-            "would show there. Episodes of the old policy on the target would tell more."
+            f"{_percent(unshared)} of the online rows are unlike the old data, so a shift may be hidden there. "
+            "Episodes of the old policy on the target would tell more."
         )
 
 

@@ -42,12 +42,15 @@ class Effect:
 class _Fit:
     slopes: Array  # [terms, O]
     variances: Array  # [terms, O]
-    unexplained: Array  # [O]
+    unexplained: Array  # [O]; beyond the noise
     trials: int
 
 
-def changed_effects(logs: Logs) -> list[Effect]:
-    """The largest first. Takes logs that are long enough for `trials_of`."""
+def changed_effects(logs: Logs, noise: Array, most_shifted: int) -> list[Effect]:
+    """The largest first, or none if the fit fails on the observation that is `most_shifted`.
+
+    `noise` [O] is what no model of the old log explains, in standard deviations of each change.
+    """
     causes, size = [*logs.observation_names, *logs.action_names], logs.history.observation_size
     if 1 + len(causes) + size * len(logs.action_names) > min(_MOST_TERMS, len(logs.online) / _ROWS_A_TERM):
         return []
@@ -61,7 +64,9 @@ def changed_effects(logs: Logs) -> list[Effect]:
         terms = np.hstack([values, np.ones((len(rows), 1)), products.reshape(len(rows), -1)])
         return terms, _changes(rows, size) / units
 
-    old, new = _fit(logs.offline, design), _fit(logs.online, design)
+    old, new = _fit(logs.offline, design, noise), _fit(logs.online, design, noise)
+    if max(old.unexplained[most_shifted], new.unexplained[most_shifted]) > _MOST_UNEXPLAINED:
+        return []
     found = _differences(old, new, causes, units)
     return [effect for _, effect in sorted(found, key=lambda one: -one[0])]
 
@@ -87,7 +92,7 @@ def _differences(old: _Fit, new: _Fit, causes: list[str], units: Array) -> Itera
             yield abs(change[constant, column]), Effect(None, causes[column], *added.tolist())
 
 
-def _fit(rows: Transitions, design: Callable[[Transitions], tuple[Array, Array]]) -> _Fit:
+def _fit(rows: Transitions, design: Callable[[Transitions], tuple[Array, Array]], noise: Array) -> _Fit:
     """Rows of one trial share their errors, so variances come from leaving out one trial at a time (the jackknife)."""
     trials = trials_of(rows)
     parts = [
@@ -100,7 +105,8 @@ def _fit(rows: Transitions, design: Callable[[Transitions], tuple[Array, Array]]
     unexplained = np.concatenate([np.square(y - x @ slopes) for x, y in parts]).mean(axis=0)
     # The jackknife is blind to a column that never moves by itself, such as the command of a proportional controller.
     textbook = np.linalg.inv(gram).diagonal()[:, None] * np.maximum(unexplained, _LEAST_NOISE**2)
-    return _Fit(slopes, np.maximum((len(parts) - 1) * without_each.var(axis=0), textbook), unexplained, len(parts))
+    variances = np.maximum((len(parts) - 1) * without_each.var(axis=0), textbook)
+    return _Fit(slopes, variances, (unexplained - noise**2).clip(min=0), len(parts))
 
 
 def _inputs(rows: Transitions) -> Array:

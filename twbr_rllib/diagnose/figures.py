@@ -26,7 +26,7 @@ Noted = tuple[Picture, str]
 
 def draw(found: Comparison) -> list[Noted]:
     with styled():
-        test = [_test(found.test)] if found.test else []
+        test = [_test(found, found.of_dynamics.test)] if found.of_dynamics.test else []
         return [*test, _dimensions(found), _episodes(found), _mismatch(found), _coverage(found)]
 
 
@@ -39,15 +39,14 @@ def _labels(names: Iterable[str]) -> list[str]:
     return [textwrap.fill(name, 32, max_lines=1, placeholder="…") for name in names]
 
 
-def _test(test: ShiftTest) -> Noted:
+def _test(found: Comparison, test: ShiftTest) -> Noted:
     figure, axes = _plot()
-    middles = (test.trials.starts + test.trials.stops) / 2
-    marks = {
-        "dynamics": axes.plot(middles, test.dynamics.shares, "o", color=_RED, clip_on=False)[0],
-        "reward": axes.plot(middles, test.reward.shares, "s", color=_AMBER, markersize=4, clip_on=False)[0],
-        "most that no shift allows": axes.axhline(NO_SHIFT_SHARE, color="black", linestyle="--", linewidth=1),
-    }
-    axes.set(xlim=(0, test.trials.stops[-1]), ylim=(0, 1), xlabel="online row", ylabel="misses confirmed")
+    marks = {"dynamics": axes.plot(test.middles, test.dynamics.shares, "o", color=_RED, clip_on=False)[0]}
+    if found.logs.has_rewards and (other := found.of_reward.test):
+        [marks["reward"]] = axes.plot(other.middles, other.reward.shares, "s", color=_AMBER, ms=4, clip_on=False)
+    marks["most that no shift allows"] = axes.axhline(NO_SHIFT_SHARE, color="black", linestyle="--", linewidth=1)
+    axes.set(xlim=(0, len(found.of_dynamics.support.reached)), ylim=(0, 1))
+    axes.set(xlabel="online row", ylabel="misses confirmed")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return finish(figure, "The test, along the online data", marks), (
         "A mark is an online episode, or a stretch of rows. A miss of the old data's model is confirmed if earlier "
@@ -99,8 +98,8 @@ def _mismatch(found: Comparison) -> Noted:
     axes.set(xlabel="mismatch of the dynamics", ylabel="old rows within it")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return finish(figure, "What another threshold would admit", lines), (
-        "A row's dynamics pass if its gap and spread together are within replay.threshold. The spread is what more "
-        "online data could remove."
+        "A row's dynamics pass if its gap and spread together are within replay.threshold. Where the test found "
+        "no shift, the gap alone counts, less what noise explains. The spread is what more online data could remove."
     )
 
 

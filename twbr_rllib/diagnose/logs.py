@@ -29,6 +29,7 @@ class Logs:
     history: ObservationHistory
     observation_names: list[str]
     action_names: list[str]
+    has_rewards: bool  # in both logs
     warnings: list[str]
 
     @classmethod
@@ -40,7 +41,10 @@ class Logs:
         history = ObservationHistory(settings.history, len(observations), len(actions))
         old, new = (with_histories(reading.transitions, history.length) for reading in (offline, online))
         warnings = [*_warnings(offline, online), *_unused(settings)]
-        logs = cls(old, _with_known_outcomes(new), history, history.names(observations, actions), actions, warnings)
+        if not (has_rewards := all(file.has_rewards for reading in (offline, online) for file in reading.files)):
+            old, new = (replace(rows, rewards=np.zeros_like(rows.rewards)) for rows in (old, new))
+        names = history.names(observations, actions)
+        logs = cls(old, _with_known_outcomes(new), history, names, actions, has_rewards, warnings)
         for name, rows in (("offline", logs.offline), ("online", logs.online)):
             if len(rows) < (fewest := settings.mismatch.min_rows):
                 raise InputError(

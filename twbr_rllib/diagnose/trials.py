@@ -1,4 +1,4 @@
-"""Dividing the online rows into trials, which the test takes to be independent. Single rows are not."""
+"""Dividing a log into trials, which the test takes to be independent. Single rows are not."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from twbr_rllib.records.transitions import Transitions
 
 FEWEST_TRIALS = 5
 SHORTEST_TRIAL = 50
+FEWEST_ROWS = FEWEST_TRIALS * SHORTEST_TRIAL
 _MOST_TRIALS = 40
 
 
@@ -21,12 +22,17 @@ class Trials:
     def __len__(self) -> int:
         return len(self.starts)
 
+    @property
+    def numbers(self) -> NDArray[np.intp]:
+        """Each row's trial."""
+        return np.arange(len(self)).repeat(self.stops - self.starts)
 
-def trials_of(online: Transitions) -> Trials:
-    """One episode each, or a run of short ones. Takes at least FEWEST_TRIALS × SHORTEST_TRIAL rows."""
-    rows, starts = len(online), [0]
+
+def trials_of(log: Transitions) -> Trials:
+    """One episode each, or a run of short ones."""
+    rows, starts = len(log), [0]
     shortest = max(SHORTEST_TRIAL, rows // _MOST_TRIALS)
-    for start in online.episode_starts().tolist():
+    for start in log.episode_starts().tolist():
         if start - starts[-1] >= shortest and rows - start >= shortest:
             starts.append(start)
     whole_episodes = len(starts) >= FEWEST_TRIALS
