@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import platformdirs
 from pydantic_core import to_jsonable_python
 
@@ -81,4 +82,13 @@ def default_cache_dir() -> Path:
 
 def content_key(*parts: Any) -> str:
     """A short hash of settings, dataclasses and plain values, whatever the order of their keys."""
-    return hashlib.sha256(json.dumps(to_jsonable_python(parts), sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps(plain(parts), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def plain(value: Any) -> Any:
+    """As JSON holds it. From Python, `env_config` may hold any object, which is then named by its content."""
+    return to_jsonable_python(value, fallback=_named_by_content)
+
+
+def _named_by_content(value: Any) -> str:
+    return f"<{type(value).__qualname__} {hashlib.sha256(cloudpickle.dumps(value)).hexdigest()[:16]}>"

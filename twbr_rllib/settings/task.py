@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_validator, model_validator
+from pydantic import Discriminator, Field, NonNegativeFloat, Tag, field_serializer, field_validator, model_validator
 
 from twbr_rllib.settings.data import DataSettings, listed, require_room
 from twbr_rllib.settings.limits import (
     MAX_CUTOFF,
 )
-from twbr_rllib.settings.paths import file_hash, under
+from twbr_rllib.settings.paths import file_hash, plain, under
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.schema import Section
 
@@ -169,6 +169,10 @@ class TaskSettings(Section):
     """Your Python files, relative to the sweep file. With rig.py listed, other settings can name `rig:make`."""
 
     _listed_code = field_validator("code", mode="before")(listed)
+
+    @field_serializer("env_config", when_used="json")
+    def _plain_env_config(self, values: dict[str, Any]) -> dict[str, Any]:
+        return plain(values)
 
     @property
     def env_name(self) -> str:
