@@ -11,4 +11,4 @@ def __getattr__(name: str) -> Any:
     """Imports RLlib only when it is asked for, since that takes seconds."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module("twbr_rllib.algorithm.twbr"), name)
+    return getattr(import_module("twbr_rllib.api.twbr"), name)

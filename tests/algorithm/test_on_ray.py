@@ -8,11 +8,14 @@ from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
 import ray
 import torch
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 from ray import tune
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.tune.schedulers import PopulationBasedTraining
 
 from tests.algorithm import plant
 from tests.algorithm.tiny import ledge_values, plant_values
@@ -20,6 +23,7 @@ from tests.envs import toys
 from tests.loop.golden.runs import FOLDER
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.algorithm.env_runners import Pools
+from twbr_rllib.api.population import CHANGEABLE
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.loop.assembly import build_learner
@@ -29,6 +33,7 @@ from twbr_rllib.policies import watchdog
 from twbr_rllib.records.episodes import EpisodeError, Purpose
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.tables import read_table
+from twbr_rllib.settings.keys import flatten
 from twbr_rllib.sweep.cluster import local_ray
 
 pytestmark = pytest.mark.ray
@@ -211,8 +216,16 @@ def test_a_restored_run_ends_as_an_undisturbed_one_does(values, tmp_path, monkey
         algorithm.train()
     algorithm.evaluate()
     path = algorithm.save_to_path("saved")
+    by_rllib = Algorithm.from_checkpoint(path)
+    assert (type(by_rllib), by_rllib.settings, by_rllib.run.history) == (
+        TWBR,
+        algorithm.settings,
+        algorithm.run.history,
+    )
+    for file in Path(path).iterdir():
+        if file.name != "algorithm.twbr":
+            file.write_bytes(b"our own reader opens no pickle")
     restored = TWBR.from_checkpoint(path)
-    assert [file.name for file in Path(path).iterdir()] == ["algorithm.twbr"]
     assert (restored.settings, restored.training_iteration) == (algorithm.settings, 3)
     assert restored.evaluate() == algorithm.evaluate()
     expected, history = finish(algorithm), finish(restored)
@@ -276,9 +289,19 @@ def test_a_config_with_code_in_it_must_be_given_again(values, tmp_path):
     algorithm = config.build_algo()
     algorithm.train()
     algorithm.save_to_path(tmp_path)
-    with pytest.raises(InputError, match=r"lacks `callbacks_on_train_result`.*config=config"):
-        TWBR.from_checkpoint(tmp_path)
-    assert TWBR.from_checkpoint(tmp_path, config=config).run.steps == algorithm.run.steps
+    for reader in (TWBR, Algorithm):
+        with pytest.raises(InputError, match=r"lacks `callbacks_on_train_result`.*config=config"):
+            reader.from_checkpoint(str(tmp_path))
+        assert reader.from_checkpoint(str(tmp_path), config=config).run.steps == algorithm.run.steps
+
+
+def test_objects_in_env_config_do_not_keep_a_run_from_being_saved(values, tmp_path):
+    config = config_of(values).environment(env_config={"flag": [object(), np.ones(2)]})
+    algorithm = config.build_algo()
+    algorithm.train()
+    assert TWBR.from_checkpoint(algorithm.save_to_path(tmp_path), config=config).run.steps == algorithm.run.steps
+    with pytest.raises(InputError, match="other settings: `env_config"):
+        TWBR.from_checkpoint(tmp_path, config=config.environment(env_config={"flag": [object(), np.zeros(2)]}))
 
 
 @pytest.mark.parametrize("folder", sorted(FOLDER.glob("v*/linear")), ids=lambda folder: folder.parent.name)
@@ -373,12 +396,13 @@ def test_a_remote_worker_builds_the_users_factory_with_its_dict_and_shift(values
     assert start == [7, 8, 0]
 
 
-def test_a_plain_tuner_searches_our_nested_settings(values, tmp_path):
+def test_a_plain_tuner_finds_us_by_name_searches_nested_settings_and_gets_the_tables(values, twbr, tmp_path):
     space = config_of(values, replay={"threshold": tune.uniform(0.2, 0.3)}, budget=tune.grid_search([400]))
+    search = {"num_samples": 2, "max_concurrent_trials": 1, "reuse_actors": True}
     results = tune.Tuner(
-        TWBR,
-        param_space=space,
-        tune_config=tune.TuneConfig(metric="env_runners/episode_return_mean", mode="max"),
+        "TWBR",
+        param_space=space.reporting(results_dir=(out := tmp_path / "tables")),
+        tune_config=tune.TuneConfig(metric="env_runners/episode_return_mean", mode="max", **search),
         run_config=tune.RunConfig(storage_path=str(tmp_path), verbose=0),
     ).fit()
     best = results.get_best_result()
@@ -386,6 +410,126 @@ def test_a_plain_tuner_searches_our_nested_settings(values, tmp_path):
     assert best.metrics_dataframe["twbr/threshold"][0] == best.config["replay"]["threshold"]
     assert 0.2 <= best.config["replay"]["threshold"] <= 0.3
     assert TWBR.from_checkpoint(best.checkpoint).run.done
+    assert Algorithm.from_checkpoint(best.checkpoint).run.done
+    assert len({result.metrics["pid"] for result in results}) == 1
+
+    runs = read_table(out, "runs")
+    assert list(runs["status"]) == ["finished"] * 2
+    recorded = {json.loads(settings)["replay"]["threshold"] for settings in runs["settings"]}
+    assert recorded == {result.config["replay"]["threshold"] for result in results}
+    assert runs["variant"].nunique() == 2
+
+
+def tables_of(folder):
+    tables = [read_table(folder, name) for name in ("gates", "episodes", "progress")]
+    return [table.filter(regex="^(?!seconds)").to_json() for table in tables]
+
+
+def test_the_tables_of_an_algorithm_are_those_of_twbr_run(values, twbr, tmp_path):
+    (tmp_path / "run.yaml").write_text(json.dumps(values | {"seed": 3}))
+    assert twbr("run", tmp_path / "run.yaml", "--out", tmp_path / "by hand")[0] == 0
+    config = config_of(values).reporting(results_dir=(out := tmp_path / "by rllib"))
+    first, twin = config.build_algo(), config.build_algo()
+    first.train()
+    finish(twin)
+    assert list(read_table(out, "runs")["status"]) == ["running"]  # the twin leaves it to the first
+    first.save_to_path(tmp_path / "saved")
+    first.stop()
+    assert list(read_table(out, "runs")["status"]) == ["stopped"]
+    finish(TWBR.from_checkpoint(tmp_path / "saved"))
+    assert tables_of(out) == tables_of(tmp_path / "by hand")
+    assert not list((out / ".locks").iterdir())
+    config.build_algo().train()
+    assert list(read_table(out, "runs")["status"]) == ["finished"]
+
+
+def test_the_tables_say_why_an_algorithm_failed(values, tmp_path):
+    algorithm = config_of(values).reporting(results_dir=tmp_path).build_algo()
+    break_the_motor(algorithm)
+    with pytest.raises(EpisodeError):
+        algorithm.train()
+    [row] = read_table(tmp_path, "runs").to_dict("records")
+    assert (row["status"], "the motor burned out" in row["error"]) == ("failed", True)
+
+
+def test_every_way_to_export_gives_the_deployed_policy_and_one_certificate(values, twbr, tmp_path):
+    config = config_of(plant_values(values, tmp_path / "journal", gain=1.1)).reporting(results_dir=tmp_path / "tables")
+    algorithm = config.build_algo()
+    finish(algorithm)
+    uncertified = algorithm.save_to_path(tmp_path / "uncertified")
+    assert "algo.certify()" in twbr("export", uncertified, "--out", tmp_path / "none")[2]
+    algorithm.certify()
+    algorithm.export_policy_model(tmp_path / "python")
+    algorithm.save_to_path(tmp_path / "saved")
+    for source in ("saved", "tables"):
+        assert twbr("export", tmp_path / source, "--out", tmp_path / f"from-{source}")[0] == 0
+    exports = [tmp_path / name for name in ("python", "from-saved", "from-tables")]
+    [certificate] = map(json.loads, {(folder / "certificate.json").read_text() for folder in exports})
+    assert (certificate["certified"], certificate["policy_hash"]) == (True, algorithm.deployed_policy.hash)
+    session, observations = onnxruntime.InferenceSession(exports[0] / "policy.onnx"), np.float32([[0.3, -0.5]])
+    actions = session.run(None, {session.get_inputs()[0].name: observations})[0]
+    np.testing.assert_allclose(actions, algorithm.deployed_policy.act(observations, None), atol=1e-6)
+
+    with pytest.raises(InputError, match="second try"):
+        TWBR.from_checkpoint(uncertified).certify()
+    (tmp_path / "saved/results.zip").replace(tmp_path / "uncertified/results.zip")
+    for folder in ("saved", "uncertified"):
+        assert "no intact results.zip" in twbr("export", tmp_path / folder, "--out", tmp_path / "none")[2]
+
+
+def test_an_export_before_the_end_says_so(values, tmp_path):
+    algorithm = config_of(values).build_algo()
+    with pytest.raises(InputError, match="Call train"):
+        algorithm.export_policy_model(tmp_path)
+    algorithm.train()
+    algorithm.export_policy_model(tmp_path)
+    certificate = json.loads((tmp_path / "certificate.json").read_text())
+    assert (certificate["policy_hash"], certificate["answer"]) == (algorithm.deployed_policy.hash, None)
+    assert "The run had not ended" in certificate["notices"][-1]
+    assert algorithm.run.notices == certificate["notices"][:-1]
+
+
+@pytest.mark.parametrize(
+    ("gate", "mutations", "reason"),
+    [(True, {"lr": [1e-3]}, "would void its certificate"), (False, {"networks": {"critics": [3]}}, "cannot change")],
+)
+def test_a_population_that_cannot_work_is_refused_before_any_step(values, tmp_path, gate, mutations, reason):
+    config = config_of(plant_values(values, journal := tmp_path / "journal", gain=3), gate={"enabled": gate})
+    scheduler = PopulationBasedTraining(metric="twbr/deployed_return", mode="max", hyperparam_mutations=mutations)
+    tuner = tune.Tuner(
+        TWBR,
+        param_space=config,
+        tune_config=tune.TuneConfig(scheduler=scheduler, num_samples=2),
+        run_config=tune.RunConfig(storage_path=str(tmp_path), verbose=0),
+    )
+    with pytest.raises(InputError, match=reason):
+        tuner.fit()
+    assert not journal.exists()
+
+
+def test_each_setting_that_a_population_may_mutate_takes_effect_from_the_exploit_on(values, tmp_path):
+    config = config_of(values, gate={"enabled": False}, budget=300, learner={"update_ratio": 0.2})
+    config.training(
+        kl={"weight": 2.0, "decay": 0.9, "max_weight": 2.1},
+        regimes={"kl": [2] * 4},
+        replay={"ramp_steps": 0, "threshold": 10.0, "reward": "trust"},  # so that offline rows are replayed
+    )
+    source = config.training(mismatch={"min_rows": 20}).build_algo()
+    while source.run.steps < 200:
+        source.train()
+    state, inherited, settings = source.dump_checkpoint(), source.run.history, flatten(source.settings.model_dump())
+    last = finish(source).progress[-1]
+    for key in CHANGEABLE:
+        value = settings[tuple(key.split("."))]
+        heir = config.copy(copy_frozen=False).training(**{key: value // 2 if isinstance(value, int) else value / 2})
+        heir = heir.update_from_dict({"in_population": True}).build_algo()
+        heir.load_dumped_checkpoint(state)
+        assert heir.run.history == inherited
+        assert f"`{key}` was {value}" in heir.run.notices[-1]
+        row = finish(heir).progress[-1]
+        assert (row.deployed_hash, row.threshold) != (last.deployed_hash, last.threshold), key
+    with pytest.raises(InputError, match=r"`kl\.weight` was"):
+        config.copy(copy_frozen=False).training(kl={"weight": 1}).build_algo().load_dumped_checkpoint(state)
 
 
 def test_a_sweep_connects_to_a_running_ray_leaves_it_running_and_can_be_certified(values, twbr, tmp_path):

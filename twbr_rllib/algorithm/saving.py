@@ -1,5 +1,6 @@
-"""RLlib's checkpoint folder. It holds one file in our format, so that it is replaced at once and has no pickle."""
+"""RLlib's checkpoint folder. The run is one file in our format, so that it is replaced at once and has no pickle."""
 
+import json
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,18 +9,20 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from pyarrow.fs import FileSystem, FileType, LocalFileSystem
+from ray import cloudpickle
+from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.utils.checkpoints import CHECKPOINT_VERSION_LEARNER_AND_ENV_RUNNER
 from ray.tune import Checkpoint
 
 from twbr_rllib.algorithm.config_keys import OWN_KEYS
-from twbr_rllib.checkpoints.file import decode_state, encode_state
+from twbr_rllib.checkpoints.file import ALGORITHM_FILE, CHECKSUM_END, decode_state, encode_state
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.storage import Location
 from twbr_rllib.settings.plugins import import_object, load_code
 from twbr_rllib.settings.run import RunSettings
 
-FILE_NAME = "algorithm.twbr"
 _IN_THE_SETTINGS = {*OWN_KEYS, "env_config", "seed", "lr", "gamma", "_train_batch_size_per_learner"}
 _PASS_A_CONFIG = "Give the config that wrote it: TWBR.from_checkpoint(path, config=config)."
 
@@ -35,20 +38,43 @@ class SavedAlgorithm:
 
 
 def write_folder(path: str | Path, filesystem: FileSystem | None, saved: SavedAlgorithm) -> str:
+    write_file(path, filesystem, ALGORITHM_FILE, encode_state(saved))
+    return str(path) if "://" in str(path) else _locate(path, filesystem)[1]
+
+
+def write_rllibs_files(path: str, filesystem: FileSystem | None, algorithm: type, config: dict[str, Any]) -> None:
+    """`Algorithm.from_checkpoint` builds the class that these name, and has it restore itself. We never read them."""
+    info = {"type": "Algorithm", "checkpoint_version": str(CHECKPOINT_VERSION_LEARNER_AND_ENV_RUNNER)}
+    constructor = {"class": algorithm, "ctor_args_and_kwargs": ((), {"saved_config": config})}
+    files = {
+        Algorithm.CLASS_AND_CTOR_ARGS_FILE_NAME: cloudpickle.dumps(constructor),
+        f"{Algorithm.STATE_FILE_NAME}.msgpack": b"\x80",  # an empty mapping: RLlib asks only that the file is there
+        Algorithm.METADATA_FILE_NAME: json.dumps(info).encode(),
+    }
+    for name, data in files.items():
+        write_file(path, filesystem, name, data)
+
+
+def write_file(path: str | Path, filesystem: FileSystem | None, name: str, data: bytes) -> None:
     filesystem, folder = _locate(path, filesystem)
     if isinstance(filesystem, LocalFileSystem):  # which pyarrow would not flush to the disk
-        (Location(folder) / FILE_NAME).write_bytes(encode_state(saved))
+        (Location(folder) / name).write_bytes(data)
     else:
         filesystem.create_dir(folder)
-        write_atomically(f"{folder}/{FILE_NAME}", encode_state(saved), filesystem)
-    return str(path) if "://" in str(path) else folder
+        write_atomically(f"{folder}/{name}", data, filesystem)
+
+
+def read_checksum(path: Folder, filesystem: FileSystem | None) -> bytes:
+    filesystem, folder = _locate(path, filesystem)
+    with filesystem.open_input_stream(f"{folder}/{ALGORITHM_FILE}") as file:
+        return file.read(CHECKSUM_END)
 
 
 def read_folder(path: Folder, filesystem: FileSystem | None) -> SavedAlgorithm:
     filesystem, folder = _locate(path, filesystem)
-    if filesystem.get_file_info(f"{folder}/{FILE_NAME}").type != FileType.File:
-        raise InputError(f"{folder} holds no {FILE_NAME}. Give a folder that TWBR's save_to_path() or Tune wrote.")
-    with filesystem.open_input_stream(f"{folder}/{FILE_NAME}") as file:
+    if filesystem.get_file_info(f"{folder}/{ALGORITHM_FILE}").type != FileType.File:
+        raise InputError(f"{folder} holds no {ALGORITHM_FILE}. Give a folder that TWBR's save_to_path() or Tune wrote.")
+    with filesystem.open_input_stream(f"{folder}/{ALGORITHM_FILE}") as file:
         return decode_state(file.read())
 
 

@@ -1,6 +1,7 @@
 """TWBR as an RLlib Algorithm, with its config. RLlib's settings say where things run, and ours what is learned.
 
-The run itself is `loop.run.Run`, to which the algorithm hands RLlib's learner and workers.
+The run itself is `loop.run.Run`, to which the algorithm hands RLlib's learner and workers. `api/twbr.py` adds exports
+and result tables, which a sweep has its own way to.
 """
 
 import logging
@@ -32,6 +33,7 @@ from twbr_rllib.algorithm.saving import (
     read_folder,
     rebuild_config,
     write_folder,
+    write_rllibs_files,
 )
 from twbr_rllib.algorithm.tune_envs import env_settings
 from twbr_rllib.checkpoints import file as checkpoint
@@ -60,19 +62,9 @@ COMPONENT_RUN = "twbr_run"
 FIRST_EVALUATION_EPISODE = SEEDS_OF_A_PURPOSE // 2
 
 
-class TWBRConfig(AlgorithmConfig):
-    """For example:
-
-    config = (
-        TWBRConfig()
-        .environment("Pendulum-v1")
-        .training(data="expert", shift={"kind": "actuator", "level": 1.0}, budget=8000)
-        .debugging(seed=1)
-    )
-    """
-
+class BaseTWBRConfig(AlgorithmConfig):
     def __init__(self, algo_class: type | None = None) -> None:
-        super().__init__(algo_class=algo_class or TWBR)
+        super().__init__(algo_class=algo_class or BaseTWBR)
         self.env_runner_cls = TWBREnvRunner
         self.num_env_runners = 0
         self.lr = self.gamma = None  # so that we can tell whether they were given
@@ -154,7 +146,8 @@ class TWBRConfig(AlgorithmConfig):
 
     def _is_rllib_key(self, key: str) -> bool:
         name = self._translate_special_keys(key, warn_deprecated=False)
-        return key.startswith("__") or (name not in OWN_KEYS and hasattr(self, name))
+        is_attribute = hasattr(self, name) and name != "train_batch_size_per_learner"  # which only training() can set
+        return key.startswith("__") or (name not in OWN_KEYS and is_attribute)
 
 
 def _applies_to_us(record: logging.LogRecord) -> bool:
@@ -162,14 +155,20 @@ def _applies_to_us(record: logging.LogRecord) -> bool:
     return record.funcName != AlgorithmConfig._validate_evaluation_settings.__name__
 
 
-class TWBR(Algorithm):
-    """Fine-tunes a prior on the target. Collectors run the deployed policy, and trials that the account covers."""
+class BaseTWBR(Algorithm):
+    def __init__(
+        self, config: Any = None, env: Any = None, *, saved_config: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> None:
+        """`saved_config` comes from a checkpoint, and serves where no `config` is given."""
+        if config is None and saved_config is not None:
+            config = rebuild_config(saved_config, self.get_default_config())
+        super().__init__(config, env, **kwargs)
 
     @classmethod
-    def get_default_config(cls) -> TWBRConfig:
-        return TWBRConfig()
+    def get_default_config(cls) -> BaseTWBRConfig:
+        return BaseTWBRConfig()
 
-    def setup(self, config: TWBRConfig) -> None:
+    def setup(self, config: BaseTWBRConfig) -> None:
         self.settings, self._system = config.settings(), config.system()
         forecast(self.settings, self._system.max_episode_steps)  # refuses before any prior is trained
         super().setup(config)
@@ -244,9 +243,9 @@ class TWBR(Algorithm):
         """The whole run, in the format of `loop.checkpoint`. A run without Ray can go on from it too."""
         return checkpoint.dump_checkpoint(self.run, self._learner)
 
-    def load_dumped_checkpoint(self, data: bytes) -> None:
+    def load_dumped_checkpoint(self, data: bytes, changeable: tuple[str, ...] = ()) -> None:
         """A refusal leaves the run as it was."""
-        checkpoint.load_checkpoint(data, self.run, self._learner)
+        checkpoint.load_checkpoint(data, self.run, self._learner, changeable)
 
     def get_state(self, components: Any = None, *, not_components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, not_components=not_components, **kwargs)
@@ -268,11 +267,14 @@ class TWBR(Algorithm):
         filesystem: FileSystem | None = None,
         use_msgpack: bool = False,
     ) -> str:
-        """Writes no pickle, with or without `use_msgpack`."""
+        """The same with or without `use_msgpack`."""
         state = state or self.get_state(COMPONENT_RUN)
         config = describe_config(self.config, self.settings)
         saved = SavedAlgorithm(config, **state[COMPONENT_RUN], training_iteration=state[TRAINING_ITERATION])
-        return write_folder(path or tempfile.mkdtemp(), filesystem, saved)
+        folder = write_folder(path or tempfile.mkdtemp(), filesystem, saved)
+        # In a Tune trial, the object's own class is one that Ray has derived.
+        write_rllibs_files(folder, filesystem, getattr(self, "__ray_actor_class__", type(self)), config)
+        return folder
 
     def restore_from_path(
         self, path: Folder, *, component: str | None = None, filesystem: FileSystem | None = None
@@ -283,7 +285,7 @@ class TWBR(Algorithm):
 
     @classmethod
     def from_checkpoint(
-        cls, path: Folder, filesystem: FileSystem | None = None, *, config: TWBRConfig | None = None
+        cls, path: Folder, filesystem: FileSystem | None = None, *, config: BaseTWBRConfig | None = None
     ) -> Self:
         """`config` replaces the saved one, say for other workers or moved files. It must describe the same run."""
         saved = read_folder(path, filesystem)
@@ -296,7 +298,7 @@ class TWBR(Algorithm):
         return algorithm
 
     @classmethod
-    def _should_create_evaluation_env_runners(cls, eval_config: TWBRConfig) -> bool:
+    def _should_create_evaluation_env_runners(cls, eval_config: BaseTWBRConfig) -> bool:
         """Always, since the priors, the gate and the audits run there."""
         return True
 

@@ -11,10 +11,10 @@ from twbr_rllib.settings.task import TaskSettings
 
 def twbr_run(values: Mapping[str, Any]) -> Iterator[float]:
     """RLlib's `train()` to the end of the budget: estimator, gate and audits included, and pretraining not."""
-    from twbr_rllib.algorithm.twbr import TWBRConfig
+    from twbr_rllib.algorithm.twbr import BaseTWBRConfig
 
     settings = dict(values)
-    with _built(TWBRConfig().environment(settings.pop("env")).training(**settings)) as algorithm:
+    with _built(BaseTWBRConfig().environment(settings.pop("env")).training(**settings)) as algorithm:
         yield 0
         while not algorithm.run.done:
             before = algorithm.run.steps

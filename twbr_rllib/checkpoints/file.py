@@ -22,8 +22,9 @@ from twbr_rllib.loop.state import RunState
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.files import check_format_version
 
+ALGORITHM_FILE = "algorithm.twbr"  # in a folder that RLlib's `save_to_path` wrote
 MAGIC = b"TWBRCKPT"
-_HEAD = len(MAGIC) + hashlib.sha256().digest_size
+CHECKSUM_END = len(MAGIC) + hashlib.sha256().digest_size
 
 
 class CorruptCheckpoint(InputError):  # noqa: N818
@@ -50,15 +51,19 @@ def dump_checkpoint(run: Run, learner: StatefulLearner) -> bytes:
     return encode_state(_snapshot(run, learner))
 
 
-def load_checkpoint(data: bytes, run: Run, learner: StatefulLearner) -> None:
-    """Into a run and a learner that were built from the same settings. A refusal leaves both as they were."""
+def load_checkpoint(data: bytes, run: Run, learner: StatefulLearner, changeable: Iterable[str] = ()) -> None:
+    """Into a run and a learner that were built from the same settings. A refusal leaves both as they were.
+
+    The `changeable` keys may differ, which the run then notes.
+    """
     saved = decode_state(data, known=(run.settings, *learner.priors().values(), learner.candidate()))
     if not isinstance(saved, Snapshot):
         raise InputError("These bytes hold a state that twbr wrote, but not a run's checkpoint.")
     before = _snapshot(run, learner)
-    if changes := changed_settings(saved.settings, before.settings, run.settings):
+    changes = changed_settings(saved.settings, before.settings, run.settings)
+    if refused := [change for change in changes if not change.startswith(tuple(f"`{key}`" for key in changeable))]:
         raise InputError(
-            f"The checkpoint was written with other settings: {'; '.join(changes)}. Change them back, or start afresh."
+            f"The checkpoint was written with other settings: {'; '.join(refused)}. Change them back, or start afresh."
         )
     saved = replace(saved, run=version1.complete(saved.run, saved.learner))
     try:
@@ -69,6 +74,9 @@ def load_checkpoint(data: bytes, run: Run, learner: StatefulLearner) -> None:
             f"The checkpoint does not fit this run ({error}). Resume it with the environment, the data and the kind "
             "of device that wrote it."
         ) from error
+    if changes:
+        notice = f"At step {run.steps:,} this run went on from a state with other settings: {'; '.join(changes)}."
+        run.note(notice, notice)
 
 
 def encode_state(state: Any) -> bytes:
@@ -85,7 +93,7 @@ def decode_state(data: bytes, known: Iterable[Any] = ()) -> Any:
 
     A run that version 1 stored still needs `version1.complete`.
     """
-    if data[:_HEAD] != _head(body := data[_HEAD:]):
+    if data[:CHECKSUM_END] != _head(body := data[CHECKSUM_END:]):
         raise CorruptCheckpoint(
             "The checkpoint is damaged or half-written, or is none: its checksum is wrong. Use an earlier one, or "
             "copy it again."

@@ -11,7 +11,7 @@ from twbr_rllib.cli.sweep_options import Selectors
 
 
 def command(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A results folder.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A results folder, or one from `save_to_path`.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the policy and its certificate.")],
     selectors: Selectors = None,
     deterministic: Annotated[
@@ -22,11 +22,12 @@ def command(
 ) -> None:
     """Export the deployed policy, with its certificate."""
     from twbr_rllib.export.files import CERTIFICATE, HISTORY, ONNX, SAFETENSORS, export_run
+    from twbr_rllib.export.saved import results_in
     from twbr_rllib.records.folder import ResultsFolder
     from twbr_rllib.sweep.summary import certify_command
 
-    folder = ResultsFolder(run)
-    certificate = export_run(folder, selectors or [], out, deterministic=deterministic, overwrite=overwrite)
+    with results_in(ResultsFolder(run)) as folder:
+        certificate = export_run(folder, selectors or [], out, deterministic=deterministic, overwrite=overwrite)
     paragraphs = [textwrap.fill(text, 100) for text in (certificate["statement"], *certificate["notices"])]
     wrote = f"Wrote {ONNX} ({certificate['action_mode']}), {SAFETENSORS} and {CERTIFICATE} in {out}."
     if HISTORY in certificate["sha256"]:

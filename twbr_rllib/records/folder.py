@@ -134,3 +134,7 @@ class ResultsFolder:
         """Its row of the runs table comes first."""
         parts = [part_of(self.path, table, run_id) for table in SCHEMAS]
         return [*parts, self.policy(run_id), self.to_certify(run_id), self.traceback(run_id)]
+
+
+class SavedResults(ResultsFolder):
+    """A temporary copy of an RLlib algorithm's results. Only that algorithm can go on with the run."""

@@ -128,6 +128,12 @@ class Recorder:
         if now or has_news or time.monotonic() - self._written_at >= SECONDS_BETWEEN_WRITES:
             self._write(Status.RUNNING)
 
+    def write_as_finished(self, run: "Run") -> None:
+        """Its policy and its rows as they stand, for an export."""
+        self._run = run
+        self._save_policy(run)
+        self._write(Status.FINISHED)
+
     def suspend(self) -> None:
         """Between two steps."""
         if not self._has_ended:

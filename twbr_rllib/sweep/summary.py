@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.records.folder import ResultsFolder, Row
+from twbr_rllib.records.folder import ResultsFolder, Row, SavedResults
 from twbr_rllib.records.rows import Answer, Status
 from twbr_rllib.settings.keys import flatten
 from twbr_rllib.settings.plugins import did_you_mean
@@ -184,6 +184,8 @@ def next_command(folder: ResultsFolder, run: Row) -> str | None:
 
 
 def certify_command(folder: ResultsFolder, run: Row) -> str:
+    if isinstance(folder, SavedResults):
+        return "algo.certify()"
     if is_batch_folder(folder):
         return batch_certify_command(folder)
     return shlex.join(["twbr", "certify", _as_typed(folder), run["run_id"]])

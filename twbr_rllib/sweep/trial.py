@@ -20,7 +20,7 @@ from twbr_rllib.sweep.search import rung_returns
 from twbr_rllib.sweep.signals import StopRequest
 
 if TYPE_CHECKING:
-    from twbr_rllib.algorithm.twbr import TWBR, TWBRConfig
+    from twbr_rllib.algorithm.twbr import BaseTWBR, BaseTWBRConfig
 
 SECONDS_BETWEEN_REPORTS = 2.0
 
@@ -34,12 +34,12 @@ class Assignment:
     lock: Lock | None = None
     rungs: tuple[int, ...] = ()  # the steps at which a search compares its runs
 
-    def rllib_config(self) -> "TWBRConfig":
-        from twbr_rllib.algorithm.twbr import TWBRConfig
+    def rllib_config(self) -> "BaseTWBRConfig":
+        from twbr_rllib.algorithm.twbr import BaseTWBRConfig
 
         values = dict(self.run.settings)  # the sections stay objects, so they are not validated a second time
         return (
-            TWBRConfig()
+            BaseTWBRConfig()
             .environment(values.pop("env"), env_config=values.pop("env_config"))
             .debugging(seed=values.pop("seed"), log_sys_usage=False)
             .update_from_dict(
@@ -54,7 +54,7 @@ class Trial(tune.Trainable):
         assignment: Assignment = config["assignment"]
         self._assignment = assignment
         self._recorder = Recorder(assignment.folder, assignment.run.identity, assignment.lock)
-        self._algorithm: TWBR | None = None
+        self._algorithm: BaseTWBR | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.cleanup()
@@ -84,19 +84,19 @@ class Trial(tune.Trainable):
                 self._recorder.suspend()
             self._algorithm.stop()
 
-    def _start(self) -> "TWBR":
-        from twbr_rllib.algorithm.twbr import TWBR
+    def _start(self) -> "BaseTWBR":
+        from twbr_rllib.algorithm.twbr import BaseTWBR
 
         folder, seconds = self._assignment.folder, self._assignment.resources.checkpoint_seconds
         if not folder.manifest.exists():  # a node may have joined since the nodes were checked
             raise StorageError(f"A node cannot see {folder.path}. Give an --out that all nodes share, or an S3 URI.")
-        self._algorithm = algorithm = TWBR(self._assignment.rllib_config(), storage=self._storage)
+        self._algorithm = algorithm = BaseTWBR(self._assignment.rllib_config(), storage=self._storage)
         self._recorder.resume(algorithm.run, algorithm.dump_checkpoint, algorithm.load_dumped_checkpoint, seconds)
         if not algorithm.settings.linear.enabled:
             self._recorder.note_numeric_path(algorithm.numeric_path(), is_resumed=algorithm.run.steps > 0)
         return algorithm
 
-    def _train(self, algorithm: "TWBR") -> dict[str, Any]:
+    def _train(self, algorithm: "BaseTWBR") -> dict[str, Any]:
         """Until a report is due. A node that is being pre-empted sends SIGTERM."""
         report_at, stop = time.monotonic() + SECONDS_BETWEEN_REPORTS, StopRequest()
         with stop.deferred():
