@@ -14,10 +14,11 @@ VALUES = {"env": "twbr/LeakingChain-v0", "method": "twbr_linear", "budget": 3000
 def test_rllib_restores_a_linear_run_and_ends_it_as_a_plain_loop_does(tmp_path, cache_dir, monkeypatch):
     monkeypatch.setattr("ray.tune.trainable.trainable.DEFAULT_STORAGE_PATH", str(tmp_path / "logs"))
     config = (
-        TWBRConfig().update_from_dict(VALUES).training(shift={"kind": "leak", "level": 0.4}, collect={"steps": 300})
+        TWBRConfig().update_from_dict(VALUES).training(shift={"kind": "leak", "level": 0.2}, collect={"steps": 300})
     )
     settings = config.settings()
-    plain = Run(settings, 60, build_learner(settings, cache_dir), LocalEpisodes(make_env(settings)))
+    learner = build_learner(settings, cache_dir)
+    plain = Run(settings, 60, learner, LocalEpisodes(make_env(settings)))
     while not plain.done:
         plain.step()
     with local_ray({"CPU": 1, "GPU": 0}):
@@ -27,6 +28,7 @@ def test_rllib_restores_a_linear_run_and_ends_it_as_a_plain_loop_does(tmp_path, 
         restored = TWBR.from_checkpoint(first.save_to_path(tmp_path / "checkpoint"))
         while not restored.train()["done"]:
             pass
-    assert restored.run.history.episodes == plain.history.episodes
+        at_the_save, at_the_end = (algorithm._learner.candidate().hash for algorithm in (first, restored))
+    assert at_the_save != at_the_end == learner.candidate().hash
+    assert (restored.run.history.episodes, restored.run.history.gates) == (plain.history.episodes, plain.history.gates)
     assert restored.deployed_policy.hash == plain.deployed.hash
-    assert plain.deployed.hash != plain.history.progress[0].deployed_hash
