@@ -34,7 +34,8 @@ def test_no_reader_sees_a_part_that_is_being_replaced(tmp_path, monkeypatch):
     assert seen == [{1}] * len(SCHEMAS)
 
 
-def test_no_reader_sees_a_run_whose_move_was_cut_short(tmp_path, monkeypatch):
+@pytest.mark.parametrize("release", ["this", "earlier"])
+def test_no_reader_sees_a_run_whose_move_was_cut_short_until_it_is_completed(tmp_path, monkeypatch, twbr, release):
     folder, move = ResultsFolder(tmp_path), Location.move
     finish(tmp_path, "a")
     finish(tmp_path / "superseded", "b")
@@ -47,6 +48,11 @@ def test_no_reader_sees_a_run_whose_move_was_cut_short(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         folder.move_runs(["a"], to=folder.superseded)
     assert counts(tmp_path / "superseded") == {1}
+    monkeypatch.undo()
+    if release == "earlier":
+        (tmp_path / "superseded/.a.parquet.draft").rename(tmp_path / "superseded/runs.parquet/.a.parquet")
+    twbr("status", tmp_path)
+    assert (counts(tmp_path / "superseded"), list(tmp_path.glob("*.parquet/*"))) == ({2}, [])
 
 
 @pytest.mark.parametrize("command", ["status", "any that writes"])

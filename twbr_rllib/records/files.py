@@ -51,7 +51,7 @@ def write_atomically(
     The draft lies beside the file, or in the folder `drafts` on the same disk.
     """
     folder, name = posixpath.split(path)
-    draft = posixpath.join(drafts or folder, draft_name(name))
+    draft = posixpath.join(drafts or folder, f".{uuid.uuid4().hex}-{name}.draft")  # which *.parquet does not match
     try:
         with naming_a_full_disk(Path(path)):
             with filesystem.open_output_stream(draft) if filesystem else Path(draft).open("wb") as file:
@@ -63,11 +63,6 @@ def write_atomically(
     finally:
         with suppress(FileNotFoundError):
             (filesystem.delete_file if filesystem else os.unlink)(draft)
-
-
-def draft_name(name: str) -> str:
-    """Hidden, and matched by no pattern for its kind of file, such as *.parquet."""
-    return f".{uuid.uuid4().hex}-{name}.draft"
 
 
 def build_once(folder: Path, build: Callable[[Path], None]) -> Path:

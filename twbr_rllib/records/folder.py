@@ -1,13 +1,13 @@
 """A sweep's output folder: the four tables, the policies, and a list of the runs that belong there."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from twbr_rllib.errors import InputError
 from twbr_rllib.records import manifest
-from twbr_rllib.records.files import draft_name
 from twbr_rllib.records.rows import RunIdentity, RunSummary, Status
 from twbr_rllib.records.storage import Location, Place
 from twbr_rllib.records.tables import (
@@ -23,6 +23,8 @@ from twbr_rllib.records.tables import (
 )
 
 Row = dict[str, Any]
+
+_DRAFT = re.compile(r"\.([0-9a-f]{32}-.+|(?P<moving>[0-9a-f]+))\.parquet(\.draft)?")
 
 
 @dataclass(frozen=True, init=False)
@@ -100,23 +102,36 @@ class ResultsFolder:
         """Of the tables' parts. Earlier releases wrote theirs inside the tables, where some readers count them."""
         folders = (self.path, self.superseded.path)
         tables = [table for folder in folders for name in SCHEMAS if (table := folder / f"{name}.parquet").is_dir()]
-        beside = [file for folder in folders for file in folder.glob(".*.parquet.draft")]
-        return [*beside, *(file for table in tables for file in table.glob(".*.parquet"))]
+        hidden = (file for folder in (*folders, *tables) for file in folder.glob(".*"))
+        return [file for file in hidden if _DRAFT.fullmatch(file.name)]
+
+    def clear_away(self, draft: Location) -> None:
+        """A draft of no living writer. If it is the row of a run whose move was cut short, the move is completed."""
+        source, to = self.superseded, self
+        if self.superseded.path in (draft.parent, draft.parent.parent):
+            source, to = to, source
+        run_id = (name := _DRAFT.fullmatch(draft.name)) and name["moving"]
+        if run_id and not (source.row(run_id) or to.row(run_id)):
+            source._complete_move(run_id, draft, to)
+        else:
+            draft.unlink()
 
     def move_runs(self, run_ids: Iterable[str], to: "ResultsFolder") -> None:
         """A run's row leaves first and arrives last, so no folder ever lists a run whose other rows are missing."""
         for run_id in run_ids:
             to.create()
-            (row, new_row), *others = zip(self._files(run_id), to._files(run_id), strict=True)
-            if not row.exists():
+            if not (row := part_of(self.path, "runs", run_id)).exists():
                 raise InputError(f"The tables in {self.path} were merged, so a run cannot move. Give another --out.")
-            in_transit = to.path / draft_name(new_row.name)
-            row.move(in_transit)
-            checkpoints = [(file, to.checkpoints / file.name) for file in self.checkpoints.glob(f"{run_id}-*")]
-            for file, new_file in (*others, *checkpoints):
-                if file.exists():
-                    file.move(new_file)
-            in_transit.move(new_row)
+            row.move(in_transit := to.path / f".{row.name}.draft")
+            self._complete_move(run_id, in_transit, to)
+
+    def _complete_move(self, run_id: str, in_transit: Location, to: "ResultsFolder") -> None:
+        (_, new_row), *others = zip(self._files(run_id), to._files(run_id), strict=True)
+        checkpoints = [(file, to.checkpoints / file.name) for file in self.checkpoints.glob(f"{run_id}-*")]
+        for file, new_file in (*others, *checkpoints):
+            if file.exists():
+                file.move(new_file)
+        in_transit.move(new_row)
 
     def mark(self, identity: RunIdentity, status: Status, error: str | None = None) -> None:
         """Keeps the rows that the run has, if it has any."""

@@ -139,7 +139,7 @@ def remove_abandoned_drafts(folder: ResultsFolder) -> None:
     with suppress(StorageError):  # the folder may be read-only
         if (drafts := folder.drafts()) and not has_driver(folder):
             for draft in drafts:
-                draft.unlink()
+                folder.clear_away(draft)
 
 
 def _drivers(locks: Location, what: str) -> set[str]:
