@@ -1,4 +1,4 @@
-"""The files in cluster/, checked as far as is possible without a cloud, Kubernetes, Docker or Slurm."""
+"""The files in cluster/, checked as far as is possible without a cloud, Kubernetes or Docker."""
 
 import os
 import re
