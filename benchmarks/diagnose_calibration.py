@@ -41,8 +41,8 @@ class Design:
     new_rows: int
 
 
-BODY = Design(("medium", "expert", "random", "push", "medium, no noise", "expert, no noise"), 6, 42, 20_000, 5000)
-DESIGNS = {"Hopper": BODY, "Walker2d": BODY, "HalfCheetah": BODY, OVEN: Design(tuple(CONTROLLERS), 9, 45, 2000, 2000)}
+BODY = Design(("medium", "expert", "random", "push", "medium, no noise", "expert, no noise"), 3, 42, 20_000, 5000)
+DESIGNS = {"Hopper": BODY, "Walker2d": BODY, "HalfCheetah": BODY, OVEN: Design(tuple(CONTROLLERS), 6, 42, 2000, 2000)}
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("systems", nargs="*", metavar="SYSTEM", help=f"of {', '.join(DESIGNS)}; by default all")
     parser.add_argument("--out", type=Path, default=default_cache_dir() / "benchmarks" / "diagnose")
-    parser.add_argument("--seed", type=int, default=1000, help="the first; the method was developed on seeds under 100")
+    parser.add_argument("--seed", type=int, default=2000, help="the first; the method was developed on lower ones")
     options = parser.parse_args()
     if unknown := set(options.systems) - set(DESIGNS):
         parser.error(f"there is no system {', '.join(sorted(unknown))}")

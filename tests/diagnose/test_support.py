@@ -34,5 +34,5 @@ def test_a_log_that_dwells_on_one_spot_is_within_reach_and_still_remote():
     alike, dwelling = (Support.of(cloud(0, 1), cloud(1, scatter), span=1) for scatter in (1, 0.1))
     assert alike.shared.float().mean() > 0.8
     assert alike.covered().mean() > 0.9
-    assert dwelling.reached.all()
-    assert not dwelling.shared.any()
+    assert dwelling.old.distances(dwelling.new).max() < dwelling.old.reach()
+    assert not dwelling.testable.any()

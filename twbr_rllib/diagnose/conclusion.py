@@ -38,7 +38,7 @@ def _verdict(found: Comparison) -> str:
 
 
 def _is_too_short(found: Comparison) -> bool:
-    return min(len(found.logs.offline), len(found.of_dynamics.support.reached)) < FEWEST_ROWS
+    return min(len(found.logs.offline), len(found.of_dynamics.support.testable)) < FEWEST_ROWS
 
 
 def conclude(found: Comparison, episodes: pd.DataFrame) -> dict[str, list[str]]:
@@ -83,13 +83,13 @@ def summarise(found: Comparison, episodes: pd.DataFrame) -> dict[str, Any]:
 def _test(found: Comparison) -> Iterator[str]:
     view, test, reward_test = found.of_dynamics, found.of_dynamics.test, found.of_reward.test
     if test is None:
-        reached = view.support.reached
+        testable, needed = view.support.testable, view.support.rows_needed
         counts = (
-            f"in each log, and there are {len(found.logs.offline):,} offline and {len(reached):,} online"
+            f"{FEWEST_ROWS} rows in each log, and they have {len(found.logs.offline):,} and {len(testable):,}"
             if _is_too_short(found)
-            else f"of the online data near the old data's, and there are {int(reached.sum()):,}"
+            else f"{needed:,} online rows that are like the old ones, and there are {int(testable.sum()):,}"
         )
-        yield f"No test was run: it needs {FEWEST_ROWS} rows {counts}. That does not show that nothing has shifted."
+        yield f"No test was run: it needs {counts}. That does not show that nothing has shifted."
     else:
         reward = f"{found.reward} (p = {reward_test.reward.p_value:.2g})" if reward_test else found.reward
         reward = reward if found.logs.has_rewards else "not compared, since a log has none"

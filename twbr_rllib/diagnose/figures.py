@@ -45,7 +45,7 @@ def _test(found: Comparison, test: ShiftTest) -> Noted:
     if found.logs.has_rewards and (other := found.of_reward.test):
         [marks["reward"]] = axes.plot(other.middles, other.reward.shares, "s", color=_AMBER, ms=4, clip_on=False)
     marks["most that no shift allows"] = axes.axhline(NO_SHIFT_SHARE, color="black", linestyle="--", linewidth=1)
-    axes.set(xlim=(0, len(found.of_dynamics.support.reached)), ylim=(0, 1))
+    axes.set(xlim=(0, len(found.of_dynamics.support.testable)), ylim=(0, 1))
     axes.set(xlabel="online row", ylabel="misses confirmed")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return finish(figure, "The test, along the online data", marks), (

@@ -70,13 +70,12 @@ class ShiftTest:
 
 
 def run_shift_test(model: Model, online: Transitions, support: Support) -> ShiftTest | None:
-    """On the online rows within the old ones' reach. None if they, or the old rows, are too few."""
-    assessor, places = model.assessor, np.flatnonzero(support.reached.numpy())
-    if min(len(places), len(assessor.offline)) < FEWEST_ROWS:
+    """None if the old rows, or the online rows near them, are too few."""
+    assessor, places = model.assessor, np.flatnonzero(support.testable.numpy())
+    if len(places) < support.rows_needed or len(assessor.offline) < FEWEST_ROWS:
         return None
-    steps, remoteness = _chosen(averaged(online, model.span), places), support.remoteness[places]
-    # A smooth model's error grows with the square of the distance. If most rows are remote, the rest are near by luck.
-    widening = remoteness.clamp(min=remoteness.median()).square().clamp(max=_MOST_WIDENING)
+    steps = _chosen(averaged(online, model.span), places)
+    widening = support.remoteness[places].square().clamp(max=_MOST_WIDENING)  # as a smooth model's error grows
     trials, bias, tallies = trials_of(steps), model.possible_bias(), []
     teachers, *rounds = np.array_split(np.arange(len(trials)), FEWEST_TRIALS)
     for numbers in rounds:

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from twbr_rllib.diagnose.averaging import action_scatter, averaged
-from twbr_rllib.diagnose.trials import trials_of
+from twbr_rllib.diagnose.trials import FEWEST_ROWS, trials_of
 from twbr_rllib.nets.rows import spread_of
 from twbr_rllib.records.transitions import Transitions
 
 # Distances are in standard deviations of the old observations and actions.
 _LEAST_REACH, _CLOSE, _LEAST_SPACING = 1.0, 0.5, 0.15
 _WITHIN_REACH = 0.95  # of a log's own rows
-_AS_NEAR = 1.25
+_AS_NEAR, _MOST_REMOTE = 1.25, 1.5
+_LEAST_TESTED = 0.05  # of the new rows; so few are near the old ones by luck
 _MOST_POINTS, _PROBES, _ROWS_A_PASS = 20_000, 1000, 64
 
 
@@ -53,13 +54,16 @@ class Cloud:
 class Support:
     old: Cloud
     new: Cloud
-    reached: Tensor  # [M]; whether each new row is within the old rows' reach
-    remoteness: Tensor  # [M]; 1 where old rows are about as near as other new ones, and else how many times farther
-    shared: Tensor  # [M]; whether both logs have support there
+    shared: Tensor  # [M]; whether both logs have support at each new row
+    testable: Tensor  # [M]; those rows, and the ones at their edge
+    remoteness: Tensor  # [M]; 1 where old rows are about as near as other new ones, or else how many times farther
 
     @classmethod
     def of(cls, offline: Transitions, online: Transitions, span: int) -> Self:
-        """Reach alone is not enough: a policy that dwells on one spot repeats the model's error there."""
+        """Reach alone is not enough: a policy that dwells on one spot repeats the model's error there.
+
+        No row counts as less remote than the usual one, since an old row's being near it is then partly luck.
+        """
         points = [_points(rows, span) for rows in (offline, online)]
         centre, scale = points[0].mean(dim=0), spread_of(points[0])
         if span > 1:
@@ -72,7 +76,14 @@ class Support:
         to_old, to_new = known.distances(new), new.thinned(len(known.points)).distances(new, same_log=True)
         remoteness = to_old / (_AS_NEAR * to_new.clamp(min=_LEAST_SPACING))
         reached = to_old <= known.reach()
-        return cls(old, new, reached, remoteness.clamp(min=1), reached & ((remoteness <= 1) | (to_old <= _CLOSE)))
+        shared, testable = (reached & (remoteness <= most) | (to_old <= _CLOSE) for most in (1, _MOST_REMOTE))
+        usual = float(remoteness[reached].median()) if reached.any() else 1.0
+        return cls(old, new, shared, testable, remoteness.clamp(min=max(1, usual)))
+
+    @property
+    def rows_needed(self) -> int:
+        """Testable ones, for a test."""
+        return max(FEWEST_ROWS, int(_LEAST_TESTED * len(self.testable)))
 
     def covered(self) -> NDArray[np.bool_]:
         """The old rows within reach of the shared ones."""
