@@ -43,6 +43,7 @@ def read_marks(request, tmp_path):
         ({"terminals": FALLS, "fresh": FIRST}, {"episode": "fresh"}),
         ({"terminals": FALLS, "time": CART.groupby("episode").cumcount()}, {}),
         ({"terminated": FALLS, "episode": LABELS, "mask": np.ones(len(CART)), "run_length": LABELS * 0 + 7}, {}),
+        ({"done": FALLS, "episode": LABELS, "mask": np.ones(len(CART))}, {}),
     ],
     ids=lambda value: "-".join(value),
 )
@@ -50,6 +51,12 @@ def test_every_way_of_marking_ends_gives_the_same_episodes(read_marks, marks, co
     reading = read_marks(marks, **columns)
     assert episodes_of(reading) == (LENGTHS, FELL)
     assert_only_true_steps(reading)
+
+
+@pytest.mark.parametrize("marks", [{"dones": DONE, "masks": ~FALLS}, {"terminals": FALLS}])
+def test_the_zeros_of_an_unfilled_buffer_mark_no_ends(read_marks, marks):
+    frame = BARE.assign(**marks).astype(float).reindex(range(400), fill_value=0)
+    assert episodes_of(read_marks({"traj_lengths": [*LENGTHS, 0, 0]}, frame)) == (LENGTHS, FELL)
 
 
 @pytest.mark.parametrize("lengths", [(12, 1, 1, 20, 1, 9), (1,) * 30, (1, 1, 1, 2, 1, 1, 1, 2, 1, 1)])

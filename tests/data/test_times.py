@@ -33,6 +33,7 @@ def assert_timed(reading):
         *("%m/%d/%Y %H:%M:%S", "%d/%m/%Y %H:%M:%S", "%d.%m.%y %H:%M:%S,000", "%m/%d/%y %I:%M:%S %p"),
         *("%d-%b-%Y %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%B %d, %Y %I:%M:%S %p", "%Y/%m/%d %H:%M:%S"),
         *("%Y-%m-%dT%H:%M:%S.%f+01:00", "%Y-%m-%d %H:%M:%S UTC", "%Y%m%dT%H%M%S", "%H:%M:%S", "%I:%M:%S %p", "%M:%S.0"),
+        *("%Y-%m-%d_%H-%M-%S", "%Y%m%d%H%M%S", "%d.%m.%Y %H:%M:%S:000 CET"),
     ],
 )
 def test_dates_as_people_write_them_show_the_gap(read_with, style):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from twbr_rllib.data.reading import Reading, reading_of, repaired
@@ -35,7 +36,8 @@ def read_frame(
     keys = {"columns": columns or {}, "reward": reward, "normalised_actions": normalised_actions}
     settings = validated(DataSettings, {"paths": _NAME, **keys})
     try:
-        recording = read_table(FrameTable(frame), settings.columns)
+        with np.errstate(over="ignore", invalid="ignore"):  # a repair reports NaNs and infinities
+            recording = read_table(FrameTable(frame), settings.columns)
     except InputError as error:
         raise InputError(f"{_NAME}: {error}") from error
     recording = replace(recording, format=_NAME, marks_episodes=True)

@@ -15,7 +15,7 @@ Roles = dict[str, list[str]]
 
 OBSERVATION_WORDS = ("observations", "observation", "obs", "states", "state")
 _EPISODES = ("episode", "episodes", "eps", "ep", "trajectory", "traj", "rollout", "trial", "run")
-_SURE_TIMES = ("time", "timestamp", "timestamps", "datetime", "date", "step", "timestep")
+_SURE_TIMES = ("time", "timestamp", "timestamps", "datetime", "step", "timestep")
 _TIMES = (
     *("time", "t", "timestamp", "timestamps", "times", "datetime", "stamp", "ts", "clock", "elapsed", "elapsed time"),
     *("sim time", "log time", "wall time", "unix time", "epoch time", "local time", "header stamp", "zeit"),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.data.blocks import compact, rows_where
-from twbr_rllib.data.filler import overrun_rows, unfilled_rows
+from twbr_rllib.data.filler import empty_rows, overrun_rows, unfilled_rows
 from twbr_rllib.data.recording import Recording, some_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.transitions import Transitions
@@ -34,6 +34,12 @@ class Steps:
     @property
     def has_last_observations(self) -> bool:
         return len(self.observations) != len(self.actions)
+
+    def empty_rows(self) -> NDArray[np.bool_]:
+        """Those with nothing but zeros and blanks."""
+        if self.has_last_observations:
+            return np.zeros(len(self.actions), np.bool_)
+        return empty_rows(self.observations, self.actions)
 
     def ends(self) -> NDArray[np.bool_]:
         """The rows that anything marks as an episode's last."""

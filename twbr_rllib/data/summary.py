@@ -1,6 +1,6 @@
 """What the data commands print."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,17 +38,30 @@ def summarise(reading: Reading, env: str | None) -> dict[str, Any]:
 
 
 def summary_text(summary: Mapping[str, Any]) -> str:
-    facts = [f"{label:<21}{text}" for label, text in _facts(summary)]
+    facts = _lines(_facts(summary))
     warnings = [f"Warning: {warning}" for warning in summary["warnings"]] or ["No problems were found."]
     unchecked = [] if summary["env"] else ["Add --env to check sizes, bounds and time-outs against the environment."]
     return "\n".join([*facts, "", *warnings, *unchecked])
+
+
+def columns_text(columns: Mapping[str, Sequence[str]]) -> str:
+    """A line for each role, as `twbr data check` prints them."""
+    return "\n".join(_lines(_column_facts(columns)))
+
+
+def _lines(facts: Iterable[tuple[str, str]]) -> list[str]:
+    return [f"{label:<21}{text}" for label, text in facts]
+
+
+def _column_facts(columns: Mapping[str, Sequence[str]]) -> Iterator[tuple[str, str]]:
+    return ((f"  {role}", listing(names)) for role, names in columns.items())
 
 
 def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     first, *others = summary["files"]
     formats = ", ".join(dict.fromkeys(file["format"] for file in summary["files"]))
     yield "Read", f"{first['path'].name}{f' and {len(others):,} more' if others else ''} ({formats})"
-    yield from ((f"  {role}", listing(names)) for role, names in first["columns"].items())
+    yield from _column_facts(first["columns"])
     yield "Transitions", "{transitions:,} ({dropped:,} rows dropped)".format_map(summary)
     yield "Episodes", "{episodes:,} ({terminals:,} terminal, {timeouts:,} timed out)".format_map(summary)
     yield "Mean return", "{mean_return:.6g} (from {min_return:.6g} to {max_return:.6g})".format_map(summary)

@@ -35,7 +35,7 @@ def read_recording(path: Path, settings: DataSettings = _DEFAULTS) -> Recording:
     starts = [first_bytes(part) for part in parts_of(path)]
     try:
         reader = _reader(path, b"" if path.is_dir() else starts[0])
-        with np.errstate(over="ignore"):  # a number too large for float32 becomes infinite, and a repair reports it
+        with np.errstate(over="ignore", invalid="ignore"):  # a repair reports NaNs and infinities
             return replace(reader.read(path, settings), format=reader.NAME)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error

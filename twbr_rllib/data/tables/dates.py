@@ -10,10 +10,17 @@ from twbr_rllib.errors import InputError
 Seconds = NDArray[np.float64]
 
 _DAY, _HOUR = 86_400, 3_600
-_CLOCK = r"\d+:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[AP]M)? ?(?:Z|UTC|GMT|[-+]\d\d:?\d\d$)?"
+_CLOCK = r"\d+:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[AP]M)? ?(?:Z|UTC|[-+]\d\d:?\d\d$)?"
 _STAMP = rf"^(?P<before>.*?)[T_ ]*(?P<clock>{_CLOCK})(?P<after>.*)$|^(?P<day>.*)$"
 _DURATION = r"^(\d+ DAYS?,? )?\d+:\d\d:\d\d(\.\d+)?$"
-_MINUTES = r"^(\d+:\d\d\.\d+)$"  # as a spreadsheet shows times with fractions of a second
+_MINUTES = r"^(\d+:\d\d)[.,](\d+)$"  # as a spreadsheet shows times with fractions of a second
+_RESPELLINGS = (
+    (r"\s\s+|[\x{a0}\x{202f}]", " "),
+    (r"(\d[ _T]\d\d?)[-.](\d\d)[-.](\d\d)\b", r"\1:\2:\3"),  # 2024-01-31_12-00-00
+    (r"(:\d\d:\d\d)[,:](\d)", r"\1.\2"),
+    (r"([AP])\. ?M\.", r"\1M"),
+    (r"(:[\d.]+(?: ?[AP]M)?) [A-Z]{2,3}T\b", r"\1"),  # a zone's name, which no parser can place
+)
 _ANY_DAY = "2000-01-01"
 
 
@@ -31,7 +38,7 @@ def seconds_of(texts: pa.ChunkedArray, name: str) -> Seconds:
 
     written, texts = texts, _tidied(texts)
     turn = _HOUR if pc.all(pc.match_substring_regex(texts, _MINUTES)).as_py() else _DAY
-    texts = pc.replace_substring_regex(texts, _MINUTES, r"0:\1")
+    texts = pc.replace_substring_regex(texts, _MINUTES, r"0:\1.\2")
     if pc.all(pc.match_substring_regex(texts, _DURATION)).as_py():
         durations = pd.to_timedelta(pc.utf8_lower(texts).to_pandas(), errors="coerce")
         return _unwrapped(durations.dt.total_seconds().to_numpy(), turn)
@@ -59,9 +66,20 @@ def seconds_of(texts: pa.ChunkedArray, name: str) -> Seconds:
     return best - np.nanmin(best)
 
 
+def from_digits(times: Seconds, name: str) -> Seconds:
+    """Numbers such as 20240131120000 are dates, in which a minute would otherwise have 100 seconds."""
+    if not ((times > 1.97e13) & (times < 2.1e13) & (times % 100 < 60) & (times % 10_000 < 6000)).all():
+        return times
+    digits = pa.chunked_array([times.astype(np.int64)]).cast(pa.string())
+    return seconds_of(pc.replace_substring_regex(digits, r"(\d{8})(\d\d)(\d\d)", r"\1 \2:\3:"), name) + times % 1
+
+
 def _tidied(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    texts = pc.replace_substring_regex(pc.utf8_upper(texts.cast(pa.string())), r"[\s\x{a0}\x{202f}]+", " ")
-    return pc.replace_substring_regex(pc.utf8_trim_whitespace(texts), r"(:\d\d),(\d)", r"\1.\2")
+    texts = pc.utf8_upper(pc.utf8_trim_whitespace(texts.cast(pa.string())))
+    for pattern, replacement in _RESPELLINGS:
+        if pc.any(pc.match_substring_regex(texts, pattern)).as_py():  # far quicker than a replacement
+            texts = pc.replace_substring_regex(texts, pattern, replacement)
+    return texts
 
 
 def _parsed(texts: pa.ChunkedArray, *, dayfirst: bool) -> Seconds:

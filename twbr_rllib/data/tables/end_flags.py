@@ -31,11 +31,13 @@ def read_end_flags(table: Table, roles: Roles, steps: Steps, *, is_named: bool) 
     truncations = table.flags(roles["truncations"][0]) if "truncations" in roles else None
     [name], [mask] = roles.get("terminations", [""]), roles.get("continues", [""])
     roles = {role: names for role, names in roles.items() if role != "continues"}
-    if name and is_spelt_as("continues", name) and _stops(table, name) is not None:
+    if name and is_spelt_as("continues", name) and _stops(table, name, steps) is not None:
         name, mask = "", name
     # Beside `masks`, a column `terminals` marks every end, as `dones` does.
     says_terminal = bool(name) and (is_named or truncations is not None or plain(name).startswith("terminat"))
-    if mask and not says_terminal and (stops := _stops(table, mask)) is not None:
+    stops = _stops(table, mask, steps) if mask and not says_terminal else None
+    # A `mask` with no zero may only say that every row is valid.
+    if stops is not None and (stops.any() or not name or plain(mask) != "mask"):
         return _from_mask(table, roles, name, mask, stops, truncations)
     if not name:
         return EndFlags(None, truncations, roles, tells_kinds=False)
@@ -62,13 +64,15 @@ def _from_mask(table: Table, roles: Roles, name: str, mask: str, stops: Flags, t
     return EndFlags(stops, ends & ~stops, roles | {"truncations": [name]}, tells_kinds=True)
 
 
-def _stops(table: Table, name: str) -> Flags | None:
+def _stops(table: Table, name: str, steps: Steps) -> Flags | None:
     """The zeros of a column that otherwise holds 1, or one discount. None if it is another kind of mask."""
     if not table.may_be_mark(name):
         return None
     values, is_numeric = table.numbers_or_labels(name)
     others = np.unique(values[np.abs(values) > 0])
-    return values == 0 if is_numeric and len(others) == 1 and _LEAST_DISCOUNT < others[0] <= 1 else None
+    if not (is_numeric and len(values) == len(steps.actions) and len(others) == 1 and _LEAST_DISCOUNT < others[0] <= 1):
+        return None
+    return (values == 0) & ~steps.empty_rows()
 
 
 def _says_continues(flags: Flags, steps: Steps) -> bool:

@@ -25,7 +25,7 @@ def with_episodes(steps: Steps, table: Table, roles: Roles) -> tuple[Steps, Role
     if "starts" in roles:
         signs.append(_start_flags(table, roles["starts"][0], count))
     if "lengths" in roles:
-        if (starts := _listed_lengths(table, roles["lengths"][0], count)) is None:
+        if (starts := _listed_lengths(table, roles["lengths"][0], steps)) is None:
             del roles["lengths"]
         else:
             signs.append(starts)
@@ -79,7 +79,7 @@ def filled_down(labels: NDArray) -> NDArray:
 
 def listed_starts(listed: NDArray, count: int) -> Flags | None:
     """From one number for each episode: its length, its first row, or the row after its last."""
-    if not (listed == listed.round()).all():
+    if not (len(listed) and (listed == listed.round()).all()):
         return None
     if listed.min() > 0 and listed.sum() == count:
         return np.isin(np.arange(count), np.cumsum(listed) - listed)
@@ -115,13 +115,16 @@ def _flags_first_rows(values: NDArray) -> bool:
     return bool(is_rare and not np.nan_to_num(values[~flags]).any() and (flags.sum() > 1 or (values == 0).sum() > 1))
 
 
-def _listed_lengths(table: Table, name: str, count: int) -> Flags | None:
+def _listed_lengths(table: Table, name: str, steps: Steps) -> Flags | None:
     """None for a column that has a number on every row, such as the length of a rope."""
     if not table.may_be_mark(name):
         return None
-    listed, is_numeric = table.numbers_or_labels(name)
+    (listed, is_numeric), count = table.numbers_or_labels(name), len(steps.actions)
     if not is_numeric or (len(listed) == count and (listed != 1).any()):
         return None
+    listed = listed[listed != 0]
+    if 0 < (rest := count - listed.sum()) < count and steps.empty_rows()[-int(rest) :].all():  # an unfilled buffer
+        listed = np.append(listed, rest)
     if (starts := listed_starts(listed, count)) is None:
         raise InputError(
             f"`{name}` adds up to {listed.sum():,.0f} steps, but there are {count:,} actions. Mend it, or leave it out "

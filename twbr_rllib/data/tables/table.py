@@ -20,8 +20,8 @@ from twbr_rllib.settings.data import ColumnSettings
 
 def read_table(table: Table, given: ColumnSettings) -> Recording:
     roles = find_roles(table.names, given)
-    times, roles, warnings = read_times(table, roles, is_named=given.time is not None)
     steps, parts = _stored_steps(table, roles)
+    times, roles, warnings = read_times(table, roles, len(steps.actions), is_named=given.time is not None)
     flags = read_end_flags(table, roles, steps, is_named=given.terminations is not None)
     steps = replace(steps, times=times, terminations=flags.terminations, truncations=flags.truncations)
     steps, roles, moves = with_episodes(steps, table, flags.roles)

@@ -72,6 +72,7 @@ class _Episodes:
             if is_numeric
             else "Add a column `terminated` that is 1 where the task ends, and a column `episode`"
         )
+        marked = marked & ~self._empty
         first, last = runs(marked)
         if not self.knows_places:
             if self._resets_after(first) or self._resets_after(last):
@@ -80,7 +81,7 @@ class _Episodes:
                 advice = f"Add {as_typed('episode', name)}" if is_numeric else advice
                 return f"the observation jumps before the rows that it marks. {advice}"
         is_known = self.steps.terminations is not None and np.array_equal(marked, self.steps.terminations)
-        if self.knows_kinds or is_known:
+        if self.knows_kinds or is_known or not marked.any():
             return None
         if self._last_rows[marked].all() and self._last_rows.mean() ** marked.sum() < _CHANCE:
             return f"it marks only last rows of episodes. {advice}"
@@ -103,7 +104,11 @@ class _Episodes:
 
     @cached_property
     def _ends(self) -> Flags:
-        return self.steps.ends()
+        return self.steps.ends() | self._empty | np.roll(self._empty, -1)
+
+    @cached_property
+    def _empty(self) -> Flags:
+        return self.steps.empty_rows()
 
     @cached_property
     def _last_rows(self) -> Flags:
