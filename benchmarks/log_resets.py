@@ -24,7 +24,12 @@ STEPS = 6000
 LAYOUTS = ("Rightly flagged", "No flags", "Flags a row late", "Flags a row early", "Vector autoreset")
 SIMULATORS = [
     *((env, policy) for env in ("Pendulum-v1", "Hopper-v5", "Walker2d-v5") for policy in ("random", "medium")),
-    *(("HalfCheetah-v5", "medium"), ("Ant-v5", "random"), ("Reacher-v5", "random"), ("twbr/Drone-v0", "medium")),
+    *(
+        ("HalfCheetah-v5", "medium"),
+        ("Ant-v5", "random"),
+        ("Reacher-v5", "random"),
+    ),
+    *((env, "medium") for env in ("twbr/Drone-v0", "twbr/Dosing-v0")),
 ]
 Step = Callable[[np.ndarray, float, np.random.Generator], list[float]]
 

@@ -9,13 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.data.blocks import blocks
-from twbr_rllib.data.jumps import Rows
+from twbr_rllib.data.jumps import Jumps, Rows
 from twbr_rllib.data.paths import Paths
 from twbr_rllib.records.transitions import Transitions
 
 _FEWEST_STEPS = 30
 _NEARLY_ALL = 0.75
 _NEAR = 0.3  # in spreads
+_LEAP = 2.0  # in usual steps
+_SEVERAL_COORDINATES = 4
 _MANY_COORDINATES = 12  # with so many, no real step lands near the start by chance
 _MOST_COORDINATES = 0.6
 _LONGEST_GLITCH = 3
@@ -31,8 +33,7 @@ def find_resets(rows: Transitions, is_step: NDArray[np.bool_], goes_on: NDArray[
     keep = ~_glitches(rows, at)
     at, broken, wraps = at[keep], broken[keep], wraps[keep]
     is_broken, returns = broken.any(axis=1), _returns_to_start(paths, at)
-    has_many = paths.moving.sum() >= _MANY_COORDINATES
-    landings = _landings(paths) if has_many else at[:0]
+    landings = _landings(paths) if paths.moving.sum() >= _SEVERAL_COORDINATES else at[:0]
     votes, voters = broken.sum(axis=1), (paths.telling & ~wraps).sum(axis=1)
     if paths.moving.sum() == 1:  # a disturbance looks the same, so most breaks must agree
         on_time = _on_time(at[is_broken], at, goes_on, None)
@@ -41,7 +42,7 @@ def find_resets(rows: Transitions, is_step: NDArray[np.bool_], goes_on: NDArray[
         )
     else:
         sure = votes >= np.maximum(_NEARLY_ALL * voters, 2)
-        sure |= returns & (is_broken | (has_many & ~wraps.any(axis=1)))
+        sure |= returns & is_broken
     if paths.telling.sum() >= paths.moving.sum() / 2:
         only_resets_break = np.array([_most(sure[column], _NEARLY_ALL) for column in (broken | wraps).T])
         sure |= broken[:, only_resets_break].any(axis=1) & (votes >= voters / 2)
@@ -66,14 +67,16 @@ def _returns_to_start(paths: Paths, at: Rows) -> NDArray[np.bool_]:
 
 
 def _landings(paths: Paths) -> Rows:
-    """Very near the start. A fast gait makes such large steps of its own that its resets break no path."""
-    reach = np.where(paths.moving, _NEAR / 3 * paths.spread, -1).astype(np.float32)
+    """Near the start. A fast gait makes such large steps of its own that its resets break no path."""
+    reach = np.where(paths.moving, _NEAR * paths.spread, -1).astype(np.float32)
     following, least = paths.rows.next_observations, _MOST_COORDINATES * paths.moving.sum()
     lands = [(np.abs(following[block] - paths.start) < reach).sum(axis=1) > least for block in blocks(len(following))]
     at = np.flatnonzero(np.concatenate(lands) & paths.goes_on)
+    if paths.moving.sum() < _MANY_COORDINATES:
+        at = at[Jumps(following, paths.usual_step).between(paths.rows.observations[at], following[at]) > _LEAP]
     stays_away = (np.abs(following[at] - paths.start) > 2 * _NEAR * paths.spread)[:, paths.telling]
     stays_away &= (np.abs(following[at] - paths.rows.observations[at]) < 2 * paths.usual_step)[:, paths.telling]
-    return at[_returns_to_start(paths, at) & (stays_away.sum(axis=1) <= paths.telling.sum() / 3)]
+    return at[_returns_to_start(paths, at) & (stays_away.sum(axis=1) <= paths.telling.sum() / 4)]
 
 
 def _glitches(rows: Transitions, at: Rows) -> NDArray[np.bool_]:
