@@ -11,10 +11,12 @@ from rich.console import Console
 from twbr_rllib.cli.sweep import Rerun, check
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.folder import ResultsFolder
-from twbr_rllib.records.rows import Status
+from twbr_rllib.records.rows import RunSummary, Status
+from twbr_rllib.records.tables import RunRows, write_run
 from twbr_rllib.sweep import dispatch
 from twbr_rllib.sweep.dispatch import Dispatcher
 from twbr_rllib.sweep.locks import LostLockError
+from twbr_rllib.sweep.numeric_paths import with_paths
 from twbr_rllib.sweep.progress_display import ProgressDisplay
 from twbr_rllib.sweep.recorder import Checkpoints, Recorder
 from twbr_rllib.sweep.signals import StopRequest
@@ -193,3 +195,14 @@ def test_a_run_that_a_search_stopped_stays_stopped_until_halving_is_turned_off(d
     dispatcher.completed(weak.run_id)
     assert (FOLDER.row(weak.run_id)["status"], FOLDER.row(weak.run_id)["stopped_early"]) == ("stopped", True)
     assert [len(checked(SEARCH, f"search.asha.enabled={on}").pending) for on in (True, False)] == [2, 3]
+
+
+def test_a_sweep_says_when_a_run_takes_a_new_numeric_path(drive, monkeypatch):
+    dispatcher, said = drive("seeds=4"), []
+    monkeypatch.setattr(ProgressDisplay, "say", lambda display, text: said.append(text))
+    for path in ("C on AVX2", "C on AVX2", "torch on AVX2", "torch on AVX2"):
+        identity, _ = start(dispatcher)
+        write_run("out", with_paths(identity, [path]), Status.FINISHED, RunSummary(), RunRows())
+        dispatcher.completed(identity.run_id)
+    [note] = [text for text in said if "numeric path" in text]
+    assert "seed=2 took the numeric path `torch on AVX2`" in note
