@@ -7,6 +7,7 @@ import pytest
 
 from tests.data.logs import FELL, LENGTHS, assert_only_true_steps, cart, episodes_of, following
 from tests.data.rows import read
+from twbr_rllib.data.frames import read_frame
 from twbr_rllib.errors import InputError
 
 CART = cart()
@@ -92,6 +93,11 @@ def test_an_unread_column_that_decides_the_ends_is_named_with_advice_that_works(
     role, column = advice.removeprefix("data.columns.").split("=")
     assert episodes_of(read_marks(marks, **{role: column})) == (LENGTHS, FELL)
     assert name in read_marks(marks, ignore=name).files[0].columns["unread"]
+
+
+def test_a_few_labels_in_words_are_advised_as_episodes():
+    with pytest.raises(InputError, match=r"Add data\.columns\.episode=lot"):
+        read_frame(following(BARE.assign(lot=LABELS.map("lot {}".format))[LABELS < 4], "none"))
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ _ENDS = re.compile(
 )
 _SCORES = re.compile(r".*(success|cost)")  # they describe an end, and decide none
 _MOST_WORDS = 5  # in a column of states, such as `running` and `failed`
+_USUAL_WORD = 0.8
 _CHANCE = 0.05
 
 
@@ -149,7 +150,8 @@ def _rare_values(values: NDArray, is_numeric: bool) -> Flags | None:
         marked = (values == 1) if (values == 1).sum() <= len(values) / 2 or values[0] != 1 else (values == 0)
     else:
         words, counts = np.unique(np.nan_to_num(values, nan=-1), return_counts=True)
-        if len(words) > _MOST_WORDS or words[0] < 0:  # among blanks, they are notes
+        # Among blanks they are notes, and with no usual one they are labels.
+        if len(words) > _MOST_WORDS or words[0] < 0 or counts.max() < _USUAL_WORD * len(values):
             return None
         marked = values != words[counts.argmax()]
     return marked if marked.any() else None
