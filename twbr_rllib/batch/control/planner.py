@@ -156,9 +156,11 @@ class Planner:
         if gate := self.controller.certifier.gate:
             needed = with_margin(gate.episodes_needed(gate.outcomes)) if gate.bound == BETTING else math.inf
             wanted = math.inf if self.is_last(episodes) else needed
-            now = int(min(share, cover, wanted, gate.terms.max_episodes - len(gate.outcomes)))
-            if now:
-                return GateSize(now, gate.terms.max_episodes, 1 if gate.terms.is_last else 2), None
+            most, played = gate.terms.max_episodes, len(gate.outcomes)
+            if needed <= share and self.settings.gate.max_episodes is None:  # it is not given up so near to its pass
+                most = max(most, played + int(needed))
+            if now := int(min(share, cover, wanted, most - played)):
+                return GateSize(now, most, 1 if gate.terms.is_last else 2), None
             return None, self._short_account if share else "this round is too small to go on with the open one"
         if why_not := self._why_no_newer_policy(candidate_hash):
             return None, why_not
@@ -179,10 +181,10 @@ class Planner:
             return size, None
         if typical := controller.trials.typical:
             is_promising, needed = certifier.foretell(controller.reference, size, typical)
-            needed, now = with_margin(needed), int(min(room, pilot))
+            now = int(min(room, pilot))
             if later and self.settings.gate.trials and (why_not := self._why_wait(is_promising, needed, now, later)):
                 return None, why_not
-            size = sized(needed=needed)
+            size = sized(needed=with_margin(needed))
         gate = certifier.sized_gate(controller.reference, size)
         obstacle = None if certifier.can_be_lengthened(gate) else gate.obstacle()
         return (None, obstacle) if obstacle else (size, None)
@@ -192,8 +194,9 @@ class Planner:
         if not is_promising:
             return "the last candidate's episodes show that it could not pass, so no delta is spent on this one"
         limit = self.settings.gate.max_episodes or usual_gate_limit(self.controller.plan, max(later))
-        is_last_chance = self.settings.gate.max_episodes is None and sum(later) < needed <= room + sum(later)
-        if self.controller.plan.bound != BETTING or needed <= limit or is_last_chance:
+        is_last_chance = sum(later) < with_margin(needed) and needed <= room + sum(later)
+        is_last_chance &= self.settings.gate.max_episodes is None
+        if self.controller.plan.bound != BETTING or with_margin(needed) <= limit or is_last_chance:
             return None
         return f"a candidate like the last would need more than {limit} episodes to pass, so it learns first"
 
