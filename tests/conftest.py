@@ -1,5 +1,8 @@
 import os
 import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -61,3 +64,18 @@ def kernels(request, monkeypatch):
     assert (compiled_kernels() is None) == (request.param == "no compiler")
     yield
     compiled_kernels.cache_clear()
+
+
+@pytest.fixture
+def bare_python(tmp_path_factory):
+    """Runs Python with numpy, onnxruntime and the standard library, and nothing else to import."""
+    packages = tmp_path_factory.mktemp("packages")
+    for name in ("numpy", "onnxruntime"):
+        (packages / name).symlink_to(Path(find_spec(name).origin).parent)
+
+    def run(*arguments):
+        command = [sys.executable, "-S", *arguments]
+        return subprocess.run(command, env={"PYTHONPATH": str(packages)}, capture_output=True, text=True, check=False)
+
+    assert "No module named 'twbr_rllib'" in run("-P", "-c", "import numpy, twbr_rllib").stderr
+    return run

@@ -11,7 +11,6 @@ from types import SimpleNamespace
 import pandas as pd
 
 from tests.batch.conftest import Desk
-from tests.policies.test_tutorial import bare_python  # noqa: F401
 from twbr_rllib.learning.deep import DeepLearner
 from twbr_rllib.policies.files import load_policy
 from twbr_rllib.records.messages import Losses, Overlap
@@ -63,7 +62,7 @@ def test_the_tutorial_s_robot_stops_a_candidate_at_its_first_failure(tmp_path, c
     assert "--close" in capsys.readouterr().out
 
 
-def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_python, tmp_path, monkeypatch):  # noqa: F811
+def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_python, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     desk = Desk(twbr)
     certificate = follow(desk, bare_python)["twbr export rig --out deploy"]

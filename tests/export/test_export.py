@@ -248,12 +248,15 @@ def test_an_outside_prior_that_stays_deployed_is_exported_or_refused_by_name(twb
     task = ("--env", cart["env"], "--env-config", "{observations: dict}")
     assert twbr("collect", *task, "--policy", "cart.onnx", "--steps", 40, "--out", "cart.parquet")[0] == 0
 
-    assert twbr("run", "study.yaml", "priors={old: {path: cart.onnx}}", "--out", "results")[0] == 0
+    assert twbr("run", "study.yaml", "priors={old: {path: cart.onnx}}", "residual=false", "--out", "results")[0] == 0
     certificate, states, noise = export(twbr), normal(9, 3), normal(9, 1)
     assert (certificate["prior"], certificate["standing"]) == ("old", "uncertified_prior")
     assert certificate["interface"]["observation_parts"] == [["goal", 2], ["position", 1]]
     assert 0 < pd.read_parquet("results/runs.parquet")["distillation_error"].item() < 1
     assert any("copy of the prior `old`" in notice for notice in certificate["notices"])
+    assert twbr("run", "study.yaml", "priors={old: {path: cart.onnx}}", "--out", "results")[0] == 0
+    assert pd.read_parquet("results/runs.parquet")["distillation_error"].isna().all()
+    assert export(twbr, "--overwrite")["policy_hash"] == certificate["policy_hash"]
     for name in ("policy.onnx", "policy.safetensors"):
         again = imported(Path("out", name), System(3, (0.0,), (10.0,), 4))
         np.testing.assert_allclose(actions(again, states, noise), actions(ours, states, noise), atol=1e-5)

@@ -48,8 +48,7 @@ def test_a_renamed_attribute_needs_no_migration(monkeypatch):
     assert decode_state(stored).level == 0.05
 
 
-@pytest.mark.parametrize("name", RUNS)
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize(("version", "name"), [(1, "deep"), (1, "linear"), *((2, name) for name in RUNS)])
 def test_a_checkpoint_of_each_format_opens_whole_and_runs_to_the_end(version, name, shape, cache_dir):
     folder = FOLDER / f"v{version}" / name
     saved = read_folder(folder, None)

@@ -28,7 +28,7 @@ def test_save_then_load_changes_nothing(tmp_path, deterministic):
         (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda content: content.replace(b"layers", b"lay3rs"), "not a policy file"),
         (lambda content: save({"weight": np.zeros(2)}), "not a deep policy that twbr wrote"),
-        (lambda content: content.replace(b'version\\": 1', b'version\\": 2'), "later release"),
+        (lambda content: content.replace(b'version\\": 1', b'version\\": 3'), "later release"),
     ],
 )
 def test_a_bad_policy_file_is_named(tmp_path, spoil, message):

@@ -3,8 +3,10 @@
 import json
 import os
 import platform
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,16 +22,25 @@ from twbr_rllib.batch.timing import offline_timing
 from twbr_rllib.batch.wording import Message, paragraphs
 from twbr_rllib.data.loading import load_offline, system_of
 from twbr_rllib.data.outputs import prepare_output
+from twbr_rllib.data.summary import columns_note
 from twbr_rllib.errors import InputError
-from twbr_rllib.learning.pretraining import PriorPlan, cached_model, cached_priors
+from twbr_rllib.learning.pretraining import cached_model
+from twbr_rllib.loop.assembly import prepare_priors
 from twbr_rllib.mismatch.catalog import build_filter
 from twbr_rllib.mismatch.ensemble import DynamicsModel
+from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.files import StoredPolicy
+from twbr_rllib.policies.onnx_file import is_self_contained
 from twbr_rllib.policies.priors import prior_warning, run_priors
+from twbr_rllib.policies.residual import controller_of, uncorrected
+from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.records.files import naming_a_full_disk
-from twbr_rllib.records.history import present_system
+from twbr_rllib.records.history import present_system, with_histories
 from twbr_rllib.records.messages import ShowProgress, System
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
+from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.residual.choice import is_residual, within_limits
+from twbr_rllib.residual.rows import with_commands
 from twbr_rllib.settings.paths import content_key, default_cache_dir
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.sweep import Sweep
@@ -42,16 +53,19 @@ def create(sweep: Sweep, out: Path, asked: Outlook, show: ShowProgress) -> Messa
     settings = for_rounds(settings, system.max_episode_steps, asked.episodes, asked.rounds)
     plain = load_offline(settings.model_copy(update={"history": 1}), cache_dir, show)
     forecast = outlook(settings, system, plain.transitions, asked)
+    given = within_limits(run_priors(settings, system, {}), settings.limits, system, plain.columns)  # before training
+    settings = _with_kind_of_learner(settings, given)
     with naming_a_full_disk(out), TemporaryDirectory(dir=out.resolve().parent, prefix=".draft-") as scratch:
         draft = BatchFolder(Path(scratch) / "folder")
         draft.state("").mkdir(parents=True)
         priors = _keep_pretrained(draft, settings, system, cache_dir, show)
-        store.save_rows(draft, store.OFFLINE, plain.transitions)
+        store.save_rows(draft, store.OFFLINE, _with_old_commands(plain.transitions, given, settings.history))
         store.keep_code(draft, settings.code)
         ledger = Ledger(
             identity=_identity(sweep.name, settings, system, plain.hash),
             system=present_system(system),
             priors=priors,
+            action_names=plain.columns.get("actions", []),
             usual_episodes=asked.episodes,
             old_timing=offline_timing(settings.data, plain.transitions),
             standing=Standing(deployed=next(iter(priors.values())), episodes_left=0),
@@ -65,7 +79,11 @@ def create(sweep: Sweep, out: Path, asked: Outlook, show: ShowProgress) -> Messa
     read = f"Read {len(plain.transitions):,} steps of old data. The priors are: {', '.join(priors)}."
     facts = {"folder": out, "priors": priors, "transitions": len(plain.transitions), "warnings": warnings}
     text = paragraphs(
-        read, *(f"Warning: {each}" for each in warnings), forecast.text, f"Next: twbr batch propose {out}"
+        read,
+        columns_note(plain.columns),
+        *(f"Warning: {each}" for each in warnings),
+        forecast.text,
+        f"Next: twbr batch propose {out}",
     )
     return Message(facts | {"forecast": forecast.facts}, text)
 
@@ -78,12 +96,27 @@ def _require_free(out: Path) -> None:
     prepare_output(out.resolve().with_name(f".draft-{out.name}"), (), overwrite=True)
 
 
+def _with_kind_of_learner(settings: RunSettings, given: Mapping[str, Policy]) -> RunSettings:
+    """It is settled once, since the folder keeps only what that learner needs."""
+    is_enabled = is_residual(settings, given.values()) or not all(map(is_self_contained, given.values()))
+    return settings.model_copy(update={"residual": settings.residual.model_copy(update={"enabled": is_enabled})})
+
+
+def _with_old_commands(rows: Transitions, given: Mapping[str, Policy], history: int) -> Transitions:
+    """Later commands know a Python controller only by name, so it is replayed along the old episodes now."""
+    scripted = [prior for prior in given.values() if isinstance(controller_of(prior), ScriptedPolicy)]
+    if not scripted:
+        return rows
+    seen, bounds = with_histories(rows, history), pairwise([*rows.episode_starts(), len(rows)])
+    episodes = [with_commands(seen[start:end], uncorrected(scripted[0])) for start, end in bounds]
+    return replace(rows, commands=Transitions.concatenate(episodes).commands)
+
+
 def _keep_pretrained(
     draft: BatchFolder, settings: RunSettings, system: System, cache_dir: Path, show: ShowProgress
 ) -> dict[str, str]:
     """Gives the hash of each listed prior. A trained policy that is not listed is left behind."""
     dataset = load_offline(settings, cache_dir, show)
-    run_priors(settings, system, {})  # a file that cannot serve is refused before any training
 
     def model() -> DynamicsModel:
         found = cached_model(settings, system, dataset, cache_dir, show)
@@ -91,11 +124,11 @@ def _keep_pretrained(
         return found
 
     build_filter(settings.replay, settings.mismatch, model, None)
-    trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
-    save_file(trained.networks, draft.state(NETWORKS))
-    priors = run_priors(settings, system, trained.policies)
+    priors, trained = prepare_priors(settings, system, dataset, cache_dir, show)
+    if trained:
+        save_file(trained.networks, draft.state(NETWORKS))
     for prior in priors.values():
-        assert isinstance(prior, StoredPolicy)
+        assert isinstance(prior, StoredPolicy | ScriptedPolicy)
         store.keep_policy(draft, prior)
     return {name: prior.hash for name, prior in priors.items()}
 

@@ -1,6 +1,6 @@
 """Deciding which planned episode each log is, or why the upload is refused."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,7 @@ from twbr_rllib.batch.misfits import explain
 from twbr_rllib.batch.repeats import Seen
 from twbr_rllib.batch.wording import listed
 from twbr_rllib.errors import InputError
+from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.modes import action_mode
 
 _MOST_PROBLEMS = 40  # explaining one is slow, and only the first are shown
@@ -26,9 +27,9 @@ class Intake:
     repeats: list[str] = field(default_factory=list)  # what was skipped, and why
 
 
-def take_in(logs: Sequence[Log], folder: BatchFolder, ledger: Ledger) -> Intake:
+def take_in(logs: Sequence[Log], folder: BatchFolder, ledger: Ledger, policies: Mapping[str, StoredPolicy]) -> Intake:
     """Repeats are skipped, since a growing log file holds them. Any other fault refuses the whole upload."""
-    sorter, problems = _Sorter(folder, ledger), []
+    sorter, problems = _Sorter(folder, ledger, policies), []
     for log in sorted(logs, key=lambda log: -len(log.rows)):  # a short one fits more, so it chooses last
         if problem := sorter.place(log):
             problems.append(f"{log.source}: {problem}")
@@ -45,9 +46,9 @@ def take_in(logs: Sequence[Log], folder: BatchFolder, ledger: Ledger) -> Intake:
 
 
 class _Sorter:
-    def __init__(self, folder: BatchFolder, ledger: Ledger) -> None:
+    def __init__(self, folder: BatchFolder, ledger: Ledger, policies: Mapping[str, StoredPolicy]) -> None:
         self.intake = Intake()
-        self._ledger, self._replayer = ledger, LogMatcher(ledger, store.kept_policies(folder, ledger))
+        self._ledger, self._matcher = ledger, LogMatcher(ledger, policies)
         self._filled = {slot: entry.source for slot, entry in ledger.entries().items()}
         self._current = [slot.number for slot in ledger.rounds[-1].slots]
         self._tried = {entry.slot for upload in ledger.uploads for entry in upload.entries}
@@ -69,11 +70,12 @@ class _Sorter:
             return self._skip(log, *twin)
         if self._old.find(log.rows):
             return "it is an episode of the old data, which `init` has read."
-        replay, before = LogMatch(self._replayer, log), self._withdrawn.find(log.rows)
+        replay, before = LogMatch(self._matcher, log), self._withdrawn.find(log.rows)
         # Without noise a log fits every episode of its policy. A withdrawn one may return only to its own place.
-        numbers = [before.slot] if before else sorted(self._replayer.planned, key=self._preference)
+        numbers = [before.slot] if before else sorted(self._matcher.planned, key=self._preference)
         if (number := replay.best_fit(each for each in numbers if each not in self._filled)) is None:
             return self._why_unplanned(replay)
+        log = replay.with_corrections(number) if self._ledger.settings.residual.enabled else log
         self._enter(log, number, is_second_attempt=before.is_second_attempt if before else number in self._tried)
         return None
 
@@ -81,7 +83,7 @@ class _Sorter:
         """A file that was copied in mid-episode left an abort, which would cost the round if its end were skipped."""
         is_open = self._ledger.open_round is not None and entry.slot in self._current
         goes_further = is_open and entry.aborted and len(log.rows) > entry.length
-        if goes_further and LogMatch(self._replayer, log).first_stray(entry.slot) is None:
+        if goes_further and LogMatch(self._matcher, log).first_stray(entry.slot) is None:
             return (
                 f"it goes on where episode {entry.slot} counts as aborted, after {entry.length:,} steps, from "
                 f"{origin}. If that log was only cut short, withdraw its upload with `twbr batch amend`, and upload "
@@ -116,8 +118,8 @@ class _Sorter:
     def _why_unplanned(self, replay: LogMatch) -> str:
         if (number := replay.best_fit(self._filled)) is None:
             return explain(replay, self._current)
-        known = self._replayer.planned[number][1].policy_hash
-        if action_mode(self._replayer.policies[known]) == "deterministic":
+        known = self._matcher.planned[number][1].policy_hash
+        if action_mode(self._matcher.policies[known]) == "deterministic":
             return (
                 f"{self._ledger.label(known)} has all its planned episodes. Upload only those that it ran first. A "
                 "policy that was fed zeros for its noise acts like it, so check that too."

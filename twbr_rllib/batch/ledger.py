@@ -109,6 +109,7 @@ class Ledger(BaseModel):
     identity: RunIdentity
     system: System  # without any history
     priors: dict[str, str]  # each one's hash
+    action_names: list[str] = []  # as in the old data
     usual_episodes: int
     old_timing: Timing  # the offline data's
     standing: Standing

@@ -1,13 +1,15 @@
 """Uploaded files as whole episodes. Nothing is dropped or mended here, since that could change a return."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from twbr_rllib.batch.wording import counted
 from twbr_rllib.data.boundaries import mend_episodes
 from twbr_rllib.data.checks import require_sizes
 from twbr_rllib.data.formats import read_recording
@@ -17,11 +19,13 @@ from twbr_rllib.data.rewards import with_rewards
 from twbr_rllib.data.roles import plain
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.gaussian import Array
+from twbr_rllib.policies.limits import Limits
 from twbr_rllib.records.history import ObservationHistory, with_histories
 from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 
+_COST, _SUCCESS, _COMMAND = "cost", "(is)?success", "command.*"
 _FINEST = 7  # significant digits, as many as float32 has
 
 
@@ -36,6 +40,7 @@ class Log:
     succeeded: bool | None  # None without a column `success`
     aborted: bool
     sample_time: float | None
+    columns: Mapping[str, list[str]] = field(default_factory=dict)  # of its file, by role
 
     @property
     def failed(self) -> bool:
@@ -74,10 +79,24 @@ def as_policies_see(rows: Transitions, history: int) -> Transitions:
     )
 
 
-def read_logs(path: Path, settings: DataSettings, system: System, *, needs_costs: bool) -> list[Log]:
+def read_logs(
+    path: Path,
+    settings: DataSettings,
+    system: System,
+    *,
+    needs_costs: bool,
+    needs_commands: bool = False,
+    limits: Limits | None = None,
+) -> list[Log]:
     recording = read_recording(path, settings)
-    costs, successes = (_column(path, recording, settings, names) for names in ({"cost"}, {"success", "issuccess"}))
+    costs, successes = (next(iter(_columns(path, recording, settings, names)), None) for names in (_COST, _SUCCESS))
+    commands = _columns(path, recording, settings, _COMMAND)
     try:
+        if needs_commands and len(commands) != system.action_size:
+            raise InputError(
+                f"It has {counted(len(commands), 'column')} whose name starts with `command`, and needs one for each "
+                f"of {counted(system.action_size, 'action')}: your controller's output, before any correction."
+            )
         if needs_costs and (costs is None or not np.isfinite(costs).all()):
             raise InputError("gate.max_cost is set, so it needs a column `cost` with a number in every row.")
         require_sizes(recording, Target("this folder's system", system))
@@ -87,24 +106,46 @@ def read_logs(path: Path, settings: DataSettings, system: System, *, needs_costs
             # Guessing at time-outs would make an episode's end depend on the others in its file.
             recording = mend_episodes(replace(recording, marks_timeouts=True), system.max_episode_steps)
             recording = with_rewards(recording, settings.reward)
-        return list(_split(path, recording, system, costs, successes))
+        if needs_commands:
+            recording = _with_commands(recording, np.column_stack(commands), settings, system)
+        logs = list(_split(path, recording, system, costs, successes))
+        return [_until_crossing(log, limits) for log in logs] if limits else logs
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
-def _column(path: Path, recording: Recording, settings: DataSettings, spellings: set[str]) -> Array | None:
-    """A further number for each step. It is read in the place of the reward, so that it lines up with the rows."""
-    name = next((name for name in recording.columns.get("unread", []) if plain(name) in spellings), None)
-    if name is None:
-        return None
-    columns = settings.columns.model_copy(update={"rewards": name})
-    return read_recording(path, settings.model_copy(update={"columns": columns})).transitions.rewards
+def _columns(path: Path, recording: Recording, settings: DataSettings, pattern: str) -> list[Array]:
+    """Further numbers for each step. Each is read in the place of the reward, so that it lines up with the rows."""
+    names = [name for name in recording.columns.get("unread", []) if re.fullmatch(pattern, plain(name))]
+    ignored = (*(settings.columns.ignore or ()), *recording.columns.get("rewards", []))
+    roles = (settings.columns.model_copy(update={"rewards": name, "ignore": ignored}) for name in names)
+    return [read_recording(path, settings.model_copy(update={"columns": each})).transitions.rewards for each in roles]
+
+
+def _with_commands(recording: Recording, commands: Array, settings: DataSettings, system: System) -> Recording:
+    """They are in the units of the logged actions."""
+    if settings.normalised_actions:
+        as_actions = replace(recording, transitions=replace(recording.transitions, actions=commands))
+        commands = scale_actions(as_actions, system).transitions.actions
+    return replace(recording, transitions=replace(recording.transitions, commands=commands))
+
+
+def _until_crossing(log: Log, limits: Limits) -> Log:
+    """As in any other run, an episode ends where it crosses a limit, and has failed."""
+    if (rows := limits.until_crossing(log.rows)) is None:
+        return log
+    return replace(
+        log, rows=rows, lacks_last=log.lacks_last and len(rows) == len(log.rows), succeeded=False, aborted=False
+    )
 
 
 def _split(
     path: Path, recording: Recording, system: System, costs: Array | None, successes: Array | None
 ) -> Iterator[Log]:
-    starts = recording.transitions.episode_starts()
+    starts, unread = recording.transitions.episode_starts(), recording.columns.get("unread", [])
+    further = {"also": [name for name in unread if re.fullmatch("|".join([_COST, _SUCCESS, _COMMAND]), plain(name))]}
+    further["unread"] = [name for name in unread if name not in further["also"]]
+    columns = {role: names for role, names in (dict(recording.columns) | further).items() if names}
     is_any_end = any(plain(name) in ("done", "dones") for name in recording.columns.get("terminations", []))
     for place, (start, end) in enumerate(zip(starts, [*starts[1:], len(recording.transitions)], strict=True), 1):
         rows, where = recording.transitions[start:end], f"its episode {place}"
@@ -121,6 +162,7 @@ def _split(
             succeeded=None if successes is None else bool(successes[end - 1] > 0),
             aborted=len(rows) < system.max_episode_steps and not rows.terminations[-1],
             sample_time=None if recording.times is None else _median_step(recording.times[start:end]),
+            columns=columns,
         )
 
 
@@ -130,7 +172,7 @@ def _require_whole(rows: Transitions, system: System, where: str) -> None:
             f"{where} has {len(rows):,} steps, and max_episode_steps is {system.max_episode_steps:,}. If episodes have "
             "run together, give each its own label in an `episode` column. A closing row must leave its action blank."
         )
-    numbers = np.column_stack([rows.observations, rows.actions, rows.rewards, rows.next_observations])
+    numbers = np.column_stack(list(replace(rows, simulator_states=None).columns().values()))
     if (unusable := ~np.isfinite(numbers).all(axis=1)).any():
         raise InputError(
             f"{where} has a NaN, an infinity or a blank at step {unusable.argmax():,}, counted from 0, so its return "

@@ -34,9 +34,9 @@ def _as_planned(replay: LogMatch, numbers: list[int]) -> Iterator[tuple[float, s
 
 
 def _other_policies(replay: LogMatch, numbers: list[int]) -> Iterator[tuple[float, str]]:
-    replayer, head, label = replay.replayer, replay.observations[:HEAD], replay.replayer.ledger.label
-    planned = [replayer.planned[number] for number in numbers]
-    for known, policy in replayer.policies.items():
+    matcher, head, label = replay.matcher, replay.inputs[:HEAD], replay.matcher.ledger.label
+    planned = [matcher.planned[number] for number in numbers]
+    for known, policy in matcher.policies.items():
         is_stochastic = action_mode(policy) == "stochastic"
         cause = (
             f"it was played by {label(known)} with zeros for noise, which makes it another policy. Feed it its noise."
@@ -44,26 +44,26 @@ def _other_policies(replay: LogMatch, numbers: list[int]) -> Iterator[tuple[floa
             else f"it was played by the wrong policy: {label(known)} is not in this round's plan."
         )
         if is_stochastic or all(request.policy_hash != known for _, request in planned):
-            yield replay.miss(replayer.actions(known, head, np.zeros_like(replay.log.rows.actions))), cause
+            yield replay.miss(matcher.actions(known, head, np.zeros_like(replay.log.rows.actions))), cause
         for slot, request in planned if is_stochastic else ():
             if request.policy_hash != known:
                 yield (
-                    replay.miss(replayer.actions(known, head, replayer.noise(slot))),
+                    replay.miss(matcher.actions(known, head, matcher.noise(slot))),
                     f"it was played by the wrong policy: it has the noise of episode {slot.number}, which is planned "
                     f"for {label(request.policy_hash)}, but its actions are those of {label(known)}.",
                 )
 
 
 def _lags(replay: LogMatch, numbers: list[int]) -> Iterator[tuple[float, str]]:
-    replayer, head = replay.replayer, replay.observations[:HEAD]
+    matcher, head = replay.matcher, replay.inputs[:HEAD]
     for lag in range(1, min(_MOST_LAG + 1, len(head) // 2)):
         steps, rule = counted(lag, "step"), "Each row needs an observation, and the action that was computed from it."
-        for slot, request in map(replayer.planned.__getitem__, numbers):
-            noise, name = replayer.noise(slot), f"it is episode {slot.number}"
+        for slot, request in map(matcher.planned.__getitem__, numbers):
+            noise, name = matcher.noise(slot), f"it is episode {slot.number}"
             for observations, draws, skipped, cause in (
                 (head[:-lag], noise, lag, f"{name} with an action lag: each action is logged {steps} late. {rule}"),
                 (head[:-lag], noise[lag:], lag, f"{name} with an action lag: the policy saw {steps} back. {rule}"),
                 (head[lag:], noise[lag:], 0, f"{name}, but each action is logged {steps} early. {rule}"),
                 (head[:-lag], noise[lag:], 0, f"{name}, but its noise or its log starts {steps} in. Start both at 0."),
             ):
-                yield replay.miss(replayer.actions(request.policy_hash, observations, draws), skipped), cause
+                yield replay.miss(matcher.actions(request.policy_hash, observations, draws), skipped), cause

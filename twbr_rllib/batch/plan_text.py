@@ -1,5 +1,7 @@
 """What `propose` prints, and writes to plan.txt."""
 
+from collections.abc import Mapping
+
 from twbr_rllib.batch.control.controller import RoundController
 from twbr_rllib.batch.control.planner import RoundPlan
 from twbr_rllib.batch.folder import BatchFolder
@@ -8,7 +10,11 @@ from twbr_rllib.batch.ledger import Ledger, Round
 from twbr_rllib.batch.stops import stop_rule
 from twbr_rllib.batch.wording import Message, counted, paragraphs, passed_how, sentence
 from twbr_rllib.control.episodes import Request
+from twbr_rllib.policies.files import StoredPolicy
+from twbr_rllib.policies.onnx_file import is_self_contained
+from twbr_rllib.policies.residual import ResidualPolicy
 from twbr_rllib.records.episodes import Purpose
+from twbr_rllib.residual.exploration import straying
 
 
 def reason(request: Request, plan: RoundPlan, controller: RoundController, ledger: Ledger) -> str:
@@ -33,11 +39,13 @@ def reason(request: Request, plan: RoundPlan, controller: RoundController, ledge
     return f"{'Goes on testing' if played else 'Tests'} {known}. {warning}{span}"
 
 
-def describe(planned: Round, ledger: Ledger, folder: BatchFolder) -> Message:
+def describe(planned: Round, ledger: Ledger, folder: BatchFolder, policies: Mapping[str, StoredPolicy]) -> Message:
     options, plan, stakes, place = planned.options, planned.plan, planned.plan.stakes, folder.round(planned.number)
+    played = {request: policies[request.policy_hash] for request in plan.requests}
+    file_of = {request: policy_file(request, plan, ledger, policy) for request, policy in played.items()}
     parts = [
         {
-            "policy": policy_file(request, plan, ledger),
+            "policy": file_of[request],
             "policy_hash": request.policy_hash,
             "purpose": request.purpose,
             "episodes": request.episodes,
@@ -45,14 +53,17 @@ def describe(planned: Round, ledger: Ledger, folder: BatchFolder) -> Message:
         }
         for request, why in zip(plan.requests, planned.reasons, strict=True)
     ]
-    files = sorted({policy_file(each, plan, ledger) for each in plan.requests if each.purpose.is_a_candidates})
+    files = sorted({file_of[each] for each in plan.requests if each.purpose.is_a_candidates})
+    by_file = {file_of[request]: policy for request, policy in played.items()}
     text = paragraphs(
         f"Round {planned.number} has {counted(options.episodes, 'episode')}. {place / 'plan.csv'} lists them in order.",
-        *(f"{part['episodes']} × {part['policy']}: {part['reason']}" for part in parts),
+        *(f"{part['episodes']} × {part['policy'] or 'your controller alone'}: {part['reason']}" for part in parts),
+        _about_controller(by_file, ledger),
+        _about_straying(by_file, ledger),
         _about_pilot(plan),
         _about_candidate(planned, ledger),
         _about_account(planned),
-        stop_rule(planned, files),
+        stop_rule(planned, files, has_limits=bool(ledger.settings.limits.observations)),
         "Run each episode once, with its noise file if it has one, and upload every one that you start, also those "
         "that go badly or are stopped.",
         f"Next: twbr batch record {folder.path} FILE...",
@@ -61,6 +72,26 @@ def describe(planned: Round, ledger: Ledger, folder: BatchFolder) -> Message:
     facts["pilot"] = plan.is_pilot
     facts |= {"why_no_candidate": plan.why_no_candidate, "failure_return": stakes and stakes.valuation.failure_return}
     return Message(facts | {key: getattr(stakes, key, None) for key in ("balance", "most_loss", "stop_after")}, text)
+
+
+def _about_controller(by_file: Mapping[str, StoredPolicy], ledger: Ledger) -> str:
+    if all(map(is_self_contained, by_file.values())):
+        return ""
+    start = f"Start your controller `{next(iter(ledger.priors))}` afresh for every episode."
+    alone = " Where plan.csv names no policy, it runs alone." * ("" in by_file)
+    corrected = (
+        " Where it names one, give that the controller's output as its input `command`, and apply its `action`. Log "
+        "the controller's output in every episode, in a column `command` for each action."
+    )
+    return start + alone + corrected * any(by_file)
+
+
+def _about_straying(by_file: Mapping[str, StoredPolicy], ledger: Ledger) -> str:
+    return " ".join(
+        f"{file} {straying(policy.farthest, policy.noise, ledger.action_names)}."
+        for file, policy in by_file.items()
+        if isinstance(policy, ResidualPolicy) and policy.correction
+    )
 
 
 def _about_pilot(plan: RoundPlan) -> str:

@@ -1,6 +1,6 @@
 """`twbr batch propose`: freezing a candidate, and planning a round."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from twbr_rllib.batch import store
@@ -13,10 +13,12 @@ from twbr_rllib.batch.session import Session
 from twbr_rllib.batch.wording import Message, counted
 from twbr_rllib.control.answer import conclude
 from twbr_rllib.errors import InputError
+from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.limits import held_near
-from twbr_rllib.policies.modes import with_noise_scaled
+from twbr_rllib.policies.held_near import held_near
+from twbr_rllib.policies.modes import with_noise_scaled, without_noise
+from twbr_rllib.policies.residual import ResidualPolicy
 from twbr_rllib.records.episodes import episode_seed
 from twbr_rllib.records.rows import Answer
 
@@ -44,7 +46,7 @@ def propose(folder: BatchFolder, wishes: Wishes) -> Message:
         else:
             _require_same(planned, wishes, folder.path)
             policies = store.kept_policies(folder, ledger)
-        message = describe(planned, ledger, folder)
+        message = describe(planned, ledger, folder, policies)
         write_handout(draft.round(planned.number), ledger, planned, policies)
         (draft.round(planned.number) / "plan.txt").write_text(message.text + "\n", encoding="utf-8")
     return message
@@ -63,8 +65,7 @@ def _to_learn(session: Session, wishes: Wishes) -> tuple[Options, RoundPlan, lis
         options = Options(episodes=episodes, limit=_limit(ledger, wishes.limit), deterministic=steady)
     candidate = session.learner.candidate()
     exploring = with_noise_scaled(candidate, controller.trials.noise)
-    assert isinstance(exploring, GaussianPolicy)
-    tested = replace(candidate, deterministic=options.deterministic)
+    tested = without_noise(candidate) if options.deterministic else candidate
     candidates = [_limited(each, options.limit, session) for each in (tested, exploring)]
     return options, planner.plan(episodes, Candidates(*(each.hash for each in candidates))), candidates
 
@@ -107,7 +108,8 @@ def _options_of_known_candidate(ledger: Ledger, episodes: int, wishes: Wishes) -
     return Options(episodes=episodes, limit=last.limit, deterministic=last.deterministic)
 
 
-def _limited(candidate: GaussianPolicy, limit: float | None, session: Session) -> StoredPolicy:
+def _limited(candidate: Policy, limit: float | None, session: Session) -> StoredPolicy:
+    assert isinstance(candidate, GaussianPolicy | ResidualPolicy)
     prior = session.policies[session.ledger.priors[session.run.controller.schedule.prior]]
     return candidate if limit is None else held_near(candidate, prior, limit)
 

@@ -1,6 +1,7 @@
 """`twbr batch record`: taking an upload in, and closing the round when it is whole."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from twbr_rllib.batch.status import missing_episodes, next_step, where_it_stands
 from twbr_rllib.batch.stops import STOP, alarm
 from twbr_rllib.batch.timing import require_same_timing, timing_notes, timing_of, usual_timing
 from twbr_rllib.batch.wording import Message, counted, listed, numbered, paragraphs
+from twbr_rllib.data.summary import columns_note
 from twbr_rllib.errors import InputError
+from twbr_rllib.policies.onnx_file import has_a_graph, is_self_contained
+from twbr_rllib.policies.residual import limits_of
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
@@ -73,8 +77,12 @@ def _how_to_read(ledger: Ledger, files: Sequence[str], reading: Values) -> DataS
 
 def _accept(folder: BatchFolder, ledger: Ledger, data: DataSettings) -> tuple[Upload, Intake]:
     needs_costs, paths = ledger.settings.gate.max_cost is not None, [_as_typed(path) for path in data.files()]
-    logs = [log for path in paths for log in read_logs(path, data, ledger.system, needs_costs=needs_costs)]
-    intake = take_in(logs, folder, ledger)
+    policies = store.kept_policies(folder, ledger)
+    planned = [policies[request.policy_hash] for _, _, request in ledger.planned()]
+    needs_commands = any(has_a_graph(policy) and not is_self_contained(policy) for policy in planned)
+    limits = limits_of(policies[next(iter(ledger.priors.values()))]) if ledger.settings.limits.are_declared else None
+    read = partial(read_logs, needs_costs=needs_costs, needs_commands=needs_commands, limits=limits)
+    intake = take_in([log for path in paths for log in read(path, data, ledger.system)], folder, ledger, policies)
     upload = Upload(
         number=len(ledger.uploads) + 1,
         files={str(path): file_hash(path) for path in paths if path.is_file()},
@@ -119,6 +127,7 @@ def _describe(
         f"Upload {upload.number} holds {numbered(slots['recorded'])}. The actions are the planned ones."
         if upload
         else "",
+        columns_note(intake.logs[0].columns, "the logs") if intake.logs else "",
         f"Skipped {counted(len(intake.repeats), 'repeat')}:\n{listed(intake.repeats)}" if intake.repeats else "",
         f"Stopped early, and so counted as failed: {', '.join(aborted)}." if aborted else "",
         f"Too late for a verdict, and only learned from: {numbered(slots['late'])}." if slots["late"] else "",

@@ -25,6 +25,7 @@ from twbr_rllib.records.history import HistorySystem, with_histories
 from twbr_rllib.records.rows import Status
 from twbr_rllib.records.tables import write_run
 from twbr_rllib.records.transitions import Transitions
+from twbr_rllib.residual.learner import ResidualLearner
 
 NETWORKS, DYNAMICS, RUN = "networks.safetensors", "dynamics.safetensors", "run.twbr"
 
@@ -51,12 +52,10 @@ class Session:
         session.run.set_state(run)
         return session
 
-    def new_learner(self) -> DeepLearner:
+    def new_learner(self) -> DeepLearner | ResidualLearner:
         """With the pretrained networks, and no row from the target."""
         settings, plain = self.ledger.settings, self.ledger.system
         system = plain if settings.history == 1 else HistorySystem.of(plain, settings.history)
-        networks = ActorCritic(system, settings.networks)
-        networks.load_state_dict(self._tensors(NETWORKS))
 
         def model() -> DynamicsModel:
             return DynamicsModel.restored(system, settings.mismatch, self._tensors(DYNAMICS))
@@ -64,6 +63,10 @@ class Session:
         offline = with_histories(store.load_rows(self.folder, store.OFFLINE), settings.history)
         priors = {name: self.policies[known] for name, known in self.ledger.priors.items()}
         filter = build_filter(settings.replay, settings.mismatch, model, None)
+        if settings.residual.enabled:
+            return ResidualLearner(settings, system, offline, priors, filter)
+        networks = ActorCritic(system, settings.networks)
+        networks.load_state_dict(self._tensors(NETWORKS))
         return DeepLearner(settings, offline, priors, networks, filter)
 
     def episodes(self, upload: Upload, rows: list[Transitions] | None = None) -> dict[int, LoggedEpisode]:

@@ -11,7 +11,7 @@ from twbr_rllib.records.episodes import Purpose
 STOP = "STOP RUNNING THE CANDIDATE"
 
 
-def stop_rule(planned: Round, files: list[str]) -> str:
+def stop_rule(planned: Round, files: list[str], *, has_limits: bool) -> str:
     """For the plan. `files` are the candidate's."""
     if (stakes := planned.plan.stakes) is None or stakes.stop_after is None or not files:
         return ""
@@ -19,7 +19,8 @@ def stop_rule(planned: Round, files: list[str]) -> str:
     cost = "" if (highest := stakes.valuation.highest_cost) is None else f", or its cost is above {highest:.5g}"
     return (
         f"STOP RUNNING {' and '.join(files)} {when} of {'either' if len(files) > 1 else 'it'}. An episode fails if it "
-        "ends early without success, as by a trip, a fall or your own abort, or if its return is below "
+        f"{'crosses one of your limits, if it ' * has_limits}ends early without success, as by a trip, a fall or your "
+        "own abort, or if its return is below "
         f"{stakes.valuation.failure_return:.5g}{cost}. Then run the other policies' episodes, upload all that you ran, "
         "and add --close. The verdict on the candidate is then harmful, and the episodes that you left out are not "
         "held against you."

@@ -12,6 +12,7 @@ from twbr_rllib.batch.folder import BatchFolder
 from twbr_rllib.batch.ledger import Ledger, Upload
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
+from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.plugins import load_code
 
@@ -46,7 +47,7 @@ def episodes_of(folder: BatchFolder, upload: Upload) -> list[Transitions]:
     return [rows[end - entry.length : end] for entry, end in zip(upload.entries, ends, strict=True)]
 
 
-def keep_policy(folder: BatchFolder, policy: StoredPolicy) -> None:
+def keep_policy(folder: BatchFolder, policy: StoredPolicy | ScriptedPolicy) -> None:
     save_policy(policy, folder.state(f"policy-{policy.hash}.safetensors"))
 
 

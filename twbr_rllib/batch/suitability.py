@@ -37,14 +37,18 @@ def _problem(settings: RunSettings, *, lists_priors: bool) -> str | None:
     if not lists_priors:
         return (
             "List the policies that may run on your system, since no other prior is ever sent to it. For the one that "
-            "you run today, write `priors: {current: {path: policy.onnx}}`; for a clone of the data, `priors: {cloned: "
-            "{}}`."
+            "you run today, write `priors: {current: {path: policy.onnx}}`, or `priors: {current: {external: true}}` "
+            "if it runs on your own hardware. For a clone of the data, write `priors: {cloned: {}}`."
         )
     if scripted := next((name for name, prior in settings.priors.items() if prior.policy), None):
-        return (
-            f"The prior `{scripted}` is Python code, and a round's policies are ONNX files. Export it to ONNX, or use "
-            "`cloned: {}` on its logs."
-        )
+        obstacle = "residual.enabled: false" if settings.residual.enabled is False else settings.needs_a_copy
+        if len(settings.priors) > 1:
+            return f"You run the controller `{scripted}` yourself, and twbr sees only its commands. List it alone."
+        if obstacle or settings.priors[scripted].noise:
+            return (
+                f"You run the controller `{scripted}` yourself, so a round can only add a correction to it. Remove "
+                f"{obstacle or 'its noise'}."
+            )
     if not settings.gate.enabled:
         return "Without the gate, untested policies would be deployed on a real system. Set gate.enabled to true."
     if settings.linear.enabled:

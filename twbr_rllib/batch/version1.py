@@ -28,6 +28,7 @@ def upgraded(ledger: Fields) -> Fields:
             if settings[section][key] == old:
                 settings[section][key] = getattr(defaults, key)
     gate = settings["gate"] = GateSettings().model_dump(mode="json") | settings["gate"]
+    settings["residual"] = {"enabled": False}
     ledger["identity"]["settings"] = json.dumps(settings)
     had_old_bound = gate["bound"] is None and gate["return_range"] is None
     gates = [each["result"]["gate"] for each in ledger["rounds"] if each["result"] and each["result"]["gate"]]

@@ -51,7 +51,7 @@ offline_mode: {class: "control.schedule:OfflineMode"}
 schedule:
   class: "control.schedule:Schedule"
   state: prior anchor overlap failure_reward _settings _regimes _clock _ramp_start _updates _kl_setbacks
-    _replay_setbacks _adaptation
+    _replay_setbacks _adaptation reach
 trials: {class: "control.trials:Trials", state: policy_hash noise _offers recent probes trend}
 stream: {class: "control.watch:_Stream", state: level returns tie_breaks tested}
 watch: {class: "control.watch:Watch", state: _false_alarm_rate _rng _opened _missed _streams}
@@ -78,7 +78,7 @@ verdict: {class: "records.rows:Verdict"}
 reason: {class: "records.rows:Reason"}
 episode_row:
   class: "records.rows:EpisodeRow"
-  state: steps purpose policy_hash seed episode_return length cost failed cut_short counted_return balance
+  state: steps purpose policy_hash seed episode_return length cost failed cut_short counted_return balance takeovers
 gate_row:
   class: "records.rows:GateRow"
   state: steps policy_hash episodes mean lower upper bar verdict bound guaranteed floor delta worst_return failures
@@ -87,13 +87,20 @@ progress_row:
   class: "records.rows:ProgressRow"
   state: steps deployed_hash deployed_return regime admit_rate kl_weight threshold certified prior offline_mode
     offline_mass transferability median_mismatch updates td_drift td_drift_admitted critic_loss actor_loss kl mean_q
-    seconds_episodes seconds_mismatch seconds_learning balance failures
+    seconds_episodes seconds_mismatch seconds_learning balance failures reach model_trust
 transitions:
   class: "records.transitions:Transitions"
-  state: observations actions rewards next_observations terminations truncations simulator_states
+  state: observations actions rewards next_observations terminations truncations simulator_states commands corrections
+    takeovers
 gaussian_policy:
   class: "policies.gaussian:GaussianPolicy"
   state: weights biases observation_mean observation_std action_low action_high log_std_range deterministic
+residual_policy:
+  class: "policies.residual:ResidualPolicy"
+  state: prior observation_size action_low action_high limits correction shield noise smoothness max_offset
+external_policy: {class: "policies.external:ExternalPolicy", state: name hash}
+limits: {class: "policies.limits:Limits", state: low high action_change}
+shield: {class: "policies.residual_parts:Shield", state: weights biases direct}
 reward_shift: {class: "mismatch.protocol:RewardShift", state: gap spread change}
 mismatch: {class: "mismatch.protocol:Mismatch", state: gap spread by_dimension reward}
 linear_policy: {class: "linear.policy:LinearPolicy", state: features weights exploration}

@@ -17,6 +17,7 @@ from twbr_rllib.linear.features import Features
 from twbr_rllib.linear.policy import LinearPolicy
 from twbr_rllib.policies.imported import ImportedPolicy
 from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.residual import ResidualPolicy
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import Section
@@ -70,6 +71,8 @@ def _parts(whole: Any) -> Iterator[Any]:
     if isinstance(whole, ImportedPolicy | ScriptedPolicy):
         # A run from version 1 keeps the noise that its priors were measured with, and may be given a later run's state.
         yield from (version1.as_it_played(whole), without_noise(whole))
+    if isinstance(whole, ResidualPolicy):
+        yield from _parts(whole.prior)
     if isinstance(whole, LinearPolicy):
         yield whole.features
     if isinstance(whole, RunSettings):

@@ -19,6 +19,7 @@ from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.records.episodes import Purpose
 from twbr_rllib.records.rows import EpisodeRow, GateRow, Verdict
+from twbr_rllib.settings.residual import LimitSettings, ResidualSettings
 
 Fields = dict[str, Any]
 Rebuild = Callable[[Record, Sequence[EpisodeRow]], Controller]  # from the old controller and the run's episodes
@@ -54,7 +55,12 @@ def settings_like(then: Mapping[str, Any], now: Mapping[str, Any]) -> Fields:
         if (then[section][key], now[section][key]) == defaults:
             settings[section] = settings[section] | {key: now[section][key]}
     added = {"failure_return": None, "allowance": None, "max_failures": None, "trials": now["gate"]["trials"]}
-    return settings | {"gate": added | settings["gate"]}
+    sections = {
+        "limits": LimitSettings().model_dump(mode="json"),
+        "residual": ResidualSettings().model_dump(mode="json"),
+    }
+    priors = {name: {"external": False} | prior for name, prior in settings["priors"].items()}
+    return sections | settings | {"gate": added | settings["gate"], "priors": priors}
 
 
 def as_it_played(prior: Policy) -> Policy:
@@ -83,13 +89,14 @@ def _adding(**added: Any) -> Callable[[Fields], Fields]:
 _TAGS = {"player": "sampler", "scribe": "logged_episodes"}
 _FIELDS: dict[str, Callable[[Fields], Fields]] = {
     "algorithm": _algorithm,
-    "episode_row": _adding(counted_return=None, balance=None),
+    "episode_row": _adding(counted_return=None, balance=None, takeovers=None),
     "gate_row": _adding(failure_return=None, reason=None),
-    "progress_row": _adding(balance=None, failures=None),
+    "progress_row": _adding(balance=None, failures=None, reach=None, model_trust=None),
     "run": lambda fields: fields | {"sampler": fields["player"]},
-    "schedule": _adding(failure_reward=0.0),
+    "schedule": _adding(failure_reward=0.0, reach=2.0),
     "scribe": lambda fields: fields | {"gains": {}},
     "stream": _adding(tested=0),
+    "transitions": _adding(commands=None, corrections=None, takeovers=None),
     "watch": _adding(missed=0),
 }
 

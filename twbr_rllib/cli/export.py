@@ -21,7 +21,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Export the deployed policy, with its certificate."""
-    from twbr_rllib.export.files import CERTIFICATE, HISTORY, ONNX, SAFETENSORS, export_run
+    from twbr_rllib.export.files import CERTIFICATE, CORRECTION, EXAMPLE, HISTORY, SAFETENSORS, export_run
     from twbr_rllib.export.saved import results_in
     from twbr_rllib.records.folder import ResultsFolder
     from twbr_rllib.sweep.summary import certify_command
@@ -29,7 +29,10 @@ def command(
     with results_in(ResultsFolder(run)) as folder:
         certificate = export_run(folder, selectors or [], out, deterministic=deterministic, overwrite=overwrite)
     paragraphs = [textwrap.fill(text, 100) for text in (certificate["statement"], *certificate["notices"])]
-    wrote = f"Wrote {ONNX} ({certificate['action_mode']}), {SAFETENSORS} and {CERTIFICATE} in {out}."
+    graph = next(iter(certificate["sha256"]))
+    wrote = f"Wrote {graph} ({certificate['action_mode']}), {SAFETENSORS} and {CERTIFICATE} in {out}."
+    if graph == CORRECTION:
+        wrote += f" It corrects your controller's command, and {EXAMPLE} shows how to run it."
     if HISTORY in certificate["sha256"]:
         wrote += f" The policy takes a history, which {HISTORY} builds at each step."
     if certificate["answer"] == "better_so_far":

@@ -49,16 +49,20 @@ def command(
 
     import torch
 
-    from twbr_rllib.data.loading import load_offline
-    from twbr_rllib.loop.assembly import prepare
+    from twbr_rllib.data.loading import load_offline, system_of
+    from twbr_rllib.data.summary import columns_note
+    from twbr_rllib.learning.pretraining import PriorPlan, cached_priors
     from twbr_rllib.policies.files import save_policy
 
     torch.set_num_threads(1)
     with redirect_stdout(sys.stderr), progress_bars() as show:  # the user's code may print
         dataset = load_offline(settings, default_cache_dir(), show)
+        if dataset.columns:
+            print(columns_note(dataset.columns), file=sys.stderr)
         for warning in dataset.warnings:  # before training, while it is still cheap to stop
             print(f"Warning: {warning}", file=sys.stderr)
-        policies = prepare(settings, default_cache_dir(), show).trained.policies
+        plan = PriorPlan.of(settings, system_of(settings, default_cache_dir(), show))
+        policies = cached_priors(plan, dataset, default_cache_dir(), show).policies
     for name, file in files.items():
         save_policy(policies[name], file)
     result = {
@@ -77,4 +81,4 @@ def _settings(options: data_options.DataOptions, data: list[str]) -> "RunSetting
     values = options.values(data, _TRAINING_KEYS)
     if "env" not in values:
         raise InputError("Pretraining needs the system's action range. Give --env, or --config with an `env` key.")
-    return resolve_run(values | {"method": "online_only"}).with_paths_under(Path.cwd())  # it trains no estimator
+    return resolve_run(values).with_paths_under(Path.cwd())

@@ -153,6 +153,7 @@ class Controller:
     def weigh_trials(self, noisy: Sequence[Outcome], probes: Sequence[Outcome]) -> bool:
         """Whether they were harmful: one failed, and the prior seldom does. Probes are trials without noise."""
         noisy, probes, account = self.counted(noisy), self.counted(probes), self.account
+        self._adapt_reach([*noisy, *probes])
         self.trials.see(noisy, has_noise=True)
         if probes:
             self.trials.see(probes, has_noise=False)
@@ -164,6 +165,7 @@ class Controller:
         """Whether a candidate that had passed has now tripped more often than the prior."""
         gate, prior, counted = self.settings.gate, self.priors.choice.yardstick, self.counted(outcomes)
         self.deployed_outcomes += counted
+        self._adapt_reach(counted)
         if not gate.enabled:
             self.trials.see(counted, has_noise=True)
             return False
@@ -180,9 +182,15 @@ class Controller:
         """None while the gate wants more episodes."""
         test, counted = self.certifier.test, self.counted(outcomes)
         assert test is not None
+        self._adapt_reach(counted)
         self.trials.see(counted, has_noise=False)
         row = self.certifier.record(counted, self.steps)
         return None if row is None else Decision(row.verdict, test.policy_hash, test.gate.outcomes)
+
+    def _adapt_reach(self, counted: Sequence[Outcome]) -> None:
+        floor, total_loss = self.account.floor, self.account.total_loss
+        for outcome in counted:
+            self.schedule.adapt_reach(1.0 if outcome.failed else (floor - outcome.episode_return) / (total_loss or 1))
 
     def deploy(self, passed: Decision) -> None:
         self.deployed, self.deployed_outcomes = Deployment(passed.policy_hash), list(passed.outcomes)

@@ -115,6 +115,11 @@ def half_width(bound: Bound, episodes: int, delta: float, spread: float = _ASSUM
 
 def forecast(settings: RunSettings, max_episode_steps: int) -> Forecast:
     """Raises InputError for settings that cannot work at all. Episodes are assumed to run to their full length."""
+    if name := next((name for name, prior in settings.priors.items() if prior.external), None):
+        raise InputError(
+            f"The prior `{name}` is external, so twbr cannot play it. Give it a `policy` or a `path`, or run its "
+            "episodes yourself with `twbr batch`."
+        )
     plan = make_plan(settings, max_episode_steps, settings.priors)
     require_a_chance(settings, plan)
     gate_schedule = GateSchedule(settings, plan)

@@ -19,6 +19,7 @@ _MOST_SETBACKS = 4.0  # that count at once, so that a bad spell cannot freeze le
 TRIALS = (0.5, 1.0, 2.0)  # multiples of the current threshold
 _CLEAR_GAIN = 0.02  # a smaller share of the error is noise
 _WIDEST = 8.0
+_REACH_GROWTH = 1.5  # for each episode above the floor
 _NOTABLE_SHARE = 0.1
 _REWARD_SEQUELS = {
     "filter": "They are dropped; set `replay.reward: relabel` to use them.",
@@ -115,6 +116,7 @@ class Schedule:
         self.anchor: Mapping[str, float] = {prior: 1.0}
         self.overlap: Overlap | None = None
         self.failure_reward = 0.0
+        self.reach = settings.residual.first_reach
         self._settings = settings
         self._regimes = Regimes(settings.regimes)
         self._clock = self._ramp_start = 0
@@ -154,6 +156,7 @@ class Schedule:
             exploration_scale=scale.exploration,
             trial_thresholds=tuple(threshold * trial for trial in TRIALS) if settings.replay.adaptive else (),
             failure_reward=self.failure_reward,
+            reach=self.reach,
         )
 
     @property
@@ -180,6 +183,11 @@ class Schedule:
             self._regimes.see_overlap(overlap.reference_admit_rate)
         if overlap.held_out_errors:
             self._adaptation = adapted(self._adaptation, overlap.held_out_errors)
+
+    def adapt_reach(self, shortfall: float) -> None:
+        """After a candidate's episode. `shortfall` is how far it fell below the floor, in total losses."""
+        factor, residual = _REACH_GROWTH if shortfall <= 0 else 0.25**shortfall, self._settings.residual
+        self.reach = min(max(self.reach * factor, residual.first_reach), residual.max_reach)
 
     def raise_kl_weight(self) -> None:
         self._kl_setbacks = min(self._kl_setbacks + 1, _MOST_SETBACKS)

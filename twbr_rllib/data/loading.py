@@ -1,8 +1,9 @@
 """A run's offline data: read or recorded once, and then shared through the cache."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,6 @@ from twbr_rllib import __version__
 from twbr_rllib.data.collection import collect
 from twbr_rllib.data.reading import read_files, target_of
 from twbr_rllib.data.recipes import recipe_policies, recipe_rows
-from twbr_rllib.data.rewards import source_hash
 from twbr_rllib.envs.factory import describe, make_env, make_source, physics_hash
 from twbr_rllib.envs.registry import spelt_out
 from twbr_rllib.envs.simulators import versions
@@ -22,10 +22,13 @@ from twbr_rllib.records.messages import ShowProgress, System, silent
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.paths import content_key, file_hash, file_stamp
+from twbr_rllib.settings.plugins import source_hash
 from twbr_rllib.settings.task import SystemSettings, TaskSettings
 
 # Raise it when a reader, a repair or an entry's layout changes, so that older entries are not reused.
-CACHE_VERSION = 4
+CACHE_VERSION = 5
+
+Produced = tuple[Transitions, list[str], Mapping[str, list[str]]]  # the rows, the warnings and the columns' names
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +36,7 @@ class Dataset:
     transitions: Transitions  # read-only and memory-mapped, so that processes share its pages
     hash: str
     warnings: tuple[str, ...]
+    columns: Mapping[str, list[str]] = field(default_factory=dict)  # the names that were read, by role
 
 
 def load_offline(task: TaskSettings, cache_dir: Path, show: ShowProgress = silent) -> Dataset:
@@ -43,9 +47,9 @@ def load_offline(task: TaskSettings, cache_dir: Path, show: ShowProgress = silen
         return _load_recipe(task, cache_dir, show)
     target = target_of(task)
 
-    def read() -> tuple[Transitions, list[str]]:
+    def read() -> Produced:
         reading = read_files(task.data, target, show)
-        return reading.transitions, reading.warnings
+        return reading.transitions, reading.warnings, reading.files[0].columns
 
     return _cached(cache_dir, (target, _files_key(task, cache_dir)), read)
 
@@ -63,7 +67,8 @@ def system_of(task: TaskSettings, cache_dir: Path, show: ShowProgress = silent) 
 def _load_histories(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dataset:
     plain = load_offline(task.model_copy(update={"history": 1}), cache_dir, show)
     key = (plain.hash, plain.warnings, list(plain.transitions.columns()), task.history)
-    return _cached(cache_dir, key, lambda: (with_histories(plain.transitions, task.history), list(plain.warnings)))
+    rows = partial(with_histories, plain.transitions, task.history)
+    return replace(_cached(cache_dir, key, lambda: (rows(), list(plain.warnings), {})), columns=plain.columns)
 
 
 def _files_key(task: TaskSettings, cache_dir: Path) -> tuple:
@@ -87,7 +92,7 @@ def _load_recipe(task: TaskSettings, cache_dir: Path, show: ShowProgress) -> Dat
             _require_same_spaces(task, system)
         policies = recipe_policies(task, system)
         key = (physics_hash(env), [policy.hash for policy in policies], rows, seed)
-        return _cached(cache_dir, key, lambda: (collect(env, policies, rows, seed, show), []))
+        return _cached(cache_dir, key, lambda: (collect(env, policies, rows, seed, show), [], {}))
 
 
 def _require_same_spaces(task: TaskSettings, nominal: System) -> None:
@@ -110,15 +115,15 @@ def _remembered_hash(path: Path, cache_dir: Path) -> str:
     return (build_once(entry, remember) / "hash").read_text()
 
 
-def _cached(cache_dir: Path, key: tuple, produce: Callable[[], tuple[Transitions, list[str]]]) -> Dataset:
+def _cached(cache_dir: Path, key: tuple, produce: Callable[[], Produced]) -> Dataset:
     def store(folder: Path) -> None:
-        rows, warnings = produce()
+        rows, warnings, names = produce()
         for name, column in rows.columns().items():
             np.save(folder / f"{name}.npy", np.ascontiguousarray(column))
-        summary = {"columns": list(rows.columns()), "hash": rows.content_hash(), "warnings": warnings}
+        summary = {"columns": list(rows.columns()), "hash": rows.content_hash(), "warnings": warnings, "names": names}
         (folder / "dataset.json").write_text(json.dumps(summary))
 
     folder = build_once(cache_dir / "datasets" / content_key(CACHE_VERSION, __version__, versions(), key), store)
     summary = json.loads((folder / "dataset.json").read_text())
     columns = {name: np.load(folder / f"{name}.npy", mmap_mode="r") for name in summary["columns"]}
-    return Dataset(Transitions(**columns), summary["hash"], tuple(summary["warnings"]))
+    return Dataset(Transitions(**columns), summary["hash"], tuple(summary["warnings"]), summary["names"])

@@ -2,15 +2,13 @@
 
 import inspect
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from twbr_rllib.data.blocks import rows_where
 from twbr_rllib.data.recording import Recording
 from twbr_rllib.errors import InputError
-from twbr_rllib.settings.paths import file_hash
-from twbr_rllib.settings.plugins import import_module, import_object
+from twbr_rllib.settings.plugins import import_object
 
 
 def with_rewards(recording: Recording, name: str | None) -> Recording:
@@ -25,13 +23,6 @@ def with_rewards(recording: Recording, name: str | None) -> Recording:
     if recording.has_rewards:
         return recording.warned(f"Its own rewards are replaced by those of {name}.", rewards=rewards)
     return replace(recording, transitions=replace(recording.transitions, rewards=rewards))
-
-
-def source_hash(name: str) -> str | None:
-    """Changes when the function's module is edited."""
-    import_object(name)
-    source = getattr(import_module(name.partition(":")[0]), "__file__", None)
-    return source and file_hash(Path(source))
 
 
 def _computed(recording: Recording, name: str) -> np.ndarray:

@@ -44,9 +44,9 @@ def summary_text(summary: Mapping[str, Any]) -> str:
     return "\n".join([*facts, "", *warnings, *unchecked])
 
 
-def columns_text(columns: Mapping[str, Sequence[str]]) -> str:
-    """A line for each role, as `twbr data check` prints them."""
-    return "\n".join(_lines(_column_facts(columns)))
+def columns_note(columns: Mapping[str, Sequence[str]], of: str = "the old data") -> str:
+    """A line for each role, as `twbr data check` prints them. Empty for data that names no columns."""
+    return "\n".join([f"Columns of {of}:", *_lines(_column_facts(columns))]) if columns else ""
 
 
 def _lines(facts: Iterable[tuple[str, str]]) -> list[str]:

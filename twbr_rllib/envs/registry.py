@@ -15,6 +15,7 @@ Task = TypeVar("Task", bound=TaskSettings)
 SMALL_TASKS = {"twbr/Drone-v0": "twbr_rllib.envs.tasks.drone", "twbr/Dosing-v0": "twbr_rllib.envs.tasks.dosing"}
 gymnasium.register("twbr/Drone-v0", "twbr_rllib.envs.tasks.drone:Drone", max_episode_steps=32)
 gymnasium.register("twbr/Dosing-v0", "twbr_rllib.envs.tasks.dosing:Dosing", max_episode_steps=32)
+gymnasium.register("twbr/Pasteuriser-v0", "twbr_rllib.envs.tasks.pasteuriser:Pasteuriser", max_episode_steps=120)
 
 _TASKS = map(gymnasium.spec, ("HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Pendulum-v1", *SMALL_TASKS))
 SHIFTED = {

@@ -114,6 +114,8 @@ def certificate_of(folder: ResultsFolder, run: Row, policy: StoredPolicy) -> dic
         **{key: run[key] for key in ("answer", "episodes_needed", "drift_alarms")},
         "run_failures": failures_in(episodes),
         "candidate_failures": failures_in(row for row in episodes if Purpose(row["purpose"]).is_a_candidates),
+        "limits": settings.get("limits"),  # an earlier release had none
+        "takeovers": run["takeovers"] and sum(row["takeovers"] or 0 for row in found.own_episodes),
         "notices": (run["notices"] or "").splitlines(),
         **{key: run[key] for key in ("run_id", "physics_hash", "data_hash")},
         **{key: settings[key] for key in ("env", "env_config", "shift", "method", "seed")},
@@ -280,6 +282,9 @@ def _caveats(found: Findings) -> list[str]:
     if (elsewhere := failures_in(found.own_episodes) - (evidence.failures or 0)) > 0:
         others = len(found.own_episodes) - evidence.episodes
         caveats.append(f"Outside that gate it failed in {elsewhere} of {others} episodes.")
+    if takeovers := sum(row["takeovers"] or 0 for row in found.own_episodes):
+        steps = sum(row["length"] for row in found.own_episodes)
+        caveats.append(f"Its shield gave {takeovers:,} of {steps:,} steps to the prior.")
     if found.mode == "stochastic":
         caveats.append(
             "It is stochastic: give it fresh standard normal `noise` at each step. With zeros it is another policy, "

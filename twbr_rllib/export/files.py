@@ -11,11 +11,16 @@ from twbr_rllib.batch.ledger import Ledger
 from twbr_rllib.data.outputs import prepare_output
 from twbr_rllib.errors import InputError
 from twbr_rllib.export.certificate import certificate_of
+from twbr_rllib.export.example import example
 from twbr_rllib.linear.files import is_linear_policy
+from twbr_rllib.policies.external import ExternalPolicy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy, save_policy
+from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.history_graphs import history_graph
+from twbr_rllib.policies.imported import ImportedPolicy, session_of, zero_state
 from twbr_rllib.policies.modes import action_mode
-from twbr_rllib.policies.onnx_file import onnx_of
+from twbr_rllib.policies.onnx_file import has_a_graph, is_self_contained, onnx_of
+from twbr_rllib.policies.residual import ResidualPolicy, controller_of
 from twbr_rllib.records.files import write_atomically
 from twbr_rllib.records.folder import ResultsFolder, Row
 from twbr_rllib.records.history import ObservationHistory
@@ -23,7 +28,9 @@ from twbr_rllib.records.rows import Answer, Status
 from twbr_rllib.sweep.summary import certify_command, choose_run, run_label
 
 ONNX, SAFETENSORS, CERTIFICATE = "policy.onnx", "policy.safetensors", "certificate.json"
-HISTORY = "history.onnx"
+HISTORY, CORRECTION, EXAMPLE = "history.onnx", "correction.onnx", "example.py"
+
+Exportable = GaussianPolicy | ImportedPolicy | ResidualPolicy
 
 
 def export_run(
@@ -39,12 +46,12 @@ def export_run(
     certificate["interface"] = _interface(run, policy)
     if ledger is not None:
         certificate |= _from_ledger(ledger, policy, certificate["statement"])
-    graphs = {ONNX: onnx_of(policy), **_history_graphs(run, policy)}
+    graphs = {**_own_files(policy, certificate["interface"]), **_history_graphs(run, policy)}
     own = [*folder.path.glob("*.parquet"), folder.policy(run["run_id"]).parent]
     inputs = [*filter(None, (each.local for each in own)), *_prior_files(run)]
-    for name in (ONNX, HISTORY, SAFETENSORS, CERTIFICATE):
+    for name in (*graphs, ONNX, CORRECTION, HISTORY, SAFETENSORS, CERTIFICATE):
         prepare_output(out / name, inputs, overwrite=overwrite)
-    for name in (CERTIFICATE, HISTORY):  # an earlier export's history must not outlive its policy
+    for name in (CERTIFICATE, ONNX, CORRECTION, HISTORY):  # no graph of an earlier export may outlive its policy
         (out / name).unlink(missing_ok=True)
     for name, graph in graphs.items():
         write_atomically(out / name, graph)
@@ -56,25 +63,40 @@ def export_run(
     return certificate
 
 
-def _deployed_policy(folder: ResultsFolder, run: Row) -> StoredPolicy:
+def _deployed_policy(folder: ResultsFolder, run: Row) -> Exportable:
     if run["status"] != Status.FINISHED:
         raise InputError(f"The run {run_label(run)} is {run['status']}. Only a finished run has a policy to export.")
     path = folder.policy(run["run_id"])
     script = json.loads(run["settings"])["priors"].get(run["prior"], {}).get("policy")
     if script and not path.exists():
-        sentences = [
-            f"This run ended with its prior `{run['prior']}` deployed. That is your own Python code, {script}, which "
-            "cannot be written as ONNX.",
-            run["statement"],
-            _certify_advice(folder, run) or "Keep running it.",
-        ]
-        raise InputError(" ".join(filter(None, sentences)))
+        raise _nothing_to_export(folder, run)
     with path.as_file() as file:
         if is_linear_policy(file):
             raise InputError(
                 f"A linear policy has no ONNX form. Read {path} with `load_linear_policy` (docs/linear.md)."
             )
-        return load_any_policy(file)
+        policy = load_any_policy(file)
+    if isinstance(policy, ExternalPolicy) or not has_a_graph(policy):
+        raise _nothing_to_export(folder, run)
+    return policy
+
+
+def _nothing_to_export(folder: ResultsFolder, run: Row) -> InputError:
+    script = json.loads(run["settings"])["priors"][run["prior"]]["policy"]
+    own = f"your own Python code, {script}, which cannot be written as ONNX" if script else "your own controller"
+    sentences = [
+        f"This run ended with its prior `{run['prior']}` deployed. That is {own}.",
+        run["statement"],
+        _certify_advice(folder, run) or "Keep running it.",
+    ]
+    return InputError(" ".join(filter(None, sentences)))
+
+
+def _own_files(policy: Exportable, interface: dict[str, Any]) -> dict[str, bytes]:
+    if is_self_contained(policy):
+        return {ONNX: onnx_of(policy)}
+    is_stochastic = action_mode(policy) == "stochastic"
+    return {CORRECTION: onnx_of(policy), EXAMPLE: example(CORRECTION, interface, has_noise=is_stochastic).encode()}
 
 
 def _batch_ledger(folder: ResultsFolder) -> Ledger | None:
@@ -118,9 +140,12 @@ def _certify_advice(folder: ResultsFolder, run: Row) -> str | None:
     return f"To certify the new policy, so that it can be exported: {certify_command(folder, run)}"
 
 
-def _interface(run: Row, policy: StoredPolicy) -> dict[str, Any]:
+def _interface(run: Row, policy: Exportable) -> dict[str, Any]:
+    controller, state = controller_of(policy), zero_state(session_of(onnx_of(policy)))
     return {
-        "observation_size": len(policy.observation_mean),
+        "observation_size": policy.observation_size,
+        "state_size": sum(each.size for each in state.values()),
+        "controller": controller.name if isinstance(controller, ExternalPolicy) else None,
         "history": _history_length(run),
         "observation_parts": json.loads(run["observation_parts"] or "null"),
         "action_low": policy.action_low.tolist(),
@@ -132,8 +157,8 @@ def _history_length(run: Row) -> int:
     return json.loads(run["settings"]).get("history", 1)
 
 
-def _history_graphs(run: Row, policy: StoredPolicy) -> dict[str, bytes]:
-    history = ObservationHistory.of_size(len(policy.observation_mean), _history_length(run), len(policy.action_low))
+def _history_graphs(run: Row, policy: Exportable) -> dict[str, bytes]:
+    history = ObservationHistory.of_size(policy.observation_size, _history_length(run), len(policy.action_low))
     return {HISTORY: history_graph(history)} if history.length > 1 else {}
 
 

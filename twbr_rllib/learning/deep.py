@@ -56,7 +56,9 @@ class DeepLearner:
             networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device
         )
         self._failures = Failures(self._replay, offline, settings.learner.discount)
-        self._reweighter = DeepReweighter(settings, offline, networks, self._replay, self._failures, filter)
+        self._reweighter = DeepReweighter(
+            settings, offline, networks.scaling, self._replay, self._failures, filter, networks
+        )
         if settings.learner.from_scratch:
             networks.initialise(stream_generator(settings.seed, "weights", 0, self._device))
         self._updater = Updater(networks, settings.learner, stream_seed(settings.seed, "updates"))
@@ -102,14 +104,10 @@ class DeepLearner:
             step_scale=hyperparameters.step_scale,
             charges=charges,
         )
-        if not self._updater.is_finite():
-            raise FloatingPointError(
-                f"The learner diverged within its first {self._updater.updates} updates. Lower learner.reward_scale, "
-                "learner.critic_step_size or learner.actor_step_size."
-            )
+        self._updater.require_finite()
         rewards, generator = self._reweighter.target_rewards(), self._diagnostic_generator()
         reference = self._updater.reference()
-        return _measure_losses(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
+        return measure_losses(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)
@@ -150,7 +148,7 @@ class DeepLearner:
 
 
 @torch.no_grad()
-def _measure_losses(
+def measure_losses(
     reference: ReferenceGradients,
     replay: ReplayBuffer,
     pool_rewards: Tensor,

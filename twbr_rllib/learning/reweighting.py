@@ -27,7 +27,7 @@ from twbr_rllib.mismatch.weights import (
 )
 from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.nets.networks import ActorCritic
-from twbr_rllib.nets.rows import PackedRows
+from twbr_rllib.nets.rows import PackedRows, Scaling
 from twbr_rllib.records.messages import Hyperparameters, Overlap
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.learning import LearnerSettings
@@ -45,13 +45,16 @@ class DeepReweighter:
         self,
         settings: RunSettings,
         offline: Transitions,
-        networks: ActorCritic,
+        scaling: Scaling,
         replay: ReplayBuffer,
         failures: Failures,
         filter: Filter | None,
+        networks: ActorCritic | None = None,
     ) -> None:
+        """`networks` are those that act on the replay's rows as they are, which a correction's do not."""
         self._settings = settings
         self._offline = offline
+        self._scaling = scaling
         self._networks = networks
         self._replay = replay
         self._failures = failures
@@ -125,7 +128,7 @@ class DeepReweighter:
     def _refresh(self) -> None:
         replay = self._replay
         self._draw_pool(len(replay.online))
-        replay.set_pool(self._networks.scaling.pack(self._recorded))
+        replay.set_pool(self._scaling.pack(self._recorded))
         if self._filter is None:
             return
         try:
@@ -137,6 +140,7 @@ class DeepReweighter:
 
     def _held_out_errors(self, pool_weights: list[Tensor], seen: int, failure_reward: float) -> tuple[float, ...]:
         settings, (pool, online) = self._settings, self._replay.charged(self._failures.charges(failure_reward))
+        assert self._networks is not None
         return held_out_errors(
             self._networks,
             settings.learner,
@@ -150,7 +154,7 @@ class DeepReweighter:
     def _draw_pool(self, step: int) -> None:
         self._refreshed_at = step
         rng = np.random.default_rng(stream_seed(self._settings.seed, "pool", step))
-        rows = draw_indices(len(self._offline), len(self._replay.pool), rng)
+        self.pool_rows = rows = draw_indices(len(self._offline), len(self._replay.pool), rng)
         self._recorded, self._episodes = self._offline[rows], episodes_of(rows, self._episode_starts).to(self._device)
 
     def _evidence(self) -> Evidence:

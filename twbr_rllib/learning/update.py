@@ -1,5 +1,6 @@
 """The training loop of the critics and the actor, and the learner's random streams."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, get_args
 
@@ -17,7 +18,9 @@ from twbr_rllib.settings.learning import LearnerSettings
 
 _UPDATES_A_DRAW = 100  # indices and noise are drawn for this many updates at once
 
-Stream = Literal["updates", "pool", "estimator", "distillation", "diagnostics", "held_out", "weights"]
+Stream = Literal[
+    "updates", "pool", "estimator", "distillation", "diagnostics", "held_out", "weights", "model", "rollouts", "wear"
+]
 
 
 class Updater(nn.Module):
@@ -50,6 +53,7 @@ class Updater(nn.Module):
         offline_mass: float = 0.0,
         step_scale: float = 1.0,
         charges: Tensor | None = None,
+        add_to_actor: Callable[[], None] | None = None,
     ) -> None:
         settings, generator = self._settings, self._generator
         critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
@@ -78,6 +82,8 @@ class Updater(nn.Module):
                     self._gradients.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise[1])
                     if term:
                         term.add_to_actor(update)
+                    if add_to_actor:
+                        add_to_actor()
                     self.actor_optimiser.step(settings.actor_step_size * step_scale)
                     self.extra.tune_temperature(settings.actor_step_size)
 
@@ -87,9 +93,13 @@ class Updater(nn.Module):
         reference.extra.load_state_dict(self.extra.state_dict())
         return reference
 
-    def is_finite(self) -> bool:
+    def require_finite(self) -> None:
         """The optimisers count too: an infinite moment freezes its parameter silently."""
-        return all(tensor.isfinite().all() for tensor in (*self.parameters(), *self.buffers()))
+        if not all(tensor.isfinite().all() for tensor in (*self.parameters(), *self.buffers())):
+            raise FloatingPointError(
+                f"The learner diverged within its first {self.updates} updates. Lower learner.reward_scale, "
+                "learner.critic_step_size or learner.actor_step_size."
+            )
 
     def get_extra_state(self) -> tuple[int, Tensor]:
         return self.updates, self._generator.get_state()

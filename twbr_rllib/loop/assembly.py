@@ -1,8 +1,10 @@
 """Wires a run's settings to its learner."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, cast
 
 import torch
 
@@ -14,8 +16,11 @@ from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.mismatch.catalog import build_filter
 from twbr_rllib.mismatch.weights import Filter
 from twbr_rllib.nets.networks import ActorCritic
+from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import run_priors
 from twbr_rllib.records.messages import ShowProgress, System, silent
+from twbr_rllib.residual.choice import is_residual, within_limits
+from twbr_rllib.residual.learner import ResidualLearner
 from twbr_rllib.settings.run import RunSettings
 
 
@@ -23,7 +28,8 @@ from twbr_rllib.settings.run import RunSettings
 class Prepared:
     system: System
     dataset: Dataset
-    trained: TrainedPriors
+    priors: Mapping[str, Policy]
+    trained: TrainedPriors | None
     filter: Filter | None  # None for a method that scores no rows
 
 
@@ -31,13 +37,24 @@ def prepare(
     settings: RunSettings, cache_dir: Path, show: ShowProgress = silent, device: str | torch.device = "cpu"
 ) -> Prepared:
     """All that comes before the first step on the target, from the cache or into it."""
-    system = system_of(settings, cache_dir, show)
-    dataset = load_offline(settings, cache_dir, show)
+    system, dataset = system_of(settings, cache_dir, show), load_offline(settings, cache_dir, show)
+    given = run_priors(settings, system, {})  # what cannot serve is refused before any training
+    device = "cpu" if is_residual(settings, given.values()) else device
     # First, so that another method's trial can train the priors meanwhile.
     model = partial(cached_model, settings, system, dataset, cache_dir, show)
     filter = build_filter(settings.replay, settings.mismatch, lambda: model().to(device), settings)
-    trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
-    return Prepared(system, dataset, trained, filter)
+    return Prepared(system, dataset, *prepare_priors(settings, system, dataset, cache_dir, show), filter)
+
+
+def prepare_priors(
+    settings: RunSettings, system: System, dataset: Dataset, cache_dir: Path, show: ShowProgress
+) -> tuple[dict[str, Policy], TrainedPriors | None]:
+    """As they are played. Nothing is trained where a correction is learned for the user's own priors alone."""
+    priors, trained = run_priors(settings, system, {}), None
+    if not is_residual(settings, priors.values()) or len(priors) < len(settings.priors):
+        trained = cached_priors(PriorPlan.of(settings, system), dataset, cache_dir, show)
+        priors = run_priors(settings, system, trained.policies)
+    return within_limits(priors, settings.limits, system, dataset.columns), trained
 
 
 def build_learner(
@@ -47,13 +64,42 @@ def build_learner(
     networks: ActorCritic | None = None,
     device: str | torch.device = "cpu",
     show: ShowProgress = silent,
-) -> DeepLearner | LinearLearner:
-    """A deep learner starts from the pretrained critics, and trains `networks` in place if they are given."""
+) -> DeepLearner | ResidualLearner | LinearLearner:
     if settings.linear.enabled:
         return build_linear_learner(settings, cache_dir, show)
-    prepared = prepare(settings, cache_dir, show, device)
-    system = prepared.system
+    return learner_of(settings, prepare(settings, cache_dir, show, device), networks, device)
+
+
+def learner_of(
+    settings: RunSettings, prepared: Prepared, networks: ActorCritic | None = None, device: str | torch.device = "cpu"
+) -> DeepLearner | ResidualLearner:
+    """A learner of a whole policy starts from the pretrained critics, and trains `networks` in place if given."""
+    system, rows = prepared.system, prepared.dataset.transitions
+    if is_residual(settings, prepared.priors.values()):
+        whole = (networks or ActorCritic(system, settings.networks)).to("cpu")
+        return cast(
+            ResidualLearner,
+            _AsStored(
+                ResidualLearner(settings, system, rows, prepared.priors, prepared.filter),
+                partial(DeepLearner, settings, rows, prepared.priors, whole, prepared.filter),
+            ),
+        )
+    assert prepared.trained is not None
     networks = (networks or ActorCritic(system, settings.networks)).to(device)
     networks.load_state_dict(prepared.trained.networks)
-    priors = run_priors(settings, system, prepared.trained.policies)
-    return DeepLearner(settings, prepared.dataset.transitions, priors, networks, prepared.filter)
+    return DeepLearner(settings, rows, prepared.priors, networks, prepared.filter)
+
+
+class _AsStored:
+    """A correction's learner. But format version 1 trained a copy of the prior, and such a run goes on with that."""
+
+    def __init__(self, residual: ResidualLearner, of_a_copy: Callable[[], DeepLearner]) -> None:
+        self._residual, self._of_a_copy = residual, of_a_copy
+        self._learner: ResidualLearner | DeepLearner = residual
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._learner, name)
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._learner = self._residual if "episodes" in state else self._of_a_copy()
+        self._learner.set_state(state)

@@ -53,6 +53,7 @@ class Sampler:
         return self.steps.total() - self.steps[Purpose.AUDIT]
 
     def row(self, episode: Episode, purpose: Purpose, max_steps: int) -> EpisodeRow:
+        takeovers = episode.transitions.takeovers
         return EpisodeRow(
             steps=self._budget_spent,
             purpose=purpose,
@@ -63,6 +64,7 @@ class Sampler:
             cost=episode.cost,
             failed=episode.failed,
             cut_short=len(episode) == max_steps < self.max_episode_steps and not episode.transitions.terminations[-1],
+            takeovers=None if takeovers is None else int(takeovers.sum()),
         )
 
 

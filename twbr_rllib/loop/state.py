@@ -153,6 +153,9 @@ class RunState(Generic[C]):
             candidate_failures=sum(row.failed for row in by_candidates),
             failure_return=account.valuation.failure_return if account.valuation else None,
         )
+        if controller.settings.limits.is_shielded:
+            counts = (row.takeovers or 0 for row in sampler.rows if row.purpose is not Purpose.AUDIT)
+            summary = replace(summary, takeovers=sum(counts))
         if controller.has_answer:
             summary = replace(summary, **vars(conclude(controller)))
         if controller.certified is None:

@@ -26,7 +26,7 @@ class Evidence:
     recency: Tensor  # [M]; how much each counts: 1, or less under `mismatch.half_life`
     step: int  # the steps taken on the target
     generator: torch.Generator  # draw from it, so that a run can be repeated and resumed
-    networks: ActorCritic | None = None  # None outside a run
+    networks: ActorCritic | None = None  # None outside a run, and in one that learns a correction
 
     def critic(self, observations: Tensor, actions: Tensor) -> Tensor:
         """Each critic's value, in scaled rewards. Shapes: [B, O], [B, A] -> [E, B]."""
@@ -39,7 +39,7 @@ class Evidence:
     @property
     def _networks(self) -> ActorCritic:
         if self.networks is None:
-            raise EstimateError("outside a run there is no critic and no policy")
+            raise EstimateError("outside a run there is no critic and no policy, nor with `residual.enabled`")
         return self.networks
 
 

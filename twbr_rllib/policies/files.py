@@ -1,7 +1,7 @@
 """Our policy file: safetensors, so that loading one runs no code. Arrays are tensors, and the rest is a JSON header."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,33 +10,53 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.policies.external import ExternalPolicy
 from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy, OnnxPolicy
+from twbr_rllib.policies.limits import Limits
+from twbr_rllib.policies.residual import ResidualPolicy
+from twbr_rllib.policies.residual_parts import Shield
+from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.records.files import check_format_version, write_atomically
 from twbr_rllib.settings.paths import first_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # One key for the whole header: safetensors writes several in any order, and equal policies should be equal files.
 HEADER_KEY = "twbr_policy"
 
-StoredPolicy = GaussianPolicy | ImportedPolicy
+StoredPolicy = GaussianPolicy | ImportedPolicy | ResidualPolicy | ExternalPolicy
 
-_KINDS: dict[str, type[StoredPolicy]] = {"gaussian": GaussianPolicy, "network": NetworkPolicy, "onnx": OnnxPolicy}
+# A file has the oldest version that can hold it, so that an earlier release opens all that it could play.
+_VERSION_1: dict[str, type] = {"gaussian": GaussianPolicy, "network": NetworkPolicy, "onnx": OnnxPolicy}
+_KINDS = _VERSION_1 | {"residual": ResidualPolicy, "external": ExternalPolicy, "limits": Limits, "shield": Shield}
 _LAYERED = ("weights", "biases")
 
 
-def save_policy(policy: StoredPolicy, path: str | Path) -> None:
-    [kind] = [name for name, kind in _KINDS.items() if isinstance(policy, kind)]
+def save_policy(policy: StoredPolicy | ScriptedPolicy, path: str | Path) -> None:
+    """Of Python code, only the name and the hash are kept."""
     arrays: dict[str, np.ndarray] = {}
-    header: dict[str, Any] = {"format_version": FORMAT_VERSION, "kind": kind, "hash": policy.hash}
-    for name, value in ((field.name, getattr(policy, field.name)) for field in fields(policy)):
-        if name in _LAYERED:
-            header["layers"] = len(value)
-            arrays |= {f"{name}.{layer}": array for layer, array in enumerate(value)}
-        else:
-            (arrays if isinstance(value, np.ndarray) else header)[name] = value
+    parts = _taken_apart(policy, arrays)
+    version = 1 if parts["kind"] in _VERSION_1 else FORMAT_VERSION
+    header = {"format_version": version, "kind": parts["kind"], "hash": policy.hash} | parts
     contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     write_atomically(path, save(contiguous, metadata={HEADER_KEY: json.dumps(header)}))
+
+
+def _taken_apart(whole: Any, arrays: dict[str, np.ndarray], prefix: str = "") -> dict[str, Any]:
+    """Its header. Its arrays are added to `arrays`."""
+    if isinstance(whole, ScriptedPolicy):
+        whole = ExternalPolicy(whole.name, whole.hash)
+    [kind] = [name for name, kind in _KINDS.items() if isinstance(whole, kind)]
+    header: dict[str, Any] = {"kind": kind}
+    for name, value in ((field.name, getattr(whole, field.name)) for field in fields(whole)):
+        if name in _LAYERED:
+            header["layers"] = len(value)
+            arrays |= {f"{prefix}{name}.{layer}": array for layer, array in enumerate(value)}
+        elif isinstance(value, np.ndarray):
+            arrays[prefix + name] = value
+        else:
+            header[name] = _taken_apart(value, arrays, f"{prefix}{name}/") if is_dataclass(value) else value
+    return header
 
 
 def load_policy(path: str | Path) -> GaussianPolicy:
@@ -52,10 +72,9 @@ def load_any_policy(path: str | Path) -> StoredPolicy:
     try:
         with safe_open(path, framework="numpy") as file:
             header = _header(file.metadata() or {}, path)
-            kind = _KINDS[header.get("kind", "gaussian")]
-            policy = kind(**{field.name: _field(field.name, header, file) for field in fields(kind)})
+            policy = _put_together(header, file)
         is_intact = policy.hash == header["hash"]
-    except (SafetensorError, json.JSONDecodeError, KeyError) as error:
+    except (SafetensorError, json.JSONDecodeError, KeyError, AttributeError) as error:
         raise InputError(
             f"{path} is truncated, or is not a policy file ({error}). Give a .safetensors file that twbr wrote."
         ) from error
@@ -64,11 +83,18 @@ def load_any_policy(path: str | Path) -> StoredPolicy:
     return policy
 
 
-def _field(name: str, header: dict[str, Any], file: Any) -> Any:
+def _put_together(header: dict[str, Any], file: Any, prefix: str = "") -> Any:
+    kind = _KINDS[header.get("kind", "gaussian")]
+    return kind(**{field.name: _field(field.name, header, file, prefix) for field in fields(kind)})
+
+
+def _field(name: str, header: dict[str, Any], file: Any, prefix: str) -> Any:
     if name in _LAYERED:
-        return tuple(file.get_tensor(f"{name}.{layer}") for layer in range(header["layers"]))
+        return tuple(file.get_tensor(f"{prefix}{name}.{layer}") for layer in range(header["layers"]))
     if name not in header:
-        return file.get_tensor(name)
+        return file.get_tensor(prefix + name)
+    if isinstance(header[name], dict):
+        return _put_together(header[name], file, f"{prefix}{name}/")
     return tuple(header[name]) if isinstance(header[name], list) else header[name]
 
 

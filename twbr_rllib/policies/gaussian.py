@@ -33,6 +33,10 @@ class GaussianPolicy:
             digest.update(array.tobytes())
         return digest.hexdigest()[:16]
 
+    @property
+    def observation_size(self) -> int:
+        return len(self.observation_mean)
+
     def act(self, observations: Array, rng: np.random.Generator) -> Array:
         """Shapes: [..., O] -> [..., A]."""
         hidden = (observations - self.observation_mean) / self.observation_std

@@ -1,5 +1,7 @@
 """Building ONNX graphs. It knows no policy class. Import it late, since `onnx` is slow to load."""
 
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import onnx
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, compose, helper, numpy_helper
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION
+from twbr_rllib.policies.base import ACTION, COMMAND, NEXT_STATE, NOISE, OBSERVATION, STATE
 from twbr_rllib.policies.gaussian import Array
 
 OPSET = 13  # old enough for the runtimes that robots have
@@ -24,15 +26,38 @@ class Graph:
         self.constants: list[TensorProto] = []
         self._low, self._high, self._batch = low, high, batch
         self._inputs = [self._port(OBSERVATION, observation_size)]
+        self._outputs = [self._port(ACTION, len(low))]
 
     def op(self, kind: str, *inputs: Value, **attributes: Any) -> str:
         result = f"{kind}_{len(self.nodes)}"
         self.nodes.append(helper.make_node(kind, [self._name(value) for value in inputs], [result], **attributes))
         return result
 
+    def input(self, name: str, size: int) -> str:
+        if all(port.name != name for port in self._inputs):
+            self._inputs.append(self._port(name, size))
+        return name
+
+    def output(self, name: str, value: str, size: int) -> None:
+        """Beside the action."""
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(self._port(name, size))
+
     def noise(self) -> str:
-        self._inputs.append(self._port(NOISE, len(self._low)))
-        return NOISE
+        return self.input(NOISE, len(self._low))
+
+    def columns(self, value: str, indices: Iterable[int]) -> str:
+        return self.op("Gather", value, np.array(list(indices), np.int64), axis=1)
+
+    def inline(self, model: ModelProto, prefix: str, feeds: Mapping[str, str]) -> dict[str, str]:
+        """Adds the nodes of a graph that twbr wrote, and gives its outputs by their names there."""
+        self.nodes += [
+            helper.make_node("Identity", [feeds[one.name]], [prefix + one.name]) for one in model.graph.input
+        ]
+        inner = compose.add_prefix_graph(model.graph, prefix)
+        self.nodes += inner.node
+        self.constants += inner.initializer
+        return {port.name: prefix + port.name for port in model.graph.output}
 
     def standardised(self, mean: Array, std: Array, limit: float | None = None) -> str:
         scaled = self.op("Div", self.op("Sub", OBSERVATION, mean), std)
@@ -40,6 +65,12 @@ class Graph:
 
     def dense(self, inputs: str, weight: Array, bias: Array) -> str:
         return self.op("Gemm", inputs, weight, bias)
+
+    def perceptron(self, inputs: str, weights: Sequence[Array], biases: Sequence[Array]) -> str:
+        """With a ReLU between its layers."""
+        for layer in zip(weights[:-1], biases[:-1], strict=True):
+            inputs = self.op("Relu", self.dense(inputs, *layer))
+        return self.dense(inputs, weights[-1], biases[-1])
 
     def clip(self, value: str, low: Value, high: Value) -> str:
         return self.op("Min", self.op("Max", value, low), high)
@@ -56,8 +87,7 @@ class Graph:
 
     def finish(self, action: str, **model_fields: Any) -> bytes:
         self.nodes.append(helper.make_node("Identity", [self.clip(action, self._low, self._high)], [ACTION]))
-        outputs = [self._port(ACTION, len(self._low))]
-        graph = helper.make_graph(self.nodes, "policy", self._inputs, outputs, self.constants)
+        graph = helper.make_graph(self.nodes, "policy", self._inputs, self._outputs, self.constants)
         fields: dict[str, Any] = {"opset_imports": [helper.make_opsetid("", OPSET)], "ir_version": 7} | model_fields
         return helper.make_model(graph, producer_name="twbr-rllib", **fields).SerializeToString()
 
@@ -84,8 +114,8 @@ def wrapping_graph(
     """The user's model, between our nodes. `scaling` is the observation's mean, standard deviation and clip."""
     model = onnx.load_from_string(source)
     (observation, noise_port), action = input_ports(model), output_port(model)
-    sizes, action_size = axis_sizes(observation), len(low)
-    batch: int | str = "batch" if len(sizes) == 2 and not sizes[0] else 1
+    sizes, action_size, states = axis_sizes(observation), len(low), state_ports(model)
+    batch: int | str = "batch" if len(sizes) == 2 and not sizes[0] and not states else 1
     graph = Graph(len(scaling[0]), low, high, batch=batch)
     _feed(graph, observation, graph.standardised(*scaling))
     if noise_port is not None and noise is None:
@@ -93,27 +123,77 @@ def wrapping_graph(
     elif noise_port is not None:  # zeros, with as many rows as the batch has
         zeros = np.zeros((len(scaling[0]), action_size), np.float32)
         _feed(graph, noise_port, graph.op("MatMul", OBSERVATION, zeros))
+    state_size = _feed_states(graph, [port for port, _ in states])
     inner = compose.add_prefix_graph(model.graph, _PREFIX)
     graph.nodes += inner.node
     graph.constants += inner.initializer
-    result = graph.op("Cast", _PREFIX + action.name, to=TensorProto.FLOAT)
-    result = graph.op("Reshape", result, np.array([-1, action_size], np.int64))
+    if states:
+        parts = [_as_rows(graph, output, math.prod(shape_for_one(port))) for port, output in states]
+        graph.output(NEXT_STATE, graph.op("Concat", *parts, axis=1), state_size)
+    result = _as_rows(graph, action, action_size)
     result = graph.with_noise(graph.from_unit(result) if normalised_actions else result, noise or 0.0)
+    return graph.finish(result, **fields_of(model))
+
+
+def fields_of(model: ModelProto) -> dict[str, Any]:
+    """What a graph must take over from a model that it contains."""
     ir_version = max(model.ir_version, 4)  # before it, constants had to be inputs too
-    return graph.finish(result, opset_imports=model.opset_import, functions=model.functions, ir_version=ir_version)
+    return {"opset_imports": model.opset_import, "functions": model.functions, "ir_version": ir_version}
 
 
 def input_ports(model: ModelProto) -> tuple[ValueInfoProto, ValueInfoProto | None]:
     """The observation, and the noise."""
-    constants = {tensor.name for tensor in model.graph.initializer}
-    ports = {port.name: port for port in model.graph.input if port.name not in constants}
+    ports = _inputs(model)
     noise = ports.pop(NOISE, None)
-    if len(ports) != 1:
+    if not ports:
+        raise InputError("It has no input for the observation. Export it again.")
+    return ports.get(OBSERVATION) or ports.get("obs") or next(iter(ports.values())), noise
+
+
+def state_ports(model: ModelProto) -> list[tuple[ValueInfoProto, ValueInfoProto]]:
+    """Each further input, with the output that gives its next value: the first that is left of the same shape."""
+    taken, pairs = {port.name for port in input_ports(model) if port}, []
+    outputs = [port for port in model.graph.output if port.name != output_port(model).name]
+    if COMMAND in (inputs := _inputs(model)):
         raise InputError(
-            f"Its inputs are {list(ports)}, but it must take one flat observation, and at most `{NOISE}` beside it. "
-            "Wrap a model with a state or with several inputs in a class, and name that as module:object."
+            "It is a correction to a controller's command. Give the policy.safetensors beside it as `path`, and your "
+            "controller as `policy`."
         )
-    return ports.popitem()[1], noise
+    for port in (port for name, port in inputs.items() if name not in taken):
+        alike = [output for output in outputs if shape_for_one(output) == shape_for_one(port)]
+        if not alike:
+            raise InputError(
+                f"Its inputs are {list(inputs)}, and no output has the shape of `{port.name}`, so that is no state. It "
+                f"must take one flat observation, and beside it only `{NOISE}` and its states. Wrap any other model in "
+                "a class, and name that as module:object."
+            )
+        outputs.remove(alike[0])
+        pairs.append((port, alike[0]))
+    return pairs
+
+
+def shape_for_one(port: ValueInfoProto) -> list[int]:
+    """With a batch of one."""
+    return [size or 1 for size in axis_sizes(port)]
+
+
+def _inputs(model: ModelProto) -> dict[str, ValueInfoProto]:
+    constants = {tensor.name for tensor in model.graph.initializer}
+    return {port.name: port for port in model.graph.input if port.name not in constants}
+
+
+def _feed_states(graph: Graph, ports: Sequence[ValueInfoProto]) -> int:
+    """Each from its part of our one flat state, whose size it gives."""
+    ends = np.cumsum([0, *(math.prod(shape_for_one(port)) for port in ports)]).tolist()
+    for port, start, end in zip(ports, ends, ends[1:], strict=False):
+        part = graph.columns(graph.input(STATE, ends[-1]), range(start, end))
+        _feed(graph, port, graph.op("Reshape", part, np.array(shape_for_one(port), np.int64)))
+    return ends[-1]
+
+
+def _as_rows(graph: Graph, output: ValueInfoProto, size: int) -> str:
+    value = graph.op("Cast", _PREFIX + output.name, to=TensorProto.FLOAT)
+    return graph.op("Reshape", value, np.array([-1, size], np.int64))
 
 
 def output_port(model: ModelProto) -> ValueInfoProto:

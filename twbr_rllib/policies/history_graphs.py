@@ -4,8 +4,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from twbr_rllib.policies.base import NOISE, OBSERVATION
-from twbr_rllib.policies.graphs import OPSET
+from twbr_rllib.policies.base import OBSERVATION
+from twbr_rllib.policies.graphs import OPSET, input_ports
 from twbr_rllib.records.history import ObservationHistory
 
 
@@ -31,10 +31,10 @@ def history_graph(history: ObservationHistory) -> bytes:
 def reading_the_present(source: bytes, observation_size: int, history_size: int) -> bytes:
     """The user's model, taking a history of which it is handed the present observation."""
     model = onnx.load_from_string(source)
-    others = {NOISE, *(tensor.name for tensor in model.graph.initializer)}
-    [port] = [port for port in model.graph.input if port.name not in others]
+    port, _ = input_ports(model)
     axes, present, port.name = port.type.tensor_type.shape.dim, port.name, "twbr/history"
     axes[-1].dim_value = history_size
+    model.graph.input.sort(key=lambda other: other.name != port.name)  # it has lost the name that marked it
     first = numpy_helper.from_array(np.arange(observation_size, dtype=np.int64))
     model.graph.node.insert(0, helper.make_node("Gather", [port.name, "twbr/present"], [present], axis=len(axes) - 1))
     model.graph.node.insert(0, helper.make_node("Constant", [], ["twbr/present"], value=first))

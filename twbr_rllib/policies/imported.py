@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION, Act
+from twbr_rllib.policies.base import ACTION, NEXT_STATE, NOISE, OBSERVATION, STATE, Act
 from twbr_rllib.policies.gaussian import Array
 
 if TYPE_CHECKING:
@@ -42,14 +42,22 @@ class ImportedPolicy(ABC):
                 digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
         return digest.hexdigest()[:16]
 
+    @property
+    def observation_size(self) -> int:
+        return len(self.observation_mean)
+
     def start_episode(self, rng: np.random.Generator) -> Act:
-        run = session_of(self.graph).run
+        session = session_of(self.graph)
+        state = zero_state(session)
+        outputs = [ACTION] + [NEXT_STATE] * bool(state)
 
         def act(observation: Array) -> Array:
-            inputs = {OBSERVATION: observation[None]}
+            inputs = {OBSERVATION: observation[None], **state}
             if self.noise != 0:
                 inputs[NOISE] = rng.standard_normal((1, len(self.action_low)), np.float32)
-            return run([ACTION], inputs)[0][0]
+            action, *next_state = session.run(outputs, inputs)
+            state.update(zip([STATE], next_state, strict=False))
+            return action[0]
 
         return act
 
@@ -117,6 +125,11 @@ class OnnxPolicy(ImportedPolicy):
             noise=self.noise,
             normalised_actions=self.normalised_actions,
         )
+
+
+def zero_state(session: "InferenceSession") -> dict[str, Array]:
+    """The input with which an episode starts, if this graph of ours has a state."""
+    return {port.name: np.zeros((1, port.shape[1]), np.float32) for port in session.get_inputs() if port.name == STATE}
 
 
 @lru_cache(maxsize=16)

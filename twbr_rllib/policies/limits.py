@@ -1,47 +1,39 @@
-"""A candidate that is held near the prior, inside one ONNX graph."""
+"""The user's hard limits, as arrays in the system's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-import onnx
-from onnx import ModelProto, compose, helper
+from numpy.typing import NDArray
 
-from twbr_rllib.policies.base import ACTION, NOISE, OBSERVATION
-from twbr_rllib.policies.files import StoredPolicy
-from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.graphs import Graph
-from twbr_rllib.policies.imported import OnnxPolicy
-from twbr_rllib.policies.modes import without_noise
-from twbr_rllib.policies.onnx_file import onnx_of
+from twbr_rllib.policies.gaussian import Array
+from twbr_rllib.records.transitions import Transitions
 
 
-def held_near(candidate: GaussianPolicy, prior: StoredPolicy, share: float) -> OnnxPolicy:
-    """Each action, noise included, stays within `share` of half its range from the prior's noiseless action."""
-    steady = without_noise(prior)
-    assert isinstance(steady, StoredPolicy)
-    theirs, ours = (onnx.load_from_string(onnx_of(policy)) for policy in (steady, candidate))
-    size, low, high = len(candidate.observation_mean), candidate.action_low, candidate.action_high
-    graph = Graph(size, low, high, batch=theirs.graph.input[0].type.tensor_type.shape.dim[0].dim_value or "batch")
-    centre, wanted = _inlined(graph, theirs, "prior/"), _inlined(graph, ours, "candidate/")
-    reach = share * (high - low) / 2
-    action = graph.clip(wanted, graph.op("Sub", centre, reach), graph.op("Add", centre, reach))
-    fields = {"opset_imports": theirs.opset_import, "functions": theirs.functions, "ir_version": theirs.ir_version}
-    return OnnxPolicy(
-        source=np.frombuffer(graph.finish(action, **fields), np.uint8),
-        normalised_actions=False,
-        observation_mean=np.zeros(size, np.float32),
-        observation_std=np.ones(size, np.float32),
-        observation_clip=None,
-        action_low=low,
-        action_high=high,
-        noise=0.0 if candidate.deterministic else None,
-    )
+@dataclass(frozen=True, eq=False)
+class Limits:
+    low: Array  # [O] of the present observation, without any history; infinite where there is none
+    high: Array
+    action_change: Array | None = None  # [A]
 
+    @classmethod
+    def none(cls, observation_size: int) -> "Limits":
+        return cls(np.full(observation_size, -np.inf, np.float32), np.full(observation_size, np.inf, np.float32))
 
-def _inlined(graph: Graph, model: ModelProto, prefix: str) -> str:
-    """Adds the nodes of a graph that twbr wrote, and gives the name of its action."""
-    for port in model.graph.input:
-        source = graph.noise() if port.name == NOISE else OBSERVATION
-        graph.nodes.append(helper.make_node("Identity", [source], [prefix + port.name]))
-    inner = compose.add_prefix_graph(model.graph, prefix)
-    graph.nodes += inner.node
-    graph.constants += inner.initializer
-    return prefix + ACTION
+    @property
+    def sides(self) -> Sequence[tuple[int, float, float]]:
+        """For each limit: the observation's index, 1 for an upper limit or -1 for a lower one, and its value."""
+        ends = ((-1.0, self.low), (1.0, self.high))
+        return [(int(at), sign, float(end[at])) for sign, end in ends for at in np.flatnonzero(np.isfinite(end))]
+
+    def are_crossed(self, observations: Array) -> NDArray[np.bool_]:
+        """Shapes: [..., O or more] -> [...]."""
+        present = observations[..., : len(self.low)]
+        return np.asarray(((present < self.low) | (present > self.high)).any(axis=-1))
+
+    def until_crossing(self, episode: Transitions) -> Transitions | None:
+        """The episode, terminated by its first step that crosses a limit. None if no step does."""
+        if not len(crossings := np.flatnonzero(self.are_crossed(episode.next_observations))):
+            return None
+        is_last = np.arange(crossings[0] + 1) == crossings[0]
+        return replace(episode[: len(is_last)], terminations=is_last, truncations=np.zeros_like(is_last))

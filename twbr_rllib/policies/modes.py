@@ -7,8 +7,10 @@ from typing import Literal
 import numpy as np
 
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.external import ExternalPolicy
 from twbr_rllib.policies.gaussian import Array, GaussianPolicy
 from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy
+from twbr_rllib.policies.residual import ResidualPolicy
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.settings.task import DEFAULT_NOISE
 
@@ -19,15 +21,25 @@ def without_noise(policy: Policy) -> Policy:
     """Another policy, with a hash of its own. One that has no such mode is returned as it is."""
     if isinstance(policy, GaussianPolicy):
         return replace(policy, deterministic=True)
+    if isinstance(policy, ResidualPolicy):
+        return replace(policy, prior=without_noise(policy.prior), noise=None, smoothness=0.0)
     return replace(policy, noise=0.0) if isinstance(policy, ImportedPolicy | ScriptedPolicy) else policy
 
 
 def with_noise_scaled(policy: Policy, scale: float) -> Policy:
     """Our own policy with its σ multiplied by `scale`, which is positive. Any other is returned as it is."""
+    if isinstance(policy, ResidualPolicy) and policy.noise is not None:
+        return replace(policy, noise=np.float32(scale) * policy.noise)
     if not isinstance(policy, GaussianPolicy) or scale == 1:
         return policy
     low, high = policy.log_std_range
     return replace(policy, log_std_range=(low + math.log(scale), high + math.log(scale)))
+
+
+def with_added_noise(policy: ResidualPolicy, share: float) -> ResidualPolicy:
+    """White noise of that share of half the action range, in place of its own."""
+    noise = (share * (policy.action_high - policy.action_low) / 2).astype(np.float32)
+    return replace(policy, noise=noise if share and policy.correction else None, smoothness=0.0)
 
 
 def exploring(policy: Policy) -> Policy:
@@ -42,10 +54,12 @@ def exploring(policy: Policy) -> Policy:
 
 
 def action_mode(policy: Policy) -> ActionMode:
-    is_steady = isinstance(policy, ImportedPolicy | ScriptedPolicy) and policy.noise == 0
-    return (
-        "deterministic" if is_steady or (isinstance(policy, GaussianPolicy) and policy.deterministic) else "stochastic"
-    )
+    match policy:
+        case ResidualPolicy(noise=None):
+            return action_mode(policy.prior)
+        case GaussianPolicy(deterministic=True) | ImportedPolicy(noise=0) | ScriptedPolicy(noise=0) | ExternalPolicy():
+            return "deterministic"
+    return "stochastic"
 
 
 def action_gap(ours: GaussianPolicy, theirs: Policy, observations: Array) -> float:

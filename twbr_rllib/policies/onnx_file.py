@@ -9,11 +9,13 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from twbr_rllib.errors import InputError
-from twbr_rllib.policies.base import NOISE
+from twbr_rllib.policies.base import NOISE, Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.graphs import Graph, axis_sizes, input_ports, output_port
+from twbr_rllib.policies.graphs import Graph, axis_sizes, input_ports, output_port, shape_for_one, state_ports
 from twbr_rllib.policies.imported import ImportedPolicy, OnnxPolicy, session_of
 from twbr_rllib.policies.obs_stats import observation_scaling
+from twbr_rllib.policies.residual import ResidualPolicy, controller_of, unchanged
+from twbr_rllib.policies.residual_graph import embedding_graph
 from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import PriorSettings
 
@@ -46,8 +48,21 @@ def read_onnx(path: Path, prior: PriorSettings, system: System, default_noise: f
     )
 
 
-def onnx_of(policy: GaussianPolicy | ImportedPolicy) -> bytes:
-    """In the policy's own action mode."""
+def is_self_contained(policy: Policy) -> bool:
+    """Whether one graph can hold all of it."""
+    return isinstance(controller_of(policy), GaussianPolicy | ImportedPolicy)
+
+
+def has_a_graph(policy: Policy) -> bool:
+    """False for the user's controller alone, where that is code or hardware."""
+    return isinstance(unchanged(policy), GaussianPolicy | ImportedPolicy | ResidualPolicy)
+
+
+def onnx_of(policy: Policy) -> bytes:
+    """In the policy's own action mode. A correction to a controller that no graph can hold takes its command."""
+    if isinstance(policy := unchanged(policy), ResidualPolicy):
+        return embedding_graph(policy, onnx_of(policy.prior)) if has_a_graph(policy.prior) else policy.graph
+    assert isinstance(policy, GaussianPolicy | ImportedPolicy)
     return _gaussian_graph(policy) if isinstance(policy, GaussianPolicy) else policy.graph
 
 
@@ -89,6 +104,10 @@ def _require_fit(model: ModelProto, system: System) -> None:
     inputs = {observation.name: _probe(observation, system.observation_size)}
     if noise is not None:
         inputs[NOISE] = _probe(noise, system.action_size)
+    for port, _ in state_ports(model):
+        inputs[port.name] = np.zeros(
+            shape_for_one(port), helper.tensor_dtype_to_np_dtype(port.type.tensor_type.elem_type)
+        )
     try:
         result = np.asarray(session_of(model.SerializeToString()).run([action.name], inputs)[0])
     except Exception as error:  # onnxruntime's errors share no other base

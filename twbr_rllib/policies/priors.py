@@ -10,16 +10,18 @@ import numpy as np
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.action_range import range_problem, require_usable_range
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.external import ExternalPolicy
 from twbr_rllib.policies.files import StoredPolicy, load_any_policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.modes import without_noise
+from twbr_rllib.policies.modes import with_added_noise, without_noise
 from twbr_rllib.policies.obs_stats import HOW_TO_SAVE
+from twbr_rllib.policies.residual import ResidualPolicy, controller_of, on_controller
 from twbr_rllib.policies.sb3 import read_sb3, was_normalised
 from twbr_rllib.policies.scripted import ScriptedPolicy
 from twbr_rllib.policies.widening import read_for_history
 from twbr_rllib.records.history import HistorySystem, present_system
 from twbr_rllib.records.messages import System
-from twbr_rllib.settings.paths import first_bytes
+from twbr_rllib.settings.paths import content_key, first_bytes
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.task import MAX_POLICY_BYTES, PriorSettings
 
@@ -31,9 +33,11 @@ def run_priors(settings: RunSettings, system: System, trained: Mapping[str, Poli
 
     A trained prior is left out unless `trained` has it, so that the others can be checked before any training.
     """
-    priors = {}
+    priors: dict[str, Policy] = {}
     for name, prior in settings.priors.items():
-        if name in trained or not prior.is_trained:
+        if prior.external:
+            priors[name] = ExternalPolicy(name, content_key("external", name))
+        elif name in trained or not prior.is_trained:
             policy = trained[name] if prior.is_trained else load_prior(prior, system)
             require_usable_range(policy, name)
             priors[name] = without_noise(policy) if settings.gate.deterministic and _only_explores(prior) else policy
@@ -45,13 +49,24 @@ def load_prior(prior: PriorSettings, system: System, *, default_noise: float = 0
 
     `default_noise` is added where `noise` is unset and a controller, a zip or an ONNX model has none of its own.
     """
-    if prior.policy is not None:
+    if prior.path is None:
+        if prior.policy is None:
+            raise InputError("An `external` controller cannot be played here. It serves as the prior of `twbr batch`.")
         noise = default_noise if prior.noise is None else prior.noise
         return ScriptedPolicy.named(prior.policy, noise, present_system(system))
-    if prior.path is None:
-        raise ValueError("A prior with neither a path nor a policy is trained, not loaded.")
     read = partial(_read_fitting, prior.path, prior, default_noise)
-    return read_for_history(read, system) if isinstance(system, HistorySystem) else read(system)
+    policy = read_for_history(read, system) if isinstance(system, HistorySystem) else read(system)
+    controller = controller_of(policy)
+    if isinstance(controller, ExternalPolicy) and prior.policy is None:
+        raise InputError(
+            f"{prior.path} corrects the commands of your controller `{controller.name}`, which no file can hold. Name "
+            f"that too, as in '{{path: {prior.path}, policy: \"module:object\"}}'."
+        )
+    if prior.policy is None:
+        return policy
+    if not isinstance(controller, ExternalPolicy):
+        raise InputError(f"{prior.path} is a whole policy, and corrects no controller. Give either path or policy.")
+    return on_controller(policy, ScriptedPolicy.named(prior.policy, 0.0, present_system(system)))
 
 
 def prior_warning(prior: PriorSettings, system: System) -> str | None:
@@ -105,8 +120,12 @@ def _read(path: Path, prior: PriorSettings, system: System, default_noise: float
     if prior.obs_stats is not None:
         raise InputError(f"{path} is {found}, which standardises its own observations. Remove `obs_stats`.")
     policy = load_any_policy(path)
+    if isinstance(policy, ExternalPolicy):
+        raise InputError(f"{path} only names your controller `{policy.name}`. Give that as `policy`, without a path.")
     if prior.noise is None:
         return policy
+    if isinstance(policy, ResidualPolicy):
+        return with_added_noise(policy, prior.noise)
     if not isinstance(policy, GaussianPolicy):
         return replace(policy, noise=prior.noise)
     if prior.noise > 0:
@@ -115,7 +134,8 @@ def _read(path: Path, prior: PriorSettings, system: System, default_noise: float
 
 
 def _require_fit(policy: StoredPolicy, system: System, path: str) -> None:
-    sizes = len(policy.observation_mean), len(policy.action_low)
+    assert not isinstance(policy, ExternalPolicy)
+    sizes = policy.observation_size, len(policy.action_low)
     if sizes != (system.observation_size, system.action_size):
         raise InputError(
             f"{path} maps {sizes[0]} observations to {sizes[1]} actions, but the environment has "

@@ -4,6 +4,7 @@ import math
 import signal
 import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.residual import Steering, limits_of
 from twbr_rllib.policies.watchdog import watching
 from twbr_rllib.records.episodes import Episode, EpisodeError, Place, Purpose
 from twbr_rllib.records.transitions import Transitions
@@ -85,6 +87,7 @@ def _play(
     observations = [_observation(env.reset(seed=place.seed, **options)[0], shape, place)]
     actions, rewards, states, costs = [], [], [], []
     terminated, truncated = False, False
+    limits = limits_of(policy)
     while not (terminated or truncated):
         place.step += 1
         if read_state is not None:
@@ -98,8 +101,12 @@ def _play(
         rewards.append(_number(reward, "reward", place))
         if "cost" in info:
             costs.append(_number(info["cost"], "cost", place))
+        if limits is not None and limits.are_crossed(observations[-1]):
+            terminated, info = True, {"failure": True}
         truncated = truncated or (max_steps is not None and place.step >= max_steps)
     rows = _rows(observations, actions, rewards, states, terminated=bool(terminated))
+    if isinstance(act, Steering):
+        rows = replace(rows, **act.columns())
     cost, is_unmarked = sum(costs) if costs else None, bool(terminated) and not any(mark in info for mark in _MARKS)
     return Episode(place.seed, policy.hash, rows, cost=cost, failed=_failed(terminated, info), is_unmarked=is_unmarked)
 

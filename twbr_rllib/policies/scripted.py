@@ -1,8 +1,9 @@
 """The user's own controller, as a policy."""
 
+import copy
 import inspect
+import pickle
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +12,8 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Act
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.records.messages import System
-from twbr_rllib.settings.paths import content_key, file_hash
-from twbr_rllib.settings.plugins import import_module, import_object
+from twbr_rllib.settings.paths import content_key
+from twbr_rllib.settings.plugins import import_object, source_hash
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,7 @@ class ScriptedPolicy:
     @classmethod
     def named(cls, name: str, noise: float, system: System) -> Self:
         """Tries the controller once, so that one that does not fit the system is refused before any episode."""
-        import_object(name)
-        source = getattr(import_module(name.partition(":")[0]), "__file__", None)
-        policy = cls(name, noise, system, file_hash(Path(source)) if source else None)
+        policy = cls(name, noise, system, source_hash(name))
         try:
             policy.start_episode(np.random.default_rng(0))(np.ones(system.observation_size, np.float32))
         except InputError:
@@ -46,9 +45,7 @@ class ScriptedPolicy:
         return content_key(self)
 
     def start_episode(self, rng: np.random.Generator) -> Act:
-        """A class is instantiated afresh, so that a controller with memory carries none into the next episode."""
-        found = import_object(self.name)
-        controller: Any = found() if inspect.isclass(found) else found
+        controller = _fresh(import_object(self.name))
         low, high = np.array([self.system.action_low, self.system.action_high], np.float32)
         std = self.noise * (high - low) / 2
 
@@ -60,3 +57,13 @@ class ScriptedPolicy:
             return (action.clip(low, high) + std * rng.standard_normal(len(low), np.float32)).clip(low, high)
 
         return act
+
+
+def _fresh(controller: Any) -> Any:
+    """A class is instantiated and an object is copied, so that no episode meets the memory of another."""
+    if inspect.isclass(controller):
+        return controller()
+    try:
+        return copy.deepcopy(controller)
+    except (TypeError, RuntimeError, pickle.PicklingError):  # it holds a connection or a compiled model
+        return controller

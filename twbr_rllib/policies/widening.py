@@ -8,7 +8,7 @@ import numpy as np
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.files import StoredPolicy
 from twbr_rllib.policies.gaussian import GaussianPolicy
-from twbr_rllib.policies.imported import NetworkPolicy, OnnxPolicy
+from twbr_rllib.policies.imported import ImportedPolicy, NetworkPolicy, OnnxPolicy
 from twbr_rllib.records.history import HistorySystem, present_system
 from twbr_rllib.records.messages import System
 
@@ -29,6 +29,8 @@ def read_for_history(read: Callable[[System], StoredPolicy], system: HistorySyst
 
 def widened(policy: StoredPolicy, size: int) -> StoredPolicy:
     """It acts as before, and can be stored and exported like any other policy of the run."""
+    if not isinstance(policy, GaussianPolicy | ImportedPolicy):
+        raise InputError("This correction was learned without a history. Give its policy.onnx instead.")
     past = size - len(policy.observation_mean)
     mean, std = np.pad(policy.observation_mean, (0, past)), np.pad(policy.observation_std, (0, past), constant_values=1)
     if isinstance(policy, OnnxPolicy):

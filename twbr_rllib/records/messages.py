@@ -35,6 +35,7 @@ class Hyperparameters:
     exploration_scale: float = 1.0  # multiplies the anchor's action noise, which the candidate's follows
     trial_thresholds: tuple[float, ...] = ()  # measure the critics' held-out error at each, when rows are rescored
     failure_reward: float = 0.0  # what each step after a failure is worth to the critics; never above 0
+    reach: float = 2.0  # the most that a correction may add to the prior's command, in half action ranges
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Losses:
     mean_q: float | None = None
     td_drift: float | None = None  # the mean squared TD error on offline rows
     td_drift_admitted: float | None = None
+    reach: float | None = None  # of a correction, in half action ranges
+    model_trust: float | None = None  # the weight of the model's rollouts, from 0 to 1
 
 
 def silent(label: str, done: int, total: int) -> None:

@@ -52,6 +52,7 @@ class EpisodeRow:
     cut_short: bool = False  # by the end of the budget, or by the screen; no bound uses its return
     counted_return: float | None = None  # what decisions use: charged for a failure, and at least the failure return
     balance: float | None = None  # of the account, after this episode
+    takeovers: int | None = None  # the steps that a shield gave to the prior
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,6 +104,8 @@ class ProgressRow:
     seconds_learning: float = 0.0
     balance: float | None = None  # of the account; None without a gate
     failures: int | None = None  # so far
+    reach: float | None = None
+    model_trust: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +170,7 @@ class RunSummary:
     answer: Answer | None = None  # once the budget is spent
     episodes_needed: int | None = None  # to certify the policy that is better so far
     statement: str | None = None  # the answer in plain words
+    takeovers: int | None = None  # among the budget's steps; None where no shield is in use
 
 
 def claims(gate: GateRow, delta: float) -> str:

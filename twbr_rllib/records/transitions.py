@@ -20,6 +20,10 @@ class Transitions:
     terminations: NDArray[np.bool_]  # [N]; the task ended, so no value follows
     truncations: NDArray[np.bool_]  # [N]; the recording ended, and the task would have gone on
     simulator_states: NDArray[np.float64] | None = None  # [N, S] before each step, to replay it in another simulator
+    # Where a residual policy played:
+    commands: NDArray[np.float32] | None = None  # [N, A]; the prior's
+    corrections: NDArray[np.float32] | None = None  # [N, A]; what was proposed on top, before the limits and the shield
+    takeovers: NDArray[np.bool_] | None = None  # [N]; the shield gave the step to the prior
 
     def __len__(self) -> int:
         return len(self.rewards)

@@ -12,6 +12,7 @@ from twbr_rllib.settings.sweep_keys import SweepKeys
 # What most users set, in the order of a sweep file. `twbr settings` shows the others only when asked.
 MAIN_KEYS = (
     *("env", "env_config", "code", "data.paths", "data.recipe", "priors.NAME.path", "priors.NAME.policy"),
+    *("limits.observations", "limits.action_change"),
     *("shift.kind", "shift.level", "budget", "method", "seeds", "grid"),
     *("gate.epsilon", "gate.delta", "gate.failure_return", "gate.allowance", "gate.max_failures"),
     *("replay.threshold", "kl.weight", "learner.discount", "learner.update_ratio", "networks.hidden"),

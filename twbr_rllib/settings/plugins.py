@@ -5,7 +5,8 @@ import importlib
 import importlib.util
 import inspect
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from operator import attrgetter
 from pathlib import Path
@@ -45,7 +46,8 @@ class _CodeFiles:
 
 
 _code_files = _CodeFiles()
-_given_classes: dict[str, type] = {}
+_given: dict[str, Any] = {}  # objects that no import would find, by name
+_LENT = "python-"  # no module's name starts so
 
 
 def load_code(files: Iterable[str | Path]) -> None:
@@ -86,14 +88,42 @@ def import_module(name: str) -> ModuleType:
 def name_class(given: type) -> str:
     """Its `module:object`. In this process the name leads back to the class, even to one that no import would find."""
     name = f"{given.__module__}:{given.__qualname__}"
-    _given_classes[name] = given
+    _given[name] = given
     return name
+
+
+def lent_name(role: str, given: Any) -> str:
+    """For an object that the Python functions were given."""
+    return f"{_LENT}{role}:{getattr(given, '__name__', type(given).__name__)}"
+
+
+@contextmanager
+def lending(objects: Mapping[str, Any]) -> Iterator[None]:
+    """In this block, each `lent_name` leads to its object."""
+    _given.update(objects)
+    try:
+        yield
+    finally:
+        for name in objects:
+            _given.pop(name, None)
+
+
+def source_hash(name: str) -> str | None:
+    """Changes when the object's module is edited."""
+    import_object(name)
+    source = None if name.startswith(_LENT) else getattr(import_module(name.partition(":")[0]), "__file__", None)
+    return source and file_hash(Path(source))
 
 
 def import_object(name: str) -> Any:
     """The object that `module:object` names. Both parts may have dots."""
-    if name in _given_classes:
-        return _given_classes[name]
+    if name in _given:
+        return _given[name]
+    if name.startswith(_LENT):
+        raise InputError(
+            f"{name} was a Python object, which no command can make again. Go on from Python, by calling `fine_tune` "
+            "with the same arguments, that folder as `out`, and resume=True."
+        )
     module_name, _, attribute = name.partition(":")
     if not all(part.isidentifier() for part in (*module_name.split("."), *attribute.split("."))):
         raise InputError(f"`{name}` is not of the form module:object. For `make` in ours.py, write ours:make.")

@@ -8,6 +8,7 @@ from twbr_rllib.settings.control import ControlSettings
 from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings, PretrainSettings
 from twbr_rllib.settings.limits import MAX_STEPS, require_fit
 from twbr_rllib.settings.linear import LinearSettings
+from twbr_rllib.settings.residual import ResidualSettings
 from twbr_rllib.settings.task import TaskSettings
 from twbr_rllib.settings.transfer import MismatchSettings, ReplaySettings
 
@@ -25,6 +26,7 @@ class RunSettings(ControlSettings, TaskSettings):
     """Seeds the learner and every episode."""
     networks: NetworkSettings = NetworkSettings()
     learner: LearnerSettings = LearnerSettings()
+    residual: ResidualSettings = ResidualSettings()
     pretrain: PretrainSettings = PretrainSettings()
     replay: ReplaySettings = ReplaySettings()
     mismatch: MismatchSettings = MismatchSettings()
@@ -42,4 +44,43 @@ class RunSettings(ControlSettings, TaskSettings):
             raise ValueError("learner.entropy.target tunes a temperature; set learner.entropy.temperature above 0")
         if self.mismatch.estimator.type == "reward_correction" and self.replay.reward != "relabel":
             raise ValueError("the reward_correction estimator changes only rewards; set replay.reward to relabel")
+        return self
+
+    @property
+    def correction_hidden(self) -> tuple[int, ...]:
+        """A correction is simpler than a policy, and small networks leave time for the model's updates."""
+        return self.residual.hidden or tuple(min(width, 64) for width in self.networks.hidden)
+
+    @property
+    def correction_batch_size(self) -> int:
+        return self.residual.batch_size or min(self.learner.batch_size, 128)
+
+    @property
+    def needs_a_copy(self) -> str | None:
+        """The key of a setting that cannot work on a correction, since it reads a whole policy or plain critics."""
+        keys = {
+            "linear.enabled": self.linear.enabled,
+            "learner.from_scratch": self.learner.from_scratch,
+            "learner.cloning_weight": self.learner.cloning_weight,
+            "prior_choice.blend": self.prior_choice.blend != "none",
+            "replay.adaptive": self.replay.adaptive,
+        }
+        return next((key for key, is_set in keys.items() if is_set), None)
+
+    @property
+    def needs_a_correction(self) -> str | None:
+        keys = {
+            "residual.enabled": self.residual.enabled,
+            "limits": self.limits.are_declared,
+            "an external prior": any(prior.external for prior in self.priors.values()),
+        }
+        return next((key for key, is_set in keys.items() if is_set), None)
+
+    @model_validator(mode="after")
+    def _check_residual(self) -> Self:
+        obstacle = "residual.enabled: false" if self.residual.enabled is False else self.needs_a_copy
+        if self.needs_a_correction and obstacle:
+            raise ValueError(
+                f"{self.needs_a_correction} needs a residual policy, which {obstacle} rules out; remove one"
+            )
         return self

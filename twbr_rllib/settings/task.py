@@ -12,6 +12,7 @@ from twbr_rllib.settings.limits import (
 )
 from twbr_rllib.settings.paths import file_hash, plain, under
 from twbr_rllib.settings.plugins import did_you_mean
+from twbr_rllib.settings.residual import LimitSettings
 from twbr_rllib.settings.schema import Section
 
 TRAINED_PRIORS = ("offline", "cloned")
@@ -113,13 +114,16 @@ class ShiftSettings(Section):
 
 
 class PriorSettings(Section):
-    """With neither `path` nor `policy`, the prior is trained on the offline data."""
+    """With no `path`, `policy` or `external`, the prior is trained on the offline data."""
 
     path: str | None = None
     """A policy of yours to start from (a prior), under a NAME that you choose: a Stable-Baselines3 zip (SAC, TD3 or
     PPO), an ONNX model, or a policy file that twbr wrote. With no `priors`, two are trained on the offline data."""
     policy: str | None = None
-    """A controller of yours to start from, as `module:function`. It takes an observation and returns an action."""
+    """A controller of yours to start from, as `module:function`. It takes an observation and returns an action. Beside
+    a `path`, it is the controller that the correction in that file was learned for."""
+    external: bool = False
+    """For `twbr batch`: the controller runs on your own hardware, and twbr knows it only by its NAME."""
     noise: NonNegativeFloat | None = None
     """Noise on its deterministic action, as a share of half the action range. Unset: none is added."""
     obs_stats: str | None = None
@@ -129,7 +133,7 @@ class PriorSettings(Section):
 
     @property
     def is_trained(self) -> bool:
-        return self.path is None and self.policy is None
+        return self.path is None and self.policy is None and not self.external
 
     @model_validator(mode="before")
     @classmethod
@@ -138,8 +142,8 @@ class PriorSettings(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.path is not None and self.policy is not None:
-            raise ValueError("give either path or policy, not both")
+        if self.external and (self.path or self.policy or self.noise):
+            raise ValueError("an external controller runs as it is, so give it no path, policy or noise")
         if self.is_trained and self.noise is not None:
             raise ValueError(
                 "noise is for a scripted policy or a file; for the trained priors, set pretrain.action_noise"
@@ -165,6 +169,7 @@ class TaskSettings(Section):
     data: DataSettings = DataSettings()
     priors: dict[str, PriorSettings] = Field({name: PriorSettings() for name in TRAINED_PRIORS}, min_length=1)
     """The policies to start from, by name. `offline` and `cloned` are trained; others need a `path` or a `policy`."""
+    limits: LimitSettings = LimitSettings()
     code: tuple[str, ...] = ()
     """Your Python files, relative to the sweep file. With rig.py listed, other settings can name `rig:make`."""
 
@@ -192,6 +197,8 @@ class TaskSettings(Section):
             if prior.is_trained and name not in TRAINED_PRIORS:
                 hint = did_you_mean(name, TRAINED_PRIORS)
                 raise ValueError(f"`{name}` needs a path or a policy; only `offline` and `cloned` are trained.{hint}")
+            if prior.external and len(priors) > 1:
+                raise ValueError(f"`{name}` is external, so its commands are known only where it runs; list it alone")
         return priors
 
     def with_paths_under(self, folder: Path) -> Self:

@@ -39,7 +39,7 @@ def describe_plan(checked: CheckedSweep) -> tuple[dict[str, Any], str]:
     for run in checked.plan.runs:
         row, label = brief(vars(run.identity)), cell_label(vars(run.identity))
         if label not in forecasts:
-            forecasts[label] = checked.plan.forecasts[row["run_id"]].describe()
+            forecasts[label] = f"{checked.plan.forecasts[row['run_id']].describe()} {run.trials}".strip()
         seeds[label].append(str(row["seed"]))
         runs.append(row | {"finished": row["run_id"] in checked.resumption.finished, "forecast": forecasts[label]})
     total = f"{len(runs)} runs, of which {len(checked.resumption.finished)} have finished, in {checked.folder.path}"
@@ -64,7 +64,7 @@ def _cost(checked: CheckedSweep) -> dict[str, Any]:
         settings, data = run.settings, run.identity.data_hash
         if data not in systems:
             systems[data] = system_of(settings, checked.cache_dir)
-        each.append(estimate(checked.plan.forecasts[run.identity.run_id], systems[data]))
+        each.append(estimate(checked.plan.forecasts[run.identity.run_id], systems[data], is_residual=bool(run.trials)))
         shared = (data, settings.networks, settings.pretrain, settings.learner.discount, settings.learner.reward_scale)
         pretraining[shared] = max(pretraining[shared], each[-1].pretraining_seconds)
     return {
@@ -109,11 +109,13 @@ class Estimate:
     checkpoint_bytes: int  # of one checkpoint, near the run's end
 
 
-def estimate(forecast: Forecast, system: System) -> Estimate:
+def estimate(forecast: Forecast, system: System, *, is_residual: bool = False) -> Estimate:
     """Episodes count at full length, and every candidate as deployed. A linear learner's own time is left out."""
     settings, plan = forecast.settings, forecast.plan
     iterations = max(1, settings.budget // plan.collect_steps)
     steps = settings.budget + _audit_episodes(forecast, iterations) * plan.episode_steps
+    pretraining = _pretraining_seconds(settings, system, is_residual=is_residual)
+    settings = _as_a_correction(settings) if is_residual else settings
     actor, critic = _weights(settings, system)
     learning = settings.budget * settings.learner.update_ratio * _update_seconds(settings, actor, critic)
     learning *= 1 + _MISMATCH_SHARE * settings.replay.weight.needs_scores
@@ -124,11 +126,19 @@ def estimate(forecast: Forecast, system: System) -> Estimate:
     return Estimate(
         steps=steps,
         seconds=steps * SECONDS_A_STEP + learning * is_deep,
-        pretraining_seconds=_pretraining_seconds(settings, system, actor, critic) * is_deep,
+        pretraining_seconds=pretraining * is_deep,
         result_bytes=tables + policy_bytes,
         mlflow_bytes=_MLFLOW_ITERATION_BYTES * iterations + policy_bytes,
         checkpoint_bytes=_FLOAT_BYTES * (replay + copies),
     )
+
+
+def _as_a_correction(settings: RunSettings) -> RunSettings:
+    """With the sizes that it is learned at, and as many updates as a model that is fully trusted earns."""
+    ratio = settings.learner.update_ratio * (1 + settings.residual.model_updates)
+    learner = settings.learner.model_copy(update={"batch_size": settings.correction_batch_size, "update_ratio": ratio})
+    networks = settings.networks.model_copy(update={"hidden": settings.correction_hidden})
+    return settings.model_copy(update={"learner": learner, "networks": networks})
 
 
 def _audit_episodes(forecast: Forecast, iterations: int) -> int:
@@ -155,16 +165,15 @@ def _update_seconds(settings: RunSettings, actor: int, critic: int) -> float:
     return _seconds(learner.batch_size, targets + _PASSES * critics * critic + actor_update / learner.actor_every)
 
 
-def _pretraining_seconds(settings: RunSettings, system: System, actor: int, critic: int) -> float:
-    pretrain, mismatch = settings.pretrain, settings.mismatch
+def _pretraining_seconds(settings: RunSettings, system: System, *, is_residual: bool) -> float:
+    pretrain, mismatch, (actor, critic) = settings.pretrain, settings.mismatch, _weights(settings, system)
     with_default_learner = settings.model_copy(update={"learner": type(settings.learner)()})
     model = _size(system.observation_size + system.action_size, *mismatch.hidden, 2 * system.observation_size)
     model_updates = mismatch.pretrain_updates * settings.replay.weight.needs_scores
-    return (
-        pretrain.cloning_updates * _seconds(_PRETRAINING_BATCH, _PASSES * actor)
-        + pretrain.offline_updates * _update_seconds(with_default_learner, actor, critic)
-        + model_updates * _seconds(mismatch.batch_size, _PASSES * mismatch.members * model)
-    )
+    priors = pretrain.cloning_updates * _seconds(_PRETRAINING_BATCH, _PASSES * actor)
+    priors += pretrain.offline_updates * _update_seconds(with_default_learner, actor, critic)
+    trains_priors = not is_residual or any(prior.is_trained for prior in settings.priors.values())
+    return priors * trains_priors + model_updates * _seconds(mismatch.batch_size, _PASSES * mismatch.members * model)
 
 
 def _seconds(rows: int, multiplications_a_row: float) -> float:

@@ -12,14 +12,18 @@ from typing import Any
 
 from twbr_rllib.control.forecast import Forecast, forecast
 from twbr_rllib.data.loading import load_offline
+from twbr_rllib.data.summary import columns_note
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.linear.assembly import check_linear
+from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import prior_warning, run_priors
-from twbr_rllib.records.messages import ShowProgress
+from twbr_rllib.records.messages import ShowProgress, System
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
+from twbr_rllib.residual.choice import is_residual, resolve_limits
+from twbr_rllib.residual.exploration import describe_trials
 from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.grid import Cell
 from twbr_rllib.settings.paths import content_key
@@ -37,6 +41,7 @@ class PlannedRun:
     settings: RunSettings
     sample: str = ""  # as in its `Cell`
     unsampled_variant: str = ""
+    trials: str = ""  # how far they will stray, if the run learns a correction
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,10 @@ class SweepPlan:
 
 @dataclass(frozen=True)
 class _Task:
-    max_episode_steps: int
+    system: System
     physics_hash: str
     observation_parts: str | None
-    prior_hashes: tuple[str, ...]  # they cover what no setting names, such as an ONNX model's external weights
+    priors: tuple[Policy, ...]  # from outside
     data_hash: str
     warnings: tuple[str, ...]
 
@@ -59,7 +64,7 @@ class _Task:
 def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgress) -> SweepPlan:
     """Raises InputError for the first cell that cannot work. It leaves each dataset in the cache for the trials."""
     tasks: dict[str, _Task] = {}
-    checked_parts: set[str] = set()
+    trials: dict[str, str] = {}  # for each task and learner that have been checked
     runs, forecasts = [], {}
     for cell in cells:
         key = repr([getattr(cell.settings, field) for field in TaskSettings.model_fields])
@@ -67,16 +72,17 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
             key = repr(cell.settings.model_copy(update={"seed": 0}))
         if key not in tasks:
             tasks[key] = _check_task(cell.settings, cache_dir, show)
-        parts = repr(
-            (key, cell.settings.replay.weight, cell.settings.mismatch.estimator, cell.settings.learner.loss_term)
-        )
-        if parts not in checked_parts:
-            _check_parts(cell.settings, cache_dir, show)
-            checked_parts.add(parts)
+        settings = cell.settings
+        chosen = (settings.replay.weight, settings.mismatch.estimator, settings.learner.loss_term, settings.residual)
+        if (
+            parts := repr((key, chosen, learns_a_correction := is_residual(settings, tasks[key].priors)))
+        ) not in trials:
+            _check_parts(settings, cache_dir, show)
+            trials[parts] = _describe_trials(settings, tasks[key], cache_dir) if learns_a_correction else ""
         identity = _identity(name, cell, tasks[key])
         if identity.run_id not in forecasts:
-            forecasts[identity.run_id] = forecast(cell.settings, tasks[key].max_episode_steps)
-            runs.append(PlannedRun(identity, cell.settings, cell.sample, cell.unsampled_variant))
+            forecasts[identity.run_id] = forecast(cell.settings, tasks[key].system.max_episode_steps)
+            runs.append(PlannedRun(identity, cell.settings, cell.sample, cell.unsampled_variant, trials[parts]))
     return SweepPlan(runs, forecasts, list(dict.fromkeys(text for task in tasks.values() for text in task.warnings)))
 
 
@@ -86,11 +92,17 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
     outside = [prior for prior in settings.priors.values() if not prior.is_trained]
     linear = settings.linear.enabled
     priors = check_linear(settings, cache_dir, show) if linear else run_priors(settings, system, {}).values()
-    prior_hashes = tuple(sorted(prior.hash for prior in priors))
     data = load_offline(settings, cache_dir, show)
-    warnings = (*data.warnings, *filter(None, (prior_warning(prior, system) for prior in outside)))
+    resolve_limits(settings.limits, system, data.columns.get("observations", ()))
+    notes = (columns_note(data.columns), *data.warnings, *(prior_warning(prior, system) for prior in outside))
+    warnings = tuple(filter(None, notes))
     layout = None if parts is None else json.dumps(parts)
-    return _Task(system.max_episode_steps, physics, layout, prior_hashes, data.hash, warnings)
+    return _Task(system, physics, layout, tuple(priors), data.hash, warnings)
+
+
+def _describe_trials(settings: RunSettings, task: _Task, cache_dir: Path) -> str:
+    data = load_offline(settings, cache_dir)
+    return describe_trials(settings.residual, data.transitions, task.system, data.columns.get("actions", ()))
 
 
 def _check_parts(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> None:
@@ -116,8 +128,10 @@ def _check_parts(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> 
 def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
     settings, content = cell.settings, cell.settings.content_dump()
     assert isinstance(settings.env, str)  # the task's check refuses a system that is only described
+    # The priors' hashes cover what no setting names, such as an ONNX model's external weights.
+    prior_hashes = sorted(prior.hash for prior in task.priors)
     return RunIdentity(
-        run_id=content_key(content, task.data_hash, task.physics_hash, *task.prior_hashes),
+        run_id=content_key(content, task.data_hash, task.physics_hash, *prior_hashes),
         sweep=name,
         env=settings.env,
         shift_kind=settings.shift.kind,

@@ -13,6 +13,7 @@ from twbr_rllib.errors import InputError
 from twbr_rllib.linear.files import save_linear_policy
 from twbr_rllib.linear.policy import LinearPolicy
 from twbr_rllib.policies.files import StoredPolicy, save_policy
+from twbr_rllib.policies.residual import unchanged
 from twbr_rllib.policies.watchdog import before_giving_up
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.folder import ResultsFolder
@@ -199,9 +200,10 @@ class Recorder:
 
     def _save_policy(self, run: "Run") -> None:
         stored = self.folder.policy(self.identity.run_id)
-        if not isinstance(policy := run.deployed, StoredPolicy | LinearPolicy):
+        if not isinstance(unchanged(policy := run.deployed), StoredPolicy | LinearPolicy):
             stored.unlink()  # `twbr certify` may have gone back to a scripted prior
             return
+        assert isinstance(policy, StoredPolicy | LinearPolicy)
         with TemporaryDirectory() as scratch:
             file = Path(scratch, "policy")
             save_linear_policy(policy, file) if isinstance(policy, LinearPolicy) else save_policy(policy, file)

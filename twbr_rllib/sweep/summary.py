@@ -101,7 +101,8 @@ def _ending(folder: ResultsFolder, row: Row) -> list[str]:
 def _failures(row: Row) -> str:
     """Without a gate the candidates play as deployed policies, so the column of their failures is 0."""
     by_candidates = "" if row["allowance"] is None else f", {row['candidate_failures']:,} of them by candidates"
-    return f"Failures: {row['failures']:,} in all{by_candidates}."
+    shield = "" if row["takeovers"] is None else f" The shield gave {counted(row['takeovers'], 'step')} to the prior."
+    return f"Failures: {row['failures']:,} in all{by_candidates}.{shield}"
 
 
 def _account(row: Row) -> str | None:

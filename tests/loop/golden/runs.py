@@ -38,7 +38,12 @@ LINEAR = {
     "prior_choice": {"episodes": 2},
     "audit": {"episodes": 2, "confirm_episodes": 2},
 }
-RUNS = {"deep": DEEP, "linear": LINEAR}
+RESIDUAL = DEEP | {
+    "priors": {"lean": {"policy": "shelf:lean"}},
+    "limits": {"observations": {0: [None, 1.5]}, "action_change": 0.5},
+    "collect": {"steps": 80},
+}
+RUNS = {"deep": DEEP | {"residual": False}, "linear": LINEAR, "residual": RESIDUAL}
 
 
 def settings_of(values):
