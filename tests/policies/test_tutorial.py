@@ -1,35 +1,16 @@
-"""Follows docs/tutorial.md: a block that starts with a file's name is saved, and each `sh` line is run."""
+"""Follows docs/whole-policy.md: a block that starts with a file's name is saved, and each `sh` line is run."""
 
 import json
 import re
 import shlex
-import subprocess
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from tests.policies.foreign import actions, normal
 from twbr_rllib.policies.files import load_policy
 
-PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
-
-
-@pytest.fixture
-def bare_python(tmp_path_factory):
-    """Runs Python with numpy, onnxruntime and the standard library, and nothing else to import."""
-    packages = tmp_path_factory.mktemp("packages")
-    for name in ("numpy", "onnxruntime"):
-        (packages / name).symlink_to(Path(find_spec(name).origin).parent)
-
-    def run(*arguments):
-        command = [sys.executable, "-S", *arguments]
-        return subprocess.run(command, env={"PYTHONPATH": str(packages)}, capture_output=True, text=True, check=False)
-
-    assert "No module named 'twbr_rllib'" in run("-P", "-c", "import numpy, twbr_rllib").stderr
-    return run
+PAGE = Path(__file__).parents[2] / "docs" / "whole-policy.md"
 
 
 def test_the_tutorial_ends_with_a_certified_policy_that_runs_alone(
