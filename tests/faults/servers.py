@@ -95,8 +95,20 @@ def failing_proxy(port, status_for):
     """Yields a port that leads to this HTTP server, except where `status_for(method)` gives an error to answer with."""
 
     class Proxy(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # which answers `Expect: 100-continue`
+
+        def read_body(self):
+            """As it was sent: pyarrow uploads in chunks."""
+            if self.headers.get("Transfer-Encoding") != "chunked":
+                return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body, size = b"", None
+            while size != 0:
+                size = int(line := self.rfile.readline(), 16)
+                body += line + self.rfile.read(size + 2)
+            return body
+
         def forward(self):
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = self.read_body()
             status, headers, answer = status_for(self.command), [("Content-Length", "0")], b""
             if status is None:
                 with closing(HTTPConnection("127.0.0.1", port)) as server:
@@ -105,8 +117,9 @@ def failing_proxy(port, status_for):
                     status, headers, answer = reply.status, reply.getheaders(), reply.read()
             self.send_response_only(status)
             for name, value in headers:
-                if name.lower() != "transfer-encoding":
+                if name.lower() not in ("transfer-encoding", "connection"):
                     self.send_header(name, value)
+            self.send_header("Connection", "close")
             self.end_headers()
             self.wfile.write(answer)
 
