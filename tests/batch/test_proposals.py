@@ -35,7 +35,7 @@ def own_prior(blank):
     ("arguments", "named"),
     [
         (["gate.enabled=false"], "untested policies would be deployed"),
-        (["priors.pid.policy=math:sin"], "`pid` is Python code"),
+        (["priors.pid.policy=math:sin"], "You run the controller `pid` yourself"),
         (["screen.kind=critics"], "Remove `screen`"),
         (["seeds=2"], "describes 2 runs"),
         (["--episodes", 3], "Raise --episodes to 6"),

@@ -68,6 +68,6 @@ def play(env, act, seed):
         observation = after
 
 
-def log(heater=1.0, bakes=20):
-    rows = [[bake, *row] for bake in range(bakes) for row in play(make(heater), PI(), bake)]
+def log(heater=1.0, bakes=20, controller=PI):
+    rows = [[bake, *row] for bake in range(bakes) for row in play(make(heater), controller(), bake)]
     return pd.DataFrame(rows, columns=["bake", "air", "element", "power", "reward"])

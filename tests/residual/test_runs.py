@@ -13,7 +13,6 @@ from tests.policies.foreign import normal
 from tests.residual import oven
 from tests.residual.test_policy import actions
 from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
-from twbr_rllib.envs.tasks.pasteuriser import historian_log
 from twbr_rllib.errors import InputError
 from twbr_rllib.jobs import diagnose, fine_tune
 from twbr_rllib.loop.assembly import build_learner
@@ -135,10 +134,7 @@ def test_what_cannot_hold_is_refused_before_any_episode(twbr, argument, message)
 
 
 def test_a_diagnosis_takes_two_frames():
-    old, new = historian_log(12), historian_log(6, fouling=0.05, seed=10)
-    columns = {"observations": ["T_milk", "T_water", "flow"], "actions": "steam", "episode": "batch"}
-    same, fouled = (
-        diagnose(old, log, columns=columns, mismatch=oven.SMALL["mismatch"]).summary()
-        for log in (historian_log(6, seed=10), new)
-    )
-    assert (same["shift_detected"], fouled["shift_detected"]) == (False, True)
+    rng = np.random.default_rng(0)
+    old, new = (oven.log(heater, 40, lambda: lambda _: rng.uniform(20, 80)) for heater in (1.0, 0.9))
+    found = diagnose(old, new, columns=oven.COLUMNS, mismatch={"hidden": [32], "pretrain_updates": 500})
+    assert "`power` on `element` is 0.90 times what it was" in " ".join(str(found).split())

@@ -68,7 +68,7 @@ def test_ctrl_c_marks_a_run_stopped_but_spares_a_finished_one(twbr, study, monke
 
     twbr("run", study)
     monkeypatch.setattr(Run, "step", interrupt)
-    monkeypatch.setattr("twbr_rllib.envs.registry.is_shipped_simulator", lambda env: True)  # only those are repeated
+    monkeypatch.setattr("twbr_rllib.sweep.in_process.is_shipped_simulator", lambda _: True)  # only those are repeated
     assert [twbr("run", study, f"seed={seed}")[0] for seed in (0, 1)] == [130, 130]
     assert list(table("runs").sort_values("seed")["status"]) == ["finished", "stopped"]
 

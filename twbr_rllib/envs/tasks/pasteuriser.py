@@ -20,7 +20,7 @@ _SPELLS = (22, 32)  # the steps from one change of flow to the next
 _PLATES, _VALVE = 160.0, 0.74  # the heat that each passes per kelvin, in L/min of milk; the valve's is for each percent
 _WATER_CAPACITY, _MILK_SECONDS = 7000.0, 20.0
 _SENSOR_NOISE = (0.03, 0.03, 0.1)
-_STEAM_PRICE, _FOULING = 0.002, 0.25
+_STEAM_PRICE = 0.002
 
 
 class Pasteuriser(gymnasium.Env):
@@ -29,7 +29,7 @@ class Pasteuriser(gymnasium.Env):
     observation_space = Box(0.0, 200.0, (3,), np.float32)
     action_space = Box(0.0, 100.0, (1,), np.float32)
 
-    def __init__(self, fouling: float = _FOULING) -> None:
+    def __init__(self, fouling: float = 0.25) -> None:
         """`fouling` is the share of their heat transfer that the plates have lost. The log was made with none."""
         if not 0 <= fouling < 1:
             raise ValueError(f"fouling must be at least 0 and below 1, not {fouling!r}.")
@@ -101,4 +101,3 @@ def historian_log(batches: int = 40, fouling: float = 0.0, seed: int = 0) -> pd.
 
 if __name__ == "__main__":
     historian_log().to_csv("history.csv", index=False, mode="x")
-    historian_log(6, fouling=_FOULING, seed=10).to_csv("last_week.csv", index=False, mode="x")
