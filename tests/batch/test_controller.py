@@ -12,6 +12,9 @@ import pytest
 
 from tests.batch.conftest import Desk
 from tests.residual import oven
+from tests.residual.test_policy import corrected
+from twbr_rllib.policies.external import ExternalPolicy
+from twbr_rllib.policies.files import save_policy
 from twbr_rllib.policies.imported import session_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "batch.md"
@@ -87,8 +90,8 @@ def test_a_controller_that_is_known_only_by_name_gets_a_certified_correction(ope
     assert hottest <= oven.LIMIT
 
     assert operator.json("export", "rig", "--out", "deploy")["interface"]["controller"] == "plc"
-    corrected = runpy.run_path("deploy/example.py")["corrected"]
-    ours, alone = (sum(row[-1] for row in oven.play(oven.make(), act, 0)) for act in (corrected(oven.PI()), oven.PI()))
+    wrapped = runpy.run_path("deploy/example.py")["corrected"]
+    ours, alone = (sum(row[-1] for row in oven.play(oven.make(), act, 0)) for act in (wrapped(oven.PI()), oven.PI()))
     assert ours > 0.95 * alone  # both are negative
 
 
@@ -100,6 +103,18 @@ def test_a_python_controller_runs_under_the_limits_from_the_first_round(operator
     log.loc[(log["bake"] == "1") & (log.index == 5), "air"] = 213  # and the log goes on
     assert operator.do("record", upload(log))["round_failures"] == 1
     assert pd.read_parquet("rig/episodes.parquet").query("failed")["length"].tolist() == [5]
+
+
+def test_a_folder_goes_on_from_an_earlier_correction_whatever_else_the_log_holds(operator):
+    save_policy(corrected(ExternalPolicy("plc", "0"), bias=0.1), "first.safetensors")
+    init(operator, priors={"plc": {"external": True, "path": "first.safetensors"}}, limits={})
+    _, log = next_round(operator)
+    assert (log["power"] - log["command"]).mean() == pytest.approx(20 * np.tanh(0.1), abs=0.01)
+    assert "no `command` at step 3" in operator.refusal(
+        "record", upload(log.assign(command=log["command"].mask(log.index == 3)))
+    )
+    log.loc[log.index == 0, ["command", "power"]] = 140, 100  # the controller's output may pass the valve's range
+    assert operator.do("record", upload(log.assign(commanded_by="night shift")))["closed"]
 
 
 @pytest.mark.parametrize(

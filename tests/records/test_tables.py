@@ -23,6 +23,7 @@ EPISODE = EpisodeRow(
     cost=0.5,
     counted_return=-1.5,
     balance=2.0,
+    takeovers=3,
 )
 HISTORY = RunRows([progress_row(200, -1.5)], [gate_row(200, "pass")], [EPISODE])
 

@@ -59,6 +59,13 @@ class PI:
         return self.integral + 1.5 * error
 
 
+_shared = PI()
+
+
+def shared_pi(observation):
+    return _shared(observation)
+
+
 def play(env, act, seed):
     """Rows of the observation, the action and the reward."""
     observation, _ = env.reset(seed=seed)

@@ -131,6 +131,20 @@ def test_the_shield_overrules_only_an_action_that_leads_further_past_a_limit():
     np.testing.assert_allclose(less[:, 0], [-20, -20, -20], atol=1e-4)
 
 
+def test_a_reading_that_is_no_number_gives_the_command_and_then_the_last_action():
+    observations, commands = np.tile(f32(200, 245), (5, 1)), np.full((5, 1), 45, np.float32)
+    observations[[1, 3], 0], commands[3] = np.nan, np.nan
+    played = by_graph(onnx_of(corrected(PI, bias=9, change=30.0)), observations, commands)
+    np.testing.assert_allclose(played[:, 0], [65, 45, 65, 65, 65], atol=1e-4)
+
+
+def test_a_prior_of_the_oldest_opset_is_embedded_too(integrator):
+    model = onnx.load_from_string(integrator.source.tobytes())
+    model.opset_import[0].version = 8
+    policy = corrected(replace(integrator, source=np.frombuffer(model.SerializeToString(), np.uint8)), bias=1.0)
+    np.testing.assert_allclose(by_graph(onnx_of(policy), OBSERVATIONS), actions(policy, OBSERVATIONS), atol=1e-5)
+
+
 def test_an_episode_that_crosses_a_limit_ends_there_as_a_failure():
     [hot], [cool] = (
         play_episodes(

@@ -11,13 +11,14 @@ import pytest
 from tests.loop.golden.runs import facts
 from tests.policies.foreign import normal
 from tests.residual import oven
-from tests.residual.test_policy import actions
+from tests.residual.test_policy import PI, actions, corrected
 from twbr_rllib.checkpoints.file import dump_checkpoint, load_checkpoint
 from twbr_rllib.errors import InputError
 from twbr_rllib.jobs import diagnose, fine_tune
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
+from twbr_rllib.policies.files import save_policy
 from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.settings.resolve import resolve_run
 
@@ -65,9 +66,9 @@ def test_a_run_from_python_certifies_a_correction_that_stays_inside_the_limits(t
     certificate = result.export("deploy")
     assert set(certificate["sha256"]) == {"correction.onnx", "example.py", "policy.safetensors"}
     assert (certificate["interface"]["state_size"], certificate["limits"]["action_change"]) == (2, [15])
-    corrected = runpy.run_path("deploy/example.py")["corrected"]
+    wrapped = runpy.run_path("deploy/example.py")["corrected"]
     tested = result.episodes.query("purpose == 'gate' and policy_hash == @certificate['policy_hash']").iloc[0]
-    ours, alone = (np.array(list(oven.play(env, act, int(tested.seed)))) for act in (corrected(oven.PI()), oven.PI()))
+    ours, alone = (np.array(list(oven.play(env, act, int(tested.seed)))) for act in (wrapped(oven.PI()), oven.PI()))
     assert ours[:, -1].sum() == pytest.approx(tested.episode_return, abs=1e-3)
     assert ours[:, -1].sum() > 0.8 * alone[:, -1].sum()
 
@@ -84,6 +85,37 @@ def test_without_the_shield_candidates_cross_the_limit():
     crossed = [air > oven.LIMIT for air in hottest(env)]
     assert any(crossed)
     assert result.episodes["failed"].tolist() == crossed
+
+
+QUICK = {"episodes": 12, "residual": {"enabled": True}, "learner": {"update_ratio": 0}, "columns": oven.COLUMNS}
+
+
+def test_a_closure_starts_every_episode_with_the_memory_that_it_was_given():
+    pi, env = oven.PI(), oven.make()
+    fine_tune(oven.log(), env, lambda observation: pi(observation), **oven.SMALL | QUICK)
+    first_powers = [bake[0][1] for bake in env.unwrapped.bakes if bake]
+    assert (pi.integral, max(first_powers) < 45 + 1.75 * 8.5) == (45, True)
+
+
+def test_a_controller_whose_memory_outlives_an_episode_never_drives_the_plant(monkeypatch):
+    monkeypatch.setattr(oven, "_shared", oven.PI())
+    with pytest.raises(InputError, match="gave other commands when it met the same episode again"):
+        fine_tune(oven.log(), env := oven.make(), oven.shared_pi, **oven.SMALL | QUICK)
+    assert not hottest(env)
+
+
+def test_a_limit_that_the_controller_cannot_keep_ends_the_run_after_its_first_episodes():
+    log, columns = oven.log().rename(columns={"air": "TI.101.PV"}), {"observations": ["TI.101.PV", "element"]}
+    options = oven.SMALL | QUICK | {"columns": oven.COLUMNS | columns}
+    with pytest.raises(InputError, match=r"reached \S+, past 190\. The prior failed in most of its own episodes"):
+        fine_tune(log, env := oven.make(), oven.PI, limits={"observations": {"TI.101.PV": [None, 190]}}, **options)
+    assert len(hottest(env)) <= 4
+
+
+def test_an_export_brings_no_limits_that_the_new_run_does_not_declare(twbr):
+    save_policy(corrected(PI, change=5.0), "first.safetensors")
+    status, _, errors = twbr("run", "oven.yaml", "priors.pi.path=first.safetensors", "limits.action_change=null")
+    assert (status, "Declare them under `limits` again" in errors) == (2, True)
 
 
 def test_the_first_candidate_is_the_prior(cache_dir):

@@ -53,7 +53,7 @@ def test_a_missing_file_is_named(tmp_path, data, message):
         ({"data": {"paths": ["a"], "rows": 5}}, "belong to a recipe"),
         ({"priors": {}}, "at least 1"),
         ({"priors": {"clonned": None}}, "Did you mean `cloned`"),
-        ({"priors": {"old": {"path": "a", "external": True}}}, "runs as it is"),
+        ({"priors": {"old": {"policy": "b:c", "external": True}}}, "runs as it is"),
         ({"priors": {"cloned": {"noise": 0.5}}}, "noise is for a scripted policy"),
     ],
 )

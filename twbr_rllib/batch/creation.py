@@ -40,7 +40,7 @@ from twbr_rllib.records.messages import ShowProgress, System
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.residual.choice import is_residual, within_limits
-from twbr_rllib.residual.rows import with_commands
+from twbr_rllib.residual.rows import require_repeatable, with_commands
 from twbr_rllib.settings.paths import content_key, default_cache_dir
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.sweep import Sweep
@@ -104,11 +104,13 @@ def _with_kind_of_learner(settings: RunSettings, given: Mapping[str, Policy]) ->
 
 def _with_old_commands(rows: Transitions, given: Mapping[str, Policy], history: int) -> Transitions:
     """Later commands know a Python controller only by name, so it is replayed along the old episodes now."""
-    scripted = [prior for prior in given.values() if isinstance(controller_of(prior), ScriptedPolicy)]
+    scripted = {name: prior for name, prior in given.items() if isinstance(controller_of(prior), ScriptedPolicy)}
     if not scripted:
         return rows
+    [(name, prior)] = scripted.items()
     seen, bounds = with_histories(rows, history), pairwise([*rows.episode_starts(), len(rows)])
-    episodes = [with_commands(seen[start:end], uncorrected(scripted[0])) for start, end in bounds]
+    require_repeatable(name, prior, seen)
+    episodes = [with_commands(seen[start:end], uncorrected(prior)) for start, end in bounds]
     return replace(rows, commands=Transitions.concatenate(episodes).commands)
 
 

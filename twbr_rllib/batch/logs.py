@@ -16,7 +16,7 @@ from twbr_rllib.data.formats import read_recording
 from twbr_rllib.data.recording import Recording, Target
 from twbr_rllib.data.repairs import scale_actions
 from twbr_rllib.data.rewards import with_rewards
-from twbr_rllib.data.roles import plain
+from twbr_rllib.data.roles import ignored_columns, plain
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.policies.limits import Limits
@@ -25,7 +25,7 @@ from twbr_rllib.records.messages import System
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.data import DataSettings
 
-_COST, _SUCCESS, _COMMAND = "cost", "(is)?success", "command.*"
+_COST, _SUCCESS, _COMMAND = "cost", "(is)?success", r"command\d*"
 _FINEST = 7  # significant digits, as many as float32 has
 
 
@@ -94,7 +94,7 @@ def read_logs(
     try:
         if needs_commands and len(commands) != system.action_size:
             raise InputError(
-                f"It has {counted(len(commands), 'column')} whose name starts with `command`, and needs one for each "
+                f"It has {counted(len(commands), 'column')} called `command` or `command_N`, and needs one for each "
                 f"of {counted(system.action_size, 'action')}: your controller's output, before any correction."
             )
         if needs_costs and (costs is None or not np.isfinite(costs).all()):
@@ -116,17 +116,22 @@ def read_logs(
 
 def _columns(path: Path, recording: Recording, settings: DataSettings, pattern: str) -> list[Array]:
     """Further numbers for each step. Each is read in the place of the reward, so that it lines up with the rows."""
-    names = [name for name in recording.columns.get("unread", []) if re.fullmatch(pattern, plain(name))]
+    unread = recording.columns.get("unread", [])
+    names = [name for name in unread if re.fullmatch(pattern, plain(name))]
+    names = sorted(
+        set(names) - ignored_columns(unread, settings.columns), key=lambda name: (len(plain(name)), plain(name), name)
+    )
     ignored = (*(settings.columns.ignore or ()), *recording.columns.get("rewards", []))
     roles = (settings.columns.model_copy(update={"rewards": name, "ignore": ignored}) for name in names)
     return [read_recording(path, settings.model_copy(update={"columns": each})).transitions.rewards for each in roles]
 
 
 def _with_commands(recording: Recording, commands: Array, settings: DataSettings, system: System) -> Recording:
-    """They are in the units of the logged actions."""
+    """They are logged in the actions' units, and may lie past their range."""
     if settings.normalised_actions:
         as_actions = replace(recording, transitions=replace(recording.transitions, actions=commands))
         commands = scale_actions(as_actions, system).transitions.actions
+    commands = commands.clip(system.action_low, system.action_high).astype(np.float32)
     return replace(recording, transitions=replace(recording.transitions, commands=commands))
 
 
@@ -172,12 +177,14 @@ def _require_whole(rows: Transitions, system: System, where: str) -> None:
             f"{where} has {len(rows):,} steps, and max_episode_steps is {system.max_episode_steps:,}. If episodes have "
             "run together, give each its own label in an `episode` column. A closing row must leave its action blank."
         )
-    numbers = np.column_stack(list(replace(rows, simulator_states=None).columns().values()))
+    numbers = np.column_stack([rows.observations, rows.actions, rows.rewards, rows.next_observations])
     if (unusable := ~np.isfinite(numbers).all(axis=1)).any():
         raise InputError(
             f"{where} has a NaN, an infinity or a blank at step {unusable.argmax():,}, counted from 0, so its return "
             "is unknown. Fill that in, or delete the episode's rows from there on: it then counts as aborted."
         )
+    if rows.commands is not None and (blank := np.isnan(rows.commands).any(axis=1)).any():
+        raise InputError(f"{where} has no `command` at step {blank.argmax():,}, counted from 0. Fill that in.")
 
 
 def _median_step(times: NDArray[np.float64]) -> float | None:

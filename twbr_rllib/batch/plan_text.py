@@ -80,18 +80,20 @@ def _about_controller(by_file: Mapping[str, StoredPolicy], ledger: Ledger) -> st
     start = f"Start your controller `{next(iter(ledger.priors))}` afresh for every episode."
     alone = " Where plan.csv names no policy, it runs alone." * ("" in by_file)
     corrected = (
-        " Where it names one, give that the controller's output as its input `command`, and apply its `action`. Log "
-        "the controller's output in every episode, in a column `command` for each action."
+        " Where plan.csv names a policy, give that the controller's output as its input `command`, and apply its "
+        "`action`. Log the controller's output in every episode, in a column `command` for each action."
     )
     return start + alone + corrected * any(by_file)
 
 
 def _about_straying(by_file: Mapping[str, StoredPolicy], ledger: Ledger) -> str:
-    return " ".join(
+    lag = "Under limits.action_change, an action may also lag behind that." * bool(ledger.settings.limits.action_change)
+    sentences = [
         f"{file} {straying(policy.farthest, policy.noise, ledger.action_names)}."
         for file, policy in by_file.items()
         if isinstance(policy, ResidualPolicy) and policy.correction
-    )
+    ]
+    return " ".join([*sentences, lag]).strip() if sentences else ""
 
 
 def _about_pilot(plan: RoundPlan) -> str:

@@ -255,7 +255,8 @@ class Controller:
         self.schedule.failure_reward = priors.valuation.failure_reward
         self.account.revalue(priors.valuation, priors.choice.floor)
         self.account.credit(priors.take_first_episodes())
-        self.account.tolerate_failures(are_routine=priors.choice.yardstick.fails_routinely)
+        has_limits = bool(self.settings.limits.observations)  # crossing one never becomes routine
+        self.account.tolerate_failures(are_routine=priors.choice.yardstick.fails_routinely and not has_limits)
         if is_gated and not priors.opening and not certifier.gate_schedule.closed:
             self._obstacle = certifier.obstacle(self.reference)
             if certifier.test is None:

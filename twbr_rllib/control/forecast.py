@@ -74,7 +74,8 @@ class Forecast:
         gate = self.settings.gate
         waves = max(gate.wave, self.settings.collect.episodes)
         allowance = f"{default_losses(waves)} total losses" if gate.allowance is None else f"{gate.allowance:g}"
-        failures = gate.max_failures or f"{DEFAULT_MAX_FAILURES}, unless the prior often fails too"
+        unless = "" if self.settings.limits.observations else ", unless the prior often fails too"
+        failures = gate.max_failures or f"{DEFAULT_MAX_FAILURES}{unless}"
         return f"Candidates may lose {allowance} beyond what the run earns, and their failures may number {failures}."
 
     def _describe_relative_gains(self) -> str:

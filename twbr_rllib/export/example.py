@@ -14,8 +14,8 @@ session = onnxruntime.InferenceSession(os.path.join(os.path.dirname(__file__), "
 def corrected(controller):
     inputs = {state}
     def act(observation):
-        command = np.float32(controller({seen})).reshape(1, -1)
-        inputs.update(observation=np.float32([observation]), command=command{noise})
+        inputs.update(observation=np.float32([observation]){noise})
+        inputs.update(command=np.float32(controller(inputs["observation"][{seen}].copy())).reshape(1, -1))
         {results} = session.run({outputs}, inputs)
         return action[0]
     return act
@@ -29,7 +29,7 @@ def example(file: str, interface: dict[str, Any], *, has_noise: bool) -> str:
     return _TEMPLATE.format(
         file=file,
         takes="an observation" if length == 1 else "a history from history.onnx",
-        seen="observation" if length == 1 else f"observation[:{present}]",
+        seen="0" if length == 1 else f"0, :{present}",
         state=f'{{"state": np.zeros((1, {state_size}), np.float32)}}' if state_size else "{}",
         noise=f", noise=np.float32(np.random.randn(1, {action_size}))" * has_noise,
         results='action, inputs["state"]' if state_size else "[action]",

@@ -67,8 +67,8 @@ def _deployed_policy(folder: ResultsFolder, run: Row) -> Exportable:
     if run["status"] != Status.FINISHED:
         raise InputError(f"The run {run_label(run)} is {run['status']}. Only a finished run has a policy to export.")
     path = folder.policy(run["run_id"])
-    script = json.loads(run["settings"])["priors"].get(run["prior"], {}).get("policy")
-    if script and not path.exists():
+    prior = json.loads(run["settings"])["priors"].get(run["prior"], {})
+    if (script := prior.get("policy")) and not path.exists():
         raise _nothing_to_export(folder, run)
     with path.as_file() as file:
         if is_linear_policy(file):
@@ -76,7 +76,9 @@ def _deployed_policy(folder: ResultsFolder, run: Row) -> Exportable:
                 f"A linear policy has no ONNX form. Read {path} with `load_linear_policy` (docs/linear.md)."
             )
         policy = load_any_policy(file)
-    if isinstance(policy, ExternalPolicy) or not has_a_graph(policy):
+    # No file holds the noise that was added to Python code, and without it this is another policy.
+    is_bare = isinstance(policy, ResidualPolicy) and policy.correction is None
+    if isinstance(policy, ExternalPolicy) or not has_a_graph(policy) or (is_bare and script and prior["noise"]):
         raise _nothing_to_export(folder, run)
     return policy
 

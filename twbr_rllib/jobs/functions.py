@@ -118,7 +118,7 @@ def fine_tune(
         values["budget"] = episodes * target.system.max_episode_steps
     (inputs := folder / "inputs").mkdir(parents=True, exist_ok=True)
     if controller is not None:
-        values["priors"] = {"current": name_controller(controller, lent, inputs)}
+        values["priors"] = {"current": name_controller(controller, lent, inputs, is_resumed=_has_run(folder))}
     values["data"] = write_rows(reading, inputs)
     sweep, stop, tell = Sweep(folder.name, SweepKeys(), Path.cwd(), values, {}, {}, {}), StopRequest(), telling_once()
     with _working(lent) as show:
@@ -142,12 +142,15 @@ def _require_fit(
         raise InputError("Give either `controller` or `priors`.")
     if episodes is not None and "budget" in settings:
         raise InputError("Give either `episodes` or a `budget` in steps.")
-    has_run = (results := ResultsFolder(folder)).has_tables and bool(results.runs())
-    if has_run and not resume:
+    if _has_run(folder) and not resume:
         raise InputError(
             f"{folder} holds a run already. Give another `out`. To go on with that run, give resume=True, but only if "
             "the environment and the controller are unchanged: twbr cannot tell that of Python objects."
         )
+
+
+def _has_run(folder: Path) -> bool:
+    return (results := ResultsFolder(folder)).has_tables and bool(results.runs())
 
 
 @contextmanager

@@ -41,12 +41,13 @@ def name_env(env: gymnasium.Env | Callable[..., gymnasium.Env] | str, lent: dict
     return name
 
 
-def name_controller(controller: Any, lent: dict[str, Any], folder: Path) -> Values:
+def name_controller(controller: Any, lent: dict[str, Any], folder: Path, *, is_resumed: bool) -> Values:
     """As an entry under `priors`."""
     if isinstance(controller, str | Path):
         return {"path": str(controller)}
     if type(controller).__module__.startswith("stable_baselines3"):
-        if not (file := folder / "controller.zip").exists():  # saving it again would change its hash
+        file = folder / "controller.zip"
+        if not (is_resumed and file.exists()):  # saving it again would change its hash
             controller.save(file)
         return {"path": str(file)}
     if not callable(controller):

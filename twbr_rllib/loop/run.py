@@ -24,6 +24,7 @@ from twbr_rllib.loop.sampler import Sampler
 from twbr_rllib.loop.state import Iteration, RunState
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.modes import with_noise_scaled, without_noise
+from twbr_rllib.policies.residual import limits_of
 from twbr_rllib.records.episodes import Episode, Purpose
 from twbr_rllib.records.messages import ShowProgress, silent
 from twbr_rllib.records.rows import Answer, RunSummary, Verdict
@@ -86,6 +87,9 @@ class BaseRun(Generic[C]):
     def observe(self, episode: Episode) -> None:
         if episode.is_unmarked:
             self.controller.notices.setdefault("unmarked", _UNMARKED_ENDING)
+        limits = limits_of(next(iter(self.priors.values())))
+        if limits and (crossing := limits.describe_crossing(episode.transitions.next_observations[-1])):
+            self.controller.notices.setdefault("crossed", f"An episode failed by crossing a limit: {crossing}.")
         self._learner.observe(episode.transitions, failed=episode.failed)
 
     def _learn(self, next_updates: Callable[[], UpdateRequest | None], show: ShowProgress = silent) -> None:
@@ -168,6 +172,12 @@ class Run(BaseRun[OnlineController]):
     def _evaluate_priors(self) -> None:
         while request := self.controller.prior_request():
             self._collect_wave(request)
+        crossing, priors = self.controller.notices.get("crossed"), self.controller.priors
+        if crossing and not (self.state.progress or priors.opening) and priors.choice.yardstick.failure_rate > 0.5:
+            raise InputError(
+                f"{crossing} The prior failed in most of its own episodes, and the shield falls back to it, so the run "
+                "ends here. Check the limit and its unit, or start from a controller that keeps it."
+            )
 
     def _collect_wave(self, request: Request) -> None:
         """Episodes outside a gate, and what follows from them."""

@@ -31,6 +31,12 @@ class Limits:
         present = observations[..., : len(self.low)]
         return np.asarray(((present < self.low) | (present > self.high)).any(axis=-1))
 
+    def describe_crossing(self, observation: Array) -> str | None:
+        for at, sign, limit in self.sides:
+            if sign * (observation[at] - limit) > 0:
+                return f"observation {at}, counted from 0, reached {observation[at]:.6g}, past {limit:.6g}"
+        return None
+
     def until_crossing(self, episode: Transitions) -> Transitions | None:
         """The episode, terminated by its first step that crosses a limit. None if no step does."""
         if not len(crossings := np.flatnonzero(self.are_crossed(episode.next_observations))):

@@ -35,7 +35,7 @@ def run_priors(settings: RunSettings, system: System, trained: Mapping[str, Poli
     """
     priors: dict[str, Policy] = {}
     for name, prior in settings.priors.items():
-        if prior.external:
+        if prior.external and prior.path is None:
             priors[name] = ExternalPolicy(name, content_key("external", name))
         elif name in trained or not prior.is_trained:
             policy = trained[name] if prior.is_trained else load_prior(prior, system)
@@ -57,15 +57,16 @@ def load_prior(prior: PriorSettings, system: System, *, default_noise: float = 0
     read = partial(_read_fitting, prior.path, prior, default_noise)
     policy = read_for_history(read, system) if isinstance(system, HistorySystem) else read(system)
     controller = controller_of(policy)
-    if isinstance(controller, ExternalPolicy) and prior.policy is None:
+    if isinstance(controller, ExternalPolicy) and prior.policy is None and not prior.external:
         raise InputError(
             f"{prior.path} corrects the commands of your controller `{controller.name}`, which no file can hold. Name "
-            f"that too, as in '{{path: {prior.path}, policy: \"module:object\"}}'."
+            f"that too, as in '{{path: {prior.path}, policy: \"module:object\"}}', or for `twbr batch` add "
+            "`external: true`."
         )
+    if not isinstance(controller, ExternalPolicy) and (prior.policy or prior.external):
+        raise InputError(f"{prior.path} is a whole policy, and corrects no controller. Give only its path.")
     if prior.policy is None:
         return policy
-    if not isinstance(controller, ExternalPolicy):
-        raise InputError(f"{prior.path} is a whole policy, and corrects no controller. Give either path or policy.")
     return on_controller(policy, ScriptedPolicy.named(prior.policy, 0.0, present_system(system)))
 
 

@@ -50,6 +50,8 @@ class Steering:
 
     def __call__(self, observation: Array) -> Array:
         command = np.asarray(self._command_at(observation), np.float32)
+        if not np.isfinite(command).all():
+            return command  # the graph would hold the last action, and a run must end instead
         return self._correct(observation, command, next(self._noise) if self._is_noisy else None)
 
     def columns(self) -> dict[str, NDArray]:

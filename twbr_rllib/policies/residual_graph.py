@@ -1,8 +1,8 @@
-"""A residual policy as ONNX. It uses only operators that mean the same in every opset that a prior may have."""
+"""A residual policy as ONNX. It uses only operators that mean the same in every opset since the oldest."""
 
 import numpy as np
 import onnx
-from onnx import TensorProto
+from onnx import TensorProto, version_converter
 
 from twbr_rllib.policies.base import (
     ACTION,
@@ -18,6 +18,8 @@ from twbr_rllib.policies.base import (
 from twbr_rllib.policies.gaussian import Array
 from twbr_rllib.policies.graphs import Graph, axis_sizes, fields_of
 from twbr_rllib.policies.residual_parts import ResidualParts, Shield
+
+_OLDEST_OPSET = 9  # with Where and IsNaN
 
 
 def correction_graph(policy: ResidualParts) -> bytes:
@@ -37,6 +39,8 @@ def correction_graph(policy: ResidualParts) -> bytes:
 def embedding_graph(policy: ResidualParts, prior_graph: bytes) -> bytes:
     """With the prior inside. The state holds the prior's own, and then the last action."""
     prior = onnx.load_from_string(prior_graph)
+    if any(entry.domain == "" and entry.version < _OLDEST_OPSET for entry in prior.opset_import):
+        prior = version_converter.convert_version(prior, _OLDEST_OPSET)
     sizes = {port.name: axis_sizes(port) for port in prior.graph.input}
     graph = Graph(
         policy.observation_size, policy.action_low, policy.action_high, batch=sizes[OBSERVATION][0] or "batch"
@@ -88,7 +92,8 @@ def _corrected(graph: Graph, policy: ResidualParts, command: str, state: str | N
         change = _safe_change(policy)
         return graph.clip(action, graph.op("Sub", last, change), graph.op("Add", last, change))
 
-    priors_action, takeover = allowed(command), _zero_column(graph, command)
+    priors_action = _known(graph, allowed(command), last) if last else allowed(command)
+    takeover = _zero_column(graph, priors_action)
     if (correction := policy.correction) is None:
         return priors_action, graph.op("Mul", command, 0.0), takeover
     inputs = graph.op("Concat", OBSERVATION, command, *([last] if last else []), axis=1)
@@ -98,7 +103,7 @@ def _corrected(graph: Graph, policy: ResidualParts, command: str, state: str | N
     if policy.noise is not None:
         proposed = graph.op("Add", proposed, graph.op("Mul", graph.noise(), policy.noise))
     proposed = graph.clip(proposed, -policy.farthest, policy.farthest)
-    action = allowed(graph.op("Add", command, proposed))
+    action = _known(graph, allowed(graph.op("Add", command, proposed)), priors_action)
     if policy.shield is not None:
         offset = graph.op("Div", graph.op("Sub", action, priors_action), (high - low) / 2)
         takeover = _takeover(graph, policy.shield, inputs, offset, size)
@@ -120,8 +125,12 @@ def _takeover(graph: Graph, shield: Shield, inputs: str, offset: str, size: int)
 
 
 def _either(graph: Graph, flag: str, if_set: str, otherwise: str) -> str:
-    """Exact, since the flag is 0 or 1."""
-    return graph.op("Add", graph.op("Mul", flag, if_set), graph.op("Mul", graph.op("Sub", 1.0, flag), otherwise))
+    return graph.op("Where", graph.op("Greater", flag, 0.5), if_set, otherwise)
+
+
+def _known(graph: Graph, value: str, fallback: str) -> str:
+    """One bad reading must not put a NaN into the action, and from there into the state."""
+    return graph.op("Where", graph.op("IsNaN", value), fallback, value)
 
 
 def _safe_change(policy: ResidualParts) -> Array:

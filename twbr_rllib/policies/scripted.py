@@ -4,8 +4,10 @@ import copy
 import inspect
 import pickle
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
+import cloudpickle
 import numpy as np
 
 from twbr_rllib.errors import InputError
@@ -27,12 +29,16 @@ class ScriptedPolicy:
 
     @classmethod
     def named(cls, name: str, noise: float, system: System) -> Self:
-        """Tries the controller once, so that one that does not fit the system is refused before any episode."""
+        """Tries a copy of it once, so that one that does not fit the system is refused before any episode."""
         policy = cls(name, noise, system, source_hash(name))
+        if (controller := _throwaway(import_object(name))) is None:
+            return policy
         try:
-            policy.start_episode(np.random.default_rng(0))(np.ones(system.observation_size, np.float32))
+            policy._acting(controller, np.random.default_rng(0))(np.ones(system.observation_size, np.float32))
         except InputError:
             raise
+        except ArithmeticError:
+            pass  # it need not suit an observation that was made up
         except (TypeError, ValueError, IndexError) as error:
             raise InputError(
                 f"{name} cannot act on an observation of {system.observation_size} numbers: {error}. It must take one "
@@ -45,7 +51,9 @@ class ScriptedPolicy:
         return content_key(self)
 
     def start_episode(self, rng: np.random.Generator) -> Act:
-        controller = _fresh(import_object(self.name))
+        return self._acting(_fresh(import_object(self.name)), rng)
+
+    def _acting(self, controller: Any, rng: np.random.Generator) -> Act:
         low, high = np.array([self.system.action_low, self.system.action_high], np.float32)
         std = self.noise * (high - low) / 2
 
@@ -60,10 +68,25 @@ class ScriptedPolicy:
 
 
 def _fresh(controller: Any) -> Any:
-    """A class is instantiated and an object is copied, so that no episode meets the memory of another."""
+    """A class is instantiated and anything else is copied, so that no episode meets the memory of another."""
     if inspect.isclass(controller):
         return controller()
     try:
+        if inspect.isfunction(controller) or isinstance(controller, partial):  # with what it closes over
+            return cloudpickle.loads(cloudpickle.dumps(controller))
         return copy.deepcopy(controller)
-    except (TypeError, RuntimeError, pickle.PicklingError):  # it holds a connection or a compiled model
+    except (TypeError, ValueError, RuntimeError, pickle.PicklingError):  # it holds a connection or a compiled model
         return controller
+
+
+def _throwaway(controller: Any) -> Any:
+    """With its module's variables too, since a made-up observation could wind up a PID there. None if uncopyable."""
+    if (fresh := _fresh(controller)) is not controller:
+        return fresh
+    if not (inspect.isfunction(controller) and (module := inspect.getmodule(controller))):
+        return controller if inspect.isbuiltin(controller) else None
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return None if (fresh := _fresh(controller)) is controller else fresh
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)

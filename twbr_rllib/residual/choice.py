@@ -51,6 +51,15 @@ def within_limits(
     priors: Mapping[str, Policy], settings: LimitSettings, system: System, columns: Mapping[str, Sequence[str]]
 ) -> dict[str, Policy]:
     """The limits hold in the priors' own episodes too. `columns` has the names in the data, by role."""
+    for name, prior in priors.items():
+        if not isinstance(prior, ResidualPolicy):
+            continue
+        lacks_change = prior.limits.action_change is not None and settings.action_change is None
+        if lacks_change or (prior.limits.sides and not settings.observations):
+            raise InputError(
+                f"The prior `{name}` was learned under limits, which a new correction on top of it would not keep. "
+                "Declare them under `limits` again: its certificate lists them."
+            )
     if not settings.are_declared:
         return dict(priors)
     limits = resolve_limits(settings, system, columns.get("observations", ()))

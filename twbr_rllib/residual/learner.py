@@ -32,7 +32,7 @@ from twbr_rllib.residual.correction import Correction
 from twbr_rllib.residual.experience import Experience
 from twbr_rllib.residual.exploration import Exploration
 from twbr_rllib.residual.imagination import Imagination, Modeller
-from twbr_rllib.residual.rows import LoopRows
+from twbr_rllib.residual.rows import LoopRows, require_repeatable
 from twbr_rllib.residual.shield import exported
 from twbr_rllib.residual.wear import Wear
 from twbr_rllib.settings.run import RunSettings
@@ -57,6 +57,8 @@ class ResidualLearner:
         filter: Filter | None,
     ) -> None:
         """Any limits are those that the priors carry."""
+        for name, prior in priors.items():
+            require_repeatable(name, prior, offline)
         first, scaling = next(iter(priors.values())), Scaling(system)
         fit_scaling(scaling, offline, settings.pretrain.seed)
         limits = Limits.none(system.observation_size)

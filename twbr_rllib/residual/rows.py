@@ -17,6 +17,8 @@ from twbr_rllib.policies.limits import Limits
 from twbr_rllib.policies.residual import controller_of
 from twbr_rllib.records.transitions import Transitions
 
+_TRIED_STEPS = 200
+
 
 class LoopState(NamedTuple):
     """Observations are standardised, and the others lie in [-1, 1]. All may have leading axes."""
@@ -103,15 +105,22 @@ def with_commands(episode: Transitions, prior: Policy) -> Transitions:
     return replace(episode, commands=commands, corrections=None, takeovers=None)
 
 
+def require_repeatable(name: str, prior: Policy, offline: Transitions) -> None:
+    """A memory that outlives an episode would be wound up by the old logs, and would tie one episode to the next."""
+    observations = offline.observations[: np.append(offline.episode_starts(), len(offline))[1]][:_TRIED_STEPS]
+    first, again = (_replayed(prior, observations) for _ in range(2))
+    if first is not None and again is not None and not np.allclose(first, again, rtol=1e-4):
+        raise InputError(
+            f"The prior `{name}` gave other commands when it met the same episode again. It must start each episode "
+            "afresh, and draw no random numbers. Give a class, of which each episode gets a new instance."
+        )
+
+
 def _replayed(prior: Policy, observations: Array) -> Array | None:
     if isinstance(controller_of(prior), ExternalPolicy):
         return None
-    rng = np.random.default_rng(0)
     try:
-        first, again = (np.array(prior.start_episode(rng)(observations[0])) for _ in range(2))
-        if not np.array_equal(first, again):  # its memory outlives an episode, so a replay would disturb the real ones
-            return None
-        commands = np.array(list(map(prior.start_episode(rng), observations)), np.float32)
+        commands = np.array(list(map(prior.start_episode(np.random.default_rng(0)), observations)), np.float32)
     except (InputError, ArithmeticError, LookupError, ValueError):  # it may never meet another controller's states
         return None
     return commands if np.isfinite(commands).all() else None

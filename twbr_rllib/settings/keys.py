@@ -6,6 +6,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.residual import Ends
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import Key, child_hint, is_free_form, section_of
 from twbr_rllib.settings.yaml_text import MAX_DEPTH
@@ -19,7 +20,8 @@ def nest(values: Mapping[Any, Any], hint: Any = RunSettings, prefix: Key = ()) -
         raise InputError(f"A key under `{prefix[0]}` is nested more than {MAX_DEPTH} levels deep. Shorten it.")
     nested: Values = {}
     for key, value in values.items():
-        name, dot, rest = str(key).partition(".")
+        is_column = child_hint(hint, str(key)) == Ends  # a historian's tag may have dots
+        name, dot, rest = (str(key), "", "") if is_column else str(key).partition(".")
         name = _spelling(name, hint)
         inner = child_hint(hint, name)
         if dot:

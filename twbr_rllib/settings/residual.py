@@ -1,5 +1,6 @@
 """Settings of a correction on top of the prior, and the limits that it must keep."""
 
+from numbers import Real
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, field_validator, model_validator
@@ -34,7 +35,7 @@ class LimitSettings(Section):
     @field_validator("action_change", mode="before")
     @classmethod
     def _accept_one_number(cls, value: Any) -> Any:
-        return [value] if isinstance(value, int | float) else value
+        return [value] if isinstance(value, Real | str) else value
 
     @property
     def are_declared(self) -> bool:

@@ -123,7 +123,8 @@ class PriorSettings(Section):
     """A controller of yours to start from, as `module:function`. It takes an observation and returns an action. Beside
     a `path`, it is the controller that the correction in that file was learned for."""
     external: bool = False
-    """For `twbr batch`: the controller runs on your own hardware, and twbr knows it only by its NAME."""
+    """For `twbr batch`: the controller runs on your own hardware, and twbr knows it only by its NAME. A `path`
+    beside it is an earlier correction to it."""
     noise: NonNegativeFloat | None = None
     """Noise on its deterministic action, as a share of half the action range. Unset: none is added."""
     obs_stats: str | None = None
@@ -142,8 +143,8 @@ class PriorSettings(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.external and (self.path or self.policy or self.noise):
-            raise ValueError("an external controller runs as it is, so give it no path, policy or noise")
+        if self.external and (self.policy or self.noise):
+            raise ValueError("an external controller runs as it is, so give it no policy or noise")
         if self.is_trained and self.noise is not None:
             raise ValueError(
                 "noise is for a scripted policy or a file; for the trained priors, set pretrain.action_noise"

@@ -22,7 +22,7 @@ from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.messages import ShowProgress, System
 from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
-from twbr_rllib.residual.choice import is_residual, resolve_limits
+from twbr_rllib.residual.choice import is_residual, within_limits
 from twbr_rllib.residual.exploration import describe_trials
 from twbr_rllib.settings.data import parts_of
 from twbr_rllib.settings.grid import Cell
@@ -91,9 +91,10 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
         system, physics, parts = describe(env), physics_hash(env), observation_parts(env)
     outside = [prior for prior in settings.priors.values() if not prior.is_trained]
     linear = settings.linear.enabled
-    priors = check_linear(settings, cache_dir, show) if linear else run_priors(settings, system, {}).values()
+    given = {} if linear else run_priors(settings, system, {})
+    priors = check_linear(settings, cache_dir, show) if linear else given.values()
     data = load_offline(settings, cache_dir, show)
-    resolve_limits(settings.limits, system, data.columns.get("observations", ()))
+    within_limits(given, settings.limits, system, data.columns)  # which refuses what cannot hold
     notes = (columns_note(data.columns), *data.warnings, *(prior_warning(prior, system) for prior in outside))
     warnings = tuple(filter(None, notes))
     layout = None if parts is None else json.dumps(parts)
