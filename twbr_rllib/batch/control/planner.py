@@ -152,7 +152,10 @@ class Planner:
 
     def _gate(self, episodes: int, free: int, cover: int, candidate_hash: str) -> tuple[GateSize | None, str | None]:
         """Its size, or why the round has none."""
-        share, fewest = min(free, self._gate_share(episodes)), self.settings.gate.episodes
+        share, fewest = (
+            min(free, self._gate_share(episodes, is_last=self.is_last(episodes))),
+            self.settings.gate.episodes,
+        )
         if gate := self.controller.certifier.gate:
             needed = with_margin(gate.episodes_needed(gate.outcomes)) if gate.bound == BETTING else math.inf
             wanted = math.inf if self.is_last(episodes) else needed
@@ -250,10 +253,13 @@ class Planner:
 
     def _later(self, episodes: int) -> list[int]:
         """A gate's share of each later round."""
-        return [self._gate_share(self.usual_episodes)] * ((self.episodes_left - episodes) // self.usual_episodes)
+        rounds = (self.episodes_left - episodes) // self.usual_episodes
+        return [self._gate_share(self.usual_episodes, is_last=each == rounds - 1) for each in range(rounds)]
 
-    def _gate_share(self, episodes: int) -> int:
-        return int(self.settings.gate.share * episodes)
+    def _gate_share(self, episodes: int, *, is_last: bool) -> int:
+        """The last round has no trials, so its gate may also take the share that the first round did not use."""
+        share = int(self.settings.gate.share * episodes)
+        return max(share, min(2 * share, episodes - episodes // _WATCH_EVERY)) if is_last else share
 
     def _request(self, purpose: Purpose, policy_hash: str, episodes: int, prior: str | None = None) -> Request:
         return Request(purpose, policy_hash, episodes, self.controller.plan.episode_steps, prior)
