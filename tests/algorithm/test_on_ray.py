@@ -21,6 +21,7 @@ from tests.algorithm import plant
 from tests.algorithm.tiny import ledge_values, plant_values
 from tests.envs import toys
 from tests.loop.golden.runs import FOLDER
+from tests.residual import oven
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.algorithm.env_runners import Pools
 from twbr_rllib.api.population import CHANGEABLE
@@ -475,6 +476,29 @@ def test_every_way_to_export_gives_the_deployed_policy_and_one_certificate(value
     (tmp_path / "saved/results.zip").replace(tmp_path / "uncertified/results.zip")
     for folder in ("saved", "uncertified"):
         assert "no intact results.zip" in twbr("export", tmp_path / folder, "--out", tmp_path / "none")[2]
+
+
+def test_a_correction_plays_on_a_remote_worker_as_it_does_without_ray(tmp_path, cache_dir):
+    oven.log().to_csv(tmp_path / "old.csv", index=False)
+    values = oven.SMALL | {
+        "code": [oven.__file__],
+        "env": "oven:make",
+        "data": {"paths": str(tmp_path / "old.csv"), "columns": oven.COLUMNS},
+        "priors": {"pi": {"policy": "oven:PI"}},
+        "limits": {"observations": {"air": [None, oven.LIMIT]}, "action_change": 15},
+    }
+    config = config_of(values, budget=300, collect={"steps": 100}, residual={"model_updates": 0})
+    algorithm = config.env_runners(num_env_runners=1, num_cpus_per_env_runner=0.1).build_algo()
+    episodes = finish(algorithm).episodes
+    algorithm.export_policy_model(tmp_path / "export")
+    algorithm.stop()
+    settings = algorithm.settings
+    run = Run(settings, oven.STEPS, build_learner(settings, cache_dir), LocalEpisodes(make_env(settings)))
+    while not run.done:
+        run.step()
+    assert episodes == run.history.episodes
+    assert Purpose.TRIAL in {row.purpose for row in episodes}
+    assert (tmp_path / "export" / "correction.onnx").exists()
 
 
 def test_an_export_before_the_end_says_so(values, tmp_path):

@@ -146,6 +146,17 @@ def test_the_dry_run_says_how_far_trials_stray(twbr):
     assert "may grow" not in twbr("sweep", "oven.yaml", "residual.max_reach=0.3", "--dry-run")[1]
 
 
+def test_every_command_that_reads_logs_lists_their_columns(twbr):
+    Path("oven.yaml").write_text(json.dumps(VALUES | {"pretrain": {"cloning_updates": 1, "offline_updates": 1}}))
+    for command in (
+        "sweep oven.yaml --dry-run",
+        "pretrain old.csv --config oven.yaml --out priors",
+        "diagnose old.csv old.csv --config oven.yaml",
+        "batch init oven.yaml --out rig budget=3000",
+    ):
+        assert "observations air, element actions power" in " ".join(" ".join(twbr(*command.split())[1:]).split())
+
+
 @pytest.mark.parametrize(
     ("argument", "message"),
     [

@@ -58,6 +58,7 @@ def _settings(given: options.DataOptions, files: str) -> "RunSettings":
 def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, overwrite: bool, as_json: bool) -> None:
     import torch
 
+    from twbr_rllib.data.summary import columns_note
     from twbr_rllib.diagnose.diagnosis import diagnose
     from twbr_rllib.diagnose.folder import FILES, prepare_folder
 
@@ -66,6 +67,9 @@ def _run(settings: "RunSettings", online_settings: "RunSettings", out: Path, *, 
     sources = [options.DataSource(one.data, one.code, task) for one in (settings, online_settings)]
     with redirect_stdout(sys.stderr), progress_bars() as show:  # the user's code may print
         old, new = (source.read(show, needs_rewards=False) for source in sources)
+        for reading, name in ((old, "the old data"), (new, "the new data")):
+            if note := columns_note(reading.files[0].columns, name):
+                print(note)
         prepare_folder(out, (old, new), overwrite=overwrite)  # so that a refusal comes before the work
         found = diagnose(old, new, settings, show=show)
     files = found.save(out, overwrite=overwrite)
