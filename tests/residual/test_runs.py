@@ -112,6 +112,25 @@ def test_a_limit_that_the_controller_cannot_keep_ends_the_run_after_its_first_ep
     assert len(hottest(env)) <= 4
 
 
+def test_python_code_with_added_noise_is_not_exported_without_it():
+    priors = {"pi": {"policy": "tests.residual.oven:PI", "noise": 0.1}}
+    result = fine_tune(oven.log(), oven.make, priors=priors, limits={"action_change": 5}, **oven.SMALL | QUICK)
+    with pytest.raises(InputError, match="cannot be written as ONNX"):
+        result.export("deploy")
+
+
+def test_a_call_that_was_refused_leaves_no_model_for_the_next_to_play():
+    from stable_baselines3 import PPO
+
+    first, second = (PPO("MlpPolicy", oven.make(), seed=seed) for seed in (0, 1))
+    second.policy.action_net.bias.data += 40
+    options = oven.SMALL | QUICK | {"out": "run"}
+    with pytest.raises(InputError, match="is no observation"):
+        fine_tune(oven.log(), oven.make, first, limits={"observations": {"aire": [0, 1]}}, **options)
+    fine_tune(oven.log(), env := oven.make(), second, **options)
+    assert min(power for bake in env.unwrapped.bakes for _, power in bake) > 39
+
+
 def test_an_export_brings_no_limits_that_the_new_run_does_not_declare(twbr):
     save_policy(corrected(PI, change=5.0), "first.safetensors")
     status, _, errors = twbr("run", "oven.yaml", "priors.pi.path=first.safetensors", "limits.action_change=null")
@@ -179,5 +198,7 @@ def test_what_cannot_hold_is_refused_before_any_episode(twbr, argument, message)
 def test_a_diagnosis_takes_two_frames():
     rng = np.random.default_rng(0)
     old, new = (oven.log(heater, 40, lambda: lambda _: rng.uniform(20, 80)) for heater in (1.0, 0.9))
+    old, new = (log.drop(columns="reward") for log in (old, new))
     found = diagnose(old, new, columns=oven.COLUMNS, mismatch={"hidden": [32], "pretrain_updates": 500})
+    assert "constant" not in str(found)
     assert "`power` on `element` is 0.90 times what it was" in " ".join(str(found).split())

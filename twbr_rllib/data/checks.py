@@ -96,11 +96,11 @@ def mismatches(recording: Recording, target: Target, *, knows_action_scale: bool
         )
 
 
-def constant_columns(rows: Transitions, names: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def constant_columns(rows: Transitions, names: Mapping[str, Sequence[str]], *, has_rewards: bool) -> Iterator[str]:
     if len(rows) < 2:
         return
     constant = []
-    for role in ("observations", "actions", "rewards"):
+    for role in ["observations", "actions", *["rewards"] * has_rewards]:
         column = getattr(rows, role).reshape(len(rows), -1)
         varies = np.zeros(column.shape[1], np.bool_)
         for block in blocks(len(rows)):

@@ -93,7 +93,8 @@ def read_files(
 
 def reading_of(files: list[FileReading]) -> Reading:
     transitions, files = _joined(files)
-    warnings = [*_by_file(files), *_between_files(files), *constant_columns(transitions, files[0].columns)]
+    constant = constant_columns(transitions, files[0].columns, has_rewards=all(file.has_rewards for file in files))
+    warnings = [*_by_file(files), *_between_files(files), *constant]
     return Reading(transitions, files, warnings)
 
 
