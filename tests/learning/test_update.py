@@ -138,7 +138,7 @@ def test_updates_read_no_value_back_to_the_host():
     anchor = Anchor([toy_networks().actor])
     with Spy():
         updater.run(4, replay, anchor, kl_weight=0.1, offline_mass=1.0)
-    assert "_fused_adam_" in called
+    assert "lerp_" in called
     assert not called & {"item", "tolist", "numpy", "cpu", "nonzero", "__bool__", "__float__", "__int__", "__index__"}
 
 

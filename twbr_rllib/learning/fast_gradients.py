@@ -5,12 +5,13 @@ the equations in losses.py, and `test_the_fast_step_has_the_reference_gradients`
 holds the two equal.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from twbr_rllib.learning.gradients import Anchor, ReferenceGradients
-from twbr_rllib.learning.losses import bellman_targets
-from twbr_rllib.nets.backprop import Backprop
+from twbr_rllib.nets.backprop import Backprop, in_turn
 from twbr_rllib.nets.kernels import bind
 from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.nets.rows import PackedRows
@@ -27,37 +28,62 @@ class FastGradients:
         self._targets = Backprop(networks.target_critics, settings.batch_size)
 
         # The kernels write each result where the next network reads it.
+        critics, targets, rows = self._critics, self._targets, settings.batch_size
         sizes = [networks.system.observation_size, networks.system.action_size]
-        self._observations, actions = self._critics.inputs.split(sizes, dim=-1)
-        self._next_observations, next_actions = self._targets.inputs.split(sizes, dim=-1)
+        (observations, actions), (next_observations, next_actions) = (
+            network.inputs.split(sizes, dim=-1) for network in (critics, targets)
+        )
+        self._rows = actions.new_zeros(1, rows, 2 * sizes[0] + sizes[1] + 2)
+        batch = PackedRows(self._rows, sizes[0])
         self._noise, by_actions = actions.new_zeros(actions.shape), actions.new_zeros(actions.shape)
         self._prior_head, self._kl_terms = torch.zeros_like(actor.outputs), actions.new_zeros(1, 1, 2)
         self._kl_weight, self._log_noise_scale = self._kl_terms.unbind(dim=-1)
-        self._sample_next_actions = bind("squashed_sample", actor.outputs, self._noise, next_actions)
-        self._sample_actions = bind("squashed_sample", actor.outputs, self._noise, actions)
-        self._back_to_actions = self._critics.bind_to_inputs(by_actions)
-        sampling = (actor.outputs, self._noise, actions, by_actions)
-        self._back_to_head = bind(
-            "squashed_sample_backward", *sampling, self._prior_head, self._kl_terms, actor.output_gradient
+        self._row_weights = actions.new_zeros(1, rows, 1)
+        self._next_values, self._values = targets.outputs[..., 0], critics.outputs[..., 0]
+        self._by_values, self._head = critics.output_gradient[..., 0], actor.outputs[0]
+
+        self._find_next_values = in_turn(
+            bind("copy", batch.next_observations, actor.inputs),
+            bind("copy", batch.next_observations, next_observations),
+            actor.forward,
+            bind("squashed_sample", actor.outputs, self._noise, next_actions),
+            targets.forward,
         )
-        self._next_values, self._values = self._targets.outputs[..., 0], self._critics.outputs[..., 0]
-        self._by_values, self._head = self._critics.output_gradient[..., 0], actor.outputs[0]
+        factors = actions.new_tensor([[[settings.reward_scale, settings.discount]]])
+        backed_up = targets.outputs[: settings.critic_subset]
+        self._backed_up = backed_up[..., 0]
+        td_terms = (self._rows[..., -2:], backed_up, critics.outputs, self._row_weights, factors)
+        self._back_to_critics = in_turn(
+            bind("copy", batch.state_actions, critics.inputs),
+            critics.forward,
+            bind("td_backward", *td_terms, critics.output_gradient),
+            critics.to_parameters,
+        )
+        sampling = (actor.outputs, self._noise, actions, by_actions)
+        self._back_to_head = in_turn(
+            bind("copy", batch.observations, actor.inputs),
+            bind("copy", batch.observations, observations),
+            actor.forward,
+            bind("squashed_sample", actor.outputs, self._noise, actions),
+            critics.forward,
+            partial(self._by_values.fill_, -1 / self._values.numel())
+            if settings.critic_subset
+            else bind("lowest_backward", critics.outputs, critics.output_gradient),
+            critics.bind_to_inputs(by_actions),
+            bind("squashed_sample_backward", *sampling, self._prior_head, self._kl_terms, actor.output_gradient),
+        )
 
     def targets(self, batch: PackedRows, noise: Tensor) -> Tensor:
         return self._reference.targets(batch, noise)
 
     def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None:
-        self._actor.forward(self._next_observations.copy_(batch.next_observations))
+        self._rows.copy_(batch.packed)
         self._noise.copy_(noise)
-        self._sample_next_actions()
-        self._targets.forward()
-        rewards = self._settings.reward_scale * batch.rewards
-        next_values = self.extra.next_values(self._next_values, self._head, noise)
-        targets = bellman_targets(rewards, batch.continues, next_values, discount=self._settings.discount)
-
-        self._critics.forward(batch.state_actions)
-        torch.sub(self._values, targets, out=self._by_values).mul_(2 * row_weights)
-        self._critics.to_parameters()
+        self._row_weights.view(-1).copy_(row_weights)
+        self._find_next_values()
+        if self.extra.shapes_the_targets:
+            self._backed_up.copy_(self.extra.next_values(self._next_values, self._head, noise))
+        self._back_to_critics()
 
     def of_actor(
         self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
@@ -65,19 +91,10 @@ class FastGradients:
         if len(anchor.actors) > 1:  # soft priors are too rare to earn kernels of their own
             self._reference.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise)
             return
-        self._actor.forward(self._observations.copy_(batch.observations))
+        self._rows.copy_(batch.packed)
         self._noise.copy_(noise)
-        self._sample_actions()
-        self._critics.forward()
-        if self._settings.critic_subset:
-            self._by_values.fill_(-1 / self._values.numel())
-        else:
-            is_lowest = torch.eq(self._values, self._values.amin(dim=0), out=self._by_values)
-            is_lowest.div_(-len(noise) * is_lowest.sum(dim=0))
-        self._back_to_actions()
-
         self._prior_head.copy_(prior_head)
-        self._kl_weight.fill_(kl_weight / len(noise))
+        self._kl_weight.fill_(kl_weight / self._settings.batch_size)
         self._log_noise_scale.fill_(anchor.log_noise_scale)
         self._back_to_head()
         if self.extra.shapes_the_actor:  # autograd is cheap here, since it stops at the head

@@ -121,6 +121,7 @@ class ExtraTerms(nn.Module):
         self.log_growth = nn.Parameter(networks.actor.flat.new_zeros(1))  # of the temperature, since the start
         self.optimiser = Adam(self.log_growth)
         self.shapes_the_actor = settings.entropy.temperature > 0 or settings.cloning_weight > 0
+        self.shapes_the_targets = bool(settings.entropy.temperature or settings.critic_subset)
         self._settings, self._critics = settings, networks.critics.members
         self._subset: Tensor | slice = slice(None)
 

@@ -14,6 +14,7 @@ from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.learning.terms import LossTerm, Update
 from twbr_rllib.nets.backprop import Adam, flushing_denormals
 from twbr_rllib.nets.networks import ActorCritic
+from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
 
 _UPDATES_A_DRAW = 100  # indices and noise are drawn for this many updates at once
@@ -61,31 +62,35 @@ class Updater(nn.Module):
         _, offline_rows = replay.split(settings.batch_size, offline_mass)
         is_offline = torch.arange(settings.batch_size, device=generator.device) >= settings.batch_size - offline_rows
         prior_heads = replay.heads_of(anchor.actors[0])
+        step_critics = self.critic_optimiser.bind(critics.new_tensor(settings.critic_step_size))
+        step_actor = self.actor_optimiser.bind(critics.new_tensor(settings.actor_step_size * step_scale))
+        gradients, extra, term = self._gradients, self.extra, self.loss_term
         for done in range(0, updates, _UPDATES_A_DRAW):
             count = min(_UPDATES_A_DRAW, updates - done)
             batches = replay.draw(count, settings.batch_size, offline_mass, generator)
             shape = (count, 2, settings.batch_size, self.networks.system.action_size)
             noises = torch.randn(shape, generator=generator, device=generator.device)
-            for indices, noise in zip(batches, noises, strict=True):
-                batch = replay.batch(indices, charges)
-                self.extra.draw_critics(generator)
-                self._gradients.of_critics(batch, row_weights, noise[0])
-                if term := self.loss_term:
-                    bellman = partial(self._gradients.targets, batch, noise[0])
+            drawn = replay.batch(batches.flatten(), charges).packed.unflatten(0, batches.shape)
+            for indices, rows, critic_noise, actor_noise in zip(batches, drawn, *noises.unbind(dim=1), strict=True):
+                batch = PackedRows(rows, self.networks.system.observation_size)
+                extra.draw_critics(generator)
+                gradients.of_critics(batch, row_weights, critic_noise)
+                if term:
+                    bellman = partial(gradients.targets, batch, critic_noise)
                     update = Update(batch, is_offline, row_weights, self.networks, settings, generator, bellman)
                     term.add_to_critics(update)
-                self.critic_optimiser.step(settings.critic_step_size)
+                step_critics()
                 targets.lerp_(critics, settings.polyak)
                 self.updates += 1
                 if self.updates > settings.critic_warmup and self.updates % settings.actor_every == 0:
                     prior_head = prior_heads.index_select(0, indices)
-                    self._gradients.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, noise[1])
+                    gradients.of_actor(batch, offline_rows, anchor, prior_head, kl_weight, actor_noise)
                     if term:
                         term.add_to_actor(update)
                     if add_to_actor:
                         add_to_actor()
-                    self.actor_optimiser.step(settings.actor_step_size * step_scale)
-                    self.extra.tune_temperature(settings.actor_step_size)
+                    step_actor()
+                    extra.tune_temperature(settings.actor_step_size)
 
     def reference(self) -> ReferenceGradients:
         """For measuring the losses, with the current entropy temperature and all of the critics."""

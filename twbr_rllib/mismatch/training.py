@@ -32,6 +32,8 @@ class Trainer:
         """One update for each step size. A row of `examples` holds the inputs, and then the targets."""
         network, generator = self._network, self._generator
         members, inputs = network.members, network.sizes[0]
+        size = examples.new_zeros(())
+        step = self._optimiser.bind(size)
         for step_size in step_sizes:
             rows = torch.randint(
                 len(examples), (members * self._batch_size,), generator=generator, device=generator.device
@@ -42,5 +44,6 @@ class Trainer:
                 torch.normal(seen, input_noise, generator=generator) if input_noise else seen
             )
             self._backprop.to_parameters(self._slope(outputs, batch[..., inputs:]))
-            self._optimiser.step(step_size)
+            size.fill_(step_size)
+            step()
             network.flat.detach().mul_(1 - step_size * _WEIGHT_DECAY)

@@ -75,15 +75,11 @@ class Backprop:
             bind("product", self._first_gradient, weights, by_member),
             partial(torch.sum, by_member, dim=0, keepdim=True, out=out),
         ]
-        return partial(_run, self._backward + last_steps)
+        return in_turn(*self._backward, *last_steps)
 
 
 class Adam(nn.Module):
-    """Adam on one flat parameter. It is a module, so that its moments are saved and moved with their owner's.
-
-    It calls the kernel behind `torch.optim.Adam(fused=True)`. That class imports the compiler stack, which adds seconds
-    to every trial, and its Python wrapper costs more than the kernel does for a small network.
-    """
+    """Adam on one parameter. It is a module, so that its moments are saved and moved with their owner's."""
 
     mean: Tensor
     square: Tensor
@@ -97,27 +93,23 @@ class Adam(nn.Module):
         self.register_buffer("steps", torch.zeros((), device=parameter.device))
 
     def step(self, step_size: float) -> None:
+        self.bind(self.steps.new_tensor(step_size))()
+
+    def bind(self, step_size: Tensor) -> Step:
+        """For many steps, between which `step_size` and the gradient are overwritten in place."""
         [parameter] = self._parameter
-        assert parameter.grad is not None
-        torch._fused_adam_(
-            [parameter.detach()],
-            [parameter.grad],
-            [self.mean],
-            [self.square],
-            [],
-            [self.steps.add_(1)],
-            lr=step_size,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=0.0,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
+        if parameter.grad is None:
+            parameter.grad = torch.zeros_like(parameter)
+        tensors = (parameter.grad, step_size, self.steps, self.mean, self.square, parameter.detach())
+        return bind("adam", *(tensor.view(1, 1, -1) for tensor in tensors))
 
     def reset(self) -> None:
         for buffer in self.buffers():
             buffer.zero_()
+
+
+def in_turn(*steps: Step) -> Step:
+    return partial(_run, list(steps))
 
 
 def annealed(step_size: float, updates: int) -> list[float]:

@@ -56,7 +56,7 @@ def compiled_kernels() -> ctypes.CDLL | None:
 
     def build(folder: Path) -> None:
         units = [str(path) for path in _SOURCES if path.suffix == ".c"]
-        _run([*compiler, "-shared", "-fPIC", *units, "-o", str(folder / "kernels.so")])
+        _run([*compiler, "-shared", "-fPIC", *units, "-lm", "-o", str(folder / "kernels.so")])
 
     try:
         target = _run([*compiler, "-dM", "-E", "-x", "c", os.devnull])  # names the compiler and the CPU's features

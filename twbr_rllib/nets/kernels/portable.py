@@ -66,6 +66,44 @@ def squashed_sample_backward(
     torch.cat([by_mean, by_log_std * log_std_slope(policy.log_std)], dim=-1, out=out)
 
 
+def copy(source: Tensor, out: Tensor) -> None:
+    out.copy_(source)
+
+
+def td_backward(
+    outcomes: Tensor, next_values: Tensor, values: Tensor, row_weights: Tensor, factors: Tensor, out: Tensor
+) -> None:
+    """Of the weighted squared TD errors. `outcomes` holds each row's reward and whether it continues, and `factors`
+    the reward scale and the discount."""
+    rewards, discounts = (outcomes * factors).chunk(2, dim=-1)
+    torch.sub(values, torch.addcmul(rewards, discounts, next_values.amin(dim=0)), out=out).mul_(2 * row_weights)
+
+
+def lowest_backward(values: Tensor, out: Tensor) -> None:
+    """Of the negated mean, over the rows, of the members' lowest value."""
+    is_lowest = torch.eq(values, values.amin(dim=0), out=out)
+    is_lowest.div_(-values.shape[1] * is_lowest.sum(dim=0))
+
+
+def adam(gradient: Tensor, step_size: Tensor, steps: Tensor, mean: Tensor, square: Tensor, parameter: Tensor) -> None:
+    """The kernel behind `torch.optim.Adam(fused=True)`. That class imports the compiler stack, which takes seconds."""
+    torch._fused_adam_(
+        [parameter],
+        [gradient],
+        [mean],
+        [square],
+        [],
+        [steps.add_(1).view(())],
+        lr=step_size.view(()),
+        beta1=0.9,
+        beta2=0.999,
+        weight_decay=0.0,
+        eps=1e-8,
+        amsgrad=False,
+        maximize=False,
+    )
+
+
 def _inverse_rms(values: Tensor) -> Tensor:
     norm = torch.linalg.vector_norm(values, dim=-1, keepdim=True)
     return norm.square_().div_(values.shape[-1]).add_(NORM_EPSILON).rsqrt_()
