@@ -1,5 +1,6 @@
 import json
 import resource
+import runpy
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,7 +9,6 @@ from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
-import onnxruntime
 import pytest
 import ray
 import torch
@@ -35,6 +35,7 @@ from twbr_rllib.records.episodes import EpisodeError, Purpose
 from twbr_rllib.records.files import StorageError
 from twbr_rllib.records.tables import read_table
 from twbr_rllib.settings.keys import flatten
+from twbr_rllib.settings.plugins import import_object
 from twbr_rllib.sweep.cluster import local_ray
 
 pytestmark = pytest.mark.ray
@@ -467,9 +468,9 @@ def test_every_way_to_export_gives_the_deployed_policy_and_one_certificate(value
     exports = [tmp_path / name for name in ("python", "from-saved", "from-tables")]
     [certificate] = map(json.loads, {(folder / "certificate.json").read_text() for folder in exports})
     assert (certificate["certified"], certificate["policy_hash"]) == (True, algorithm.deployed_policy.hash)
-    session, observations = onnxruntime.InferenceSession(exports[0] / "policy.onnx"), np.float32([[0.3, -0.5]])
-    actions = session.run(None, {session.get_inputs()[0].name: observations})[0]
-    np.testing.assert_allclose(actions, algorithm.deployed_policy.act(observations, None), atol=1e-6)
+    corrected = runpy.run_path(exports[0] / "example.py")["corrected"](import_object("plant:controller"))
+    observation, deployed = np.float32([0.3, -0.5]), algorithm.deployed_policy.start_episode(np.random.default_rng(0))
+    np.testing.assert_allclose(corrected(observation), deployed(observation), atol=1e-6)
 
     with pytest.raises(InputError, match="second try"):
         TWBR.from_checkpoint(uncertified).certify()

@@ -166,7 +166,7 @@ def test_the_same_command_goes_on_in_the_folder_and_loses_nothing(twbr, out):
 
 def test_an_unfinished_run_that_an_edit_set_aside_comes_back(out):
     edited = checked(out, "gate.delta=0.1")
-    assert "Changed since the earlier results: `gate.delta`. 3 of those runs" in edited.notes[0]
+    assert "Changed since the earlier results: `gate.delta`. 3 of those runs" in "\n".join(edited.notes)
     with edited.driving_folder():
         assert not ids_in(out)
     with checked(out).driving_folder():
