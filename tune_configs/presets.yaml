@@ -2,18 +2,33 @@
 # twbr_rllib/settings/resolve.py lists.
 twbr: {}
 
+# The method as the paper has it: a fixed anchor, a fixed threshold, no rollouts, and the regimes' multipliers.
+twbr_paper:
+  kl: {anchor: prior}
+  replay: {adaptive: false, imagined_mass: 0}
+  regimes:
+    threshold: [1.1, 0.9, 1, 0.8]
+    offline_mass: [1, 1, 1, 0.8]
+    exploration: [1, 1.8, 1, 1.8]
+    gate_frequency: [1, 1, 1, 1.25]
+
+# Each of the three additions taken away in turn.
+twbr_fixed_anchor: {base: twbr, kl: {anchor: prior}}
+twbr_fixed_threshold: {base: twbr, replay: {adaptive: false}}
+twbr_no_rollouts: {base: twbr, replay: {imagined_mass: 0}}
+
 # The paper's baselines. They are ungated, like the rivals below; `gate.enabled: true` puts any of them behind the gate.
 online_only: {replay: {weight: none}, gate: {enabled: false}, regimes: {enabled: false}}
 naive: {replay: {weight: uniform}, gate: {enabled: false}, regimes: {enabled: false}}
 naive_pooled: {base: naive, replay: {pooled: true, ramp_steps: 0}}
-naive_kl: {base: naive, kl: {weight: 0.05, decay: 1}}
+naive_kl: {base: naive, kl: {anchor: prior, decay: 1}}
 
 # The paper's ablations.
 twbr_no_monitor: {base: twbr, gate: {enabled: false}}
 twbr_fixed_prior: {base: twbr, prior_choice: {fixed: offline}}
 twbr_soft: {base: twbr, replay: {weight: {type: soft}}}
 twbr_clipped: {base: twbr, replay: {weight: {type: clipped}}}
-twbr_no_regimes: {base: twbr, regimes: {enabled: false}}
+twbr_no_regimes: {base: twbr_paper, regimes: {enabled: false}}
 
 # Rivals from the field. docs/baselines.md compares each with its paper.
 rlpd:

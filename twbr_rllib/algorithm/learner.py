@@ -25,7 +25,8 @@ class TWBRLearner(TorchLearner):
         use_one_thread()
         super().build()
         networks = self.module[DEFAULT_MODULE_ID].networks
-        self.deep = build_learner(self.config.settings(), self.config.cache(), networks=networks, device=self.device)
+        settings = self.config.derived_settings()
+        self.deep = build_learner(settings, self.config.cache(), networks=networks, device=self.device)
 
     def configure_optimizers(self) -> None:
         """The deep learner has its own."""

@@ -42,6 +42,7 @@ from twbr_rllib.control.forecast import forecast
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.actors import can_hold, load_policy_into
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -103,6 +104,10 @@ class BaseTWBRConfig(AlgorithmConfig):
         values = merge(general, self._own_values(), {"learner": self._learner_values()})
         return resolve_run(values).with_paths_under(Path(self.working_dir))
 
+    def derived_settings(self) -> RunSettings:
+        """The same, with the values that are derived from the data. The run uses these."""
+        return with_derived(self.settings(), self.cache())
+
     def system(self) -> System:
         with make_env(self.settings()) as env:
             return describe(env)
@@ -124,7 +129,7 @@ class BaseTWBRConfig(AlgorithmConfig):
         self.settings()
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:
-        return module_spec(self.system(), self.settings().networks)
+        return module_spec(self.system(), self.derived_settings().networks)
 
     def get_default_learner_class(self) -> type:
         return TWBRLearner
@@ -169,7 +174,7 @@ class BaseTWBR(Algorithm):
         return BaseTWBRConfig()
 
     def setup(self, config: BaseTWBRConfig) -> None:
-        self.settings, self._system = config.settings(), config.system()
+        self.settings, self._system = config.derived_settings(), config.system()
         forecast(self.settings, self._system.max_episode_steps)  # refuses before any prior is trained
         super().setup(config)
         self._pools = Pools(self.env_runner_group, self.eval_env_runner_group)

@@ -26,6 +26,7 @@ from twbr_rllib.data.summary import columns_note
 from twbr_rllib.errors import InputError
 from twbr_rllib.learning.pretraining import cached_model
 from twbr_rllib.loop.assembly import prepare_priors
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.mismatch.catalog import build_filter
 from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.policies.base import Policy
@@ -52,9 +53,9 @@ def create(sweep: Sweep, out: Path, asked: Outlook, show: ShowProgress) -> Messa
     system = system_of(settings, cache_dir, show)
     settings = for_rounds(settings, system.max_episode_steps, asked.episodes, asked.rounds)
     plain = load_offline(settings.model_copy(update={"history": 1}), cache_dir, show)
-    forecast = outlook(settings, system, plain.transitions, asked)
     given = within_limits(run_priors(settings, system, {}), settings.limits, system, plain.columns)  # before training
-    settings = _with_kind_of_learner(settings, given)
+    settings = with_derived(_with_kind_of_learner(settings, given), cache_dir, show)
+    forecast = outlook(settings, system, plain.transitions, asked)
     with naming_a_full_disk(out), TemporaryDirectory(dir=out.resolve().parent, prefix=".draft-") as scratch:
         draft = BatchFolder(Path(scratch) / "folder")
         draft.state("").mkdir(parents=True)
@@ -126,6 +127,8 @@ def _keep_pretrained(
         return found
 
     build_filter(settings.replay, settings.mismatch, model, None)
+    if settings.replay.imagined_mass:
+        model()
     priors, trained = prepare_priors(settings, system, dataset, cache_dir, show)
     if trained:
         save_file(trained.networks, draft.state(NETWORKS))

@@ -106,10 +106,13 @@ def data_size(show: ShowProgress) -> Figures:
 def _prepare(values: dict[str, Any], show: ShowProgress) -> int:
     """Fills the cache, so that no time includes pretraining. Gives the bytes of the columns that a run learns from."""
     from twbr_rllib.loop.assembly import prepare
+    from twbr_rllib.loop.derivation import with_derived
     from twbr_rllib.nets.threads import use_one_thread
 
     use_one_thread()
-    rows = prepare(resolve_run(values), default_cache_dir(), show).dataset.transitions
+    rows = prepare(
+        with_derived(resolve_run(values), default_cache_dir(), show), default_cache_dir(), show
+    ).dataset.transitions
     return sum(column.nbytes for column in replace(rows, simulator_states=None).columns().values())
 
 

@@ -28,11 +28,12 @@ test: {class: "control.certifier:Test", state: policy_hash gate room screening r
 certifier:
   class: "control.certifier:Certifier"
   state: gate_schedule decisions guaranteed ratchet test unfinished notices settings plan
+moving_anchor: {class: "control.anchor:MovingAnchor", state: policy_hash level}
 deployment: {class: "control.controller:Deployment", state: policy_hash prior}
 controller:
   class: "control.controller:Controller"
   state: priors certifier account trials settings plan notices schedule deployed deployed_outcomes restart budget steps
-    episodes drift_alarms last_alarm watch _obstacle
+    episodes drift_alarms last_alarm watch _obstacle anchor
 outcome:
   class: "control.episodes:Outcome"
   state: episode_return length cost failed early_return median_reward raw_return is_reported_failure best_return
@@ -73,7 +74,7 @@ round_prior_evaluation: {class: "batch.control.priors:RoundPriorEvaluation", ext
 purpose: {class: "records.episodes:Purpose"}
 overlap:
   class: "records.messages:Overlap"
-  state: admit_rate reference_admit_rate median_mismatch fallback reward_only_share held_out_errors
+  state: admit_rate reference_admit_rate median_mismatch fallback reward_only_share tolerance
 verdict: {class: "records.rows:Verdict"}
 reason: {class: "records.rows:Reason"}
 episode_row:

@@ -60,6 +60,7 @@ def settings_like(then: Mapping[str, Any], now: Mapping[str, Any]) -> Fields:
         "residual": ResidualSettings().model_dump(mode="json"),
     }
     priors = {name: {"external": False} | prior for name, prior in settings["priors"].items()}
+    settings |= {"kl": {"anchor": "prior"} | then["kl"], "replay": {"imagined_mass": 0.0} | then["replay"]}
     return sections | settings | {"gate": added | settings["gate"], "priors": priors}
 
 
@@ -78,6 +79,7 @@ def _algorithm(fields: Fields) -> Fields:
     for (section, key), (old, new) in _DEFAULTS.items():
         if values[section][key] == old:
             values[section][key] = new
+    values["kl"]["anchor"], values["replay"]["imagined_mass"] = "prior", 0.0  # or they would be derived
     return fields
 
 
@@ -91,6 +93,7 @@ _FIELDS: dict[str, Callable[[Fields], Fields]] = {
     "algorithm": _algorithm,
     "episode_row": _adding(counted_return=None, balance=None, takeovers=None),
     "gate_row": _adding(failure_return=None, reason=None),
+    "overlap": _adding(tolerance=None),
     "progress_row": _adding(balance=None, failures=None, reach=None, model_trust=None),
     "run": lambda fields: fields | {"sampler": fields["player"]},
     "schedule": _adding(failure_reward=0.0, reach=2.0),

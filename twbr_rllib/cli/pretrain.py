@@ -53,6 +53,7 @@ def command(
     from twbr_rllib.data.summary import columns_note
     from twbr_rllib.learning.pretraining import PriorPlan, cached_priors
     from twbr_rllib.policies.files import save_policy
+    from twbr_rllib.settings.derived import derive
 
     torch.set_num_threads(1)
     with redirect_stdout(sys.stderr), progress_bars() as show:  # the user's code may print
@@ -61,7 +62,8 @@ def command(
             print(columns_note(dataset.columns), file=sys.stderr)
         for warning in dataset.warnings:  # before training, while it is still cheap to stop
             print(f"Warning: {warning}", file=sys.stderr)
-        plan = PriorPlan.of(settings, system_of(settings, default_cache_dir(), show))
+        system = system_of(settings, default_cache_dir(), show)
+        plan = PriorPlan.of(derive(settings, system, dataset.transitions), system)
         policies = cached_priors(plan, dataset, default_cache_dir(), show).policies
     for name, file in files.items():
         save_policy(policies[name], file)

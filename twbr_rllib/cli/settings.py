@@ -40,6 +40,8 @@ def command(
 
 def _describe(key: str, entry: dict[str, Any]) -> str:
     default = "(required)" if entry["required"] else json.dumps(entry["default"])
+    if entry["derived"]:
+        default = f"derived, or {default} for a correction and the linear learner"
     most = "" if entry["most"] is None else f"  (at most {entry['most']:,})"
     meaning = textwrap.fill(entry["meaning"], 100, initial_indent="    ", subsequent_indent="    ")
     return f"{key}: {default}{most}\n{meaning}"

@@ -13,6 +13,7 @@ from twbr_rllib.settings.run import RunSettings
 
 _GUARANTEED_GATE_EPISODES = 50  # with fewer, a fixed-sample bound certifies only gains above a tenth of the range
 _BETTING_GATE_EPISODES = 12  # they certify a gain of about a half
+_DOUBLING_EPISODES = 5  # they certify twice the prior's return
 _LONGEST_GATE, _QUICK_GATE = 0.4, 0.2  # shares of the budget
 _TYPICAL_LOOK_DELTA = 0.001
 _PARTS = 21  # of the gates' steps, even with few gates: what the last one keeps back is lost to learning
@@ -62,7 +63,7 @@ def make_plan(settings: RunSettings, episode_steps: int, priors: Collection[str]
         gate_allowance=allowance,
         gate_episodes=min(expected, most),
         max_gate_episodes=most,
-        quick_gate_episodes=max(gate.episodes, int(_QUICK_GATE * episodes)),
+        quick_gate_episodes=max(gate.episodes, _DOUBLING_EPISODES, int(_QUICK_GATE * episodes)),
         last_gate_episodes=last if gate.enabled and last >= gate.episodes else 0,
         gates_delta=gate.delta * (1 - settings.prior_choice.delta_share) if priors_pay else gate.delta,
         is_bar_measured=is_bar_measured,
@@ -197,12 +198,14 @@ class GateSchedule:
         # The candidate still has updates to come, so a gate that is a little short may well do.
         if needed > _MARGIN * min(affordable, plan.last_gate_episodes):
             # Trials will tell when that changes. Without them, the next candidate may be far better than the last.
-            wanted: float = gate.episodes if gate.trials else plan.gate_episodes
+            hopeful = plan.quick_gate_episodes if is_improving and math.isfinite(needed) else gate.episodes
+            wanted: float = hopeful if gate.trials else plan.gate_episodes
             self._gate_episodes = plan.gate_episodes
         else:
             # While each episode of learning saves one of testing, a long gate is put off.
-            wanted = min(with_margin(needed), plan.quick_gate_episodes if is_improving else math.inf)
-            self._gate_episodes = min(with_margin(needed), plan.max_gate_episodes)
+            enough = max(with_margin(needed), gate.episodes)
+            wanted = min(enough, plan.quick_gate_episodes if is_improving else math.inf)
+            self._gate_episodes = min(enough, plan.max_gate_episodes)
         self._reserve = int(min(wanted, plan.last_gate_episodes, max(affordable, gate.episodes))) * plan.episode_steps
 
     def spend_steps(self, steps: int) -> None:

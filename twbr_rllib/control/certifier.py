@@ -66,7 +66,7 @@ class Certifier:
     def plan_ahead(self, reference: Reference, typical: Sequence[Outcome], steps: int, episodes: int) -> None:
         """Sizes the gates to come for a candidate whose episodes are like `typical`."""
         if self.plan.bound == BETTING and typical:
-            self.gate_schedule.expect(self.last_gate(reference).episodes_needed(typical), steps, episodes)
+            self.gate_schedule.expect(self.last_gate(reference).episodes_for_the_bounds(typical), steps, episodes)
 
     def is_worth_a_gate(self, reference: Reference, typical: Sequence[Outcome], steps: int, mean_length: float) -> bool:
         """Where trials do the learning, a gate before the last is held only if it is likely to be a quick gain."""

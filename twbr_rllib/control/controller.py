@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from twbr_rllib.control.account import Account
+from twbr_rllib.control.anchor import MovingAnchor
 from twbr_rllib.control.certifier import Certifier, Reference
 from twbr_rllib.control.episodes import Outcome, Request, Valuation, broken_limit
 from twbr_rllib.control.priors import PriorEvaluation
@@ -48,6 +49,7 @@ class Controller:
         self.schedule = Schedule(settings, first)
         self.deployed = Deployment(priors.hashes[first], first)
         self.deployed_outcomes: list[Outcome] = []  # of a deployed candidate; `priors` keeps a prior's
+        self.anchor = MovingAnchor()
         self.restart: str | None = None  # the policy that the candidate must restart from before it learns again
         self.budget = settings.budget  # `twbr certify` raises it
         self.steps = self.episodes = self.drift_alarms = self.last_alarm = 0
@@ -81,7 +83,7 @@ class Controller:
     @property
     def policies_in_use(self) -> set[str]:
         tests = (test.policy_hash for test in (self.certifier.test, self.certifier.unfinished) if test)
-        return {self.deployed.policy_hash, *tests, *filter(None, [self.trials.policy_hash])}
+        return {self.deployed.policy_hash, *tests, *filter(None, [self.trials.policy_hash, self.anchor.policy_hash])}
 
     @property
     def contenders(self) -> Mapping[str, Sequence[Outcome]]:
@@ -187,6 +189,15 @@ class Controller:
         row = self.certifier.record(counted, self.steps)
         return None if row is None else Decision(row.verdict, test.policy_hash, test.gate.outcomes)
 
+    def move_anchor(self, policy_hash: str, outcomes: Sequence[Outcome]) -> None:
+        """After a candidate's episodes. One that failed is no anchor, unless the prior fails routinely."""
+        if self.settings.kl.anchor == "prior" or self.account.valuation is None:
+            return
+        counted, account = self.counted(outcomes), self.account
+        if not (math.isfinite(account.max_failures) and any(one.failed for one in counted)):
+            mean = fmean(one.episode_return for one in counted)
+            self.anchor.see(policy_hash, mean, floor=account.floor, failure_return=account.valuation.failure_return)
+
     def _adapt_reach(self, counted: Sequence[Outcome]) -> None:
         floor, total_loss = self.account.floor, self.account.total_loss
         for outcome in counted:
@@ -201,11 +212,15 @@ class Controller:
     def roll_back(self, harmful: Decision) -> None:
         if self.settings.gate.rollback == "prior" or harmful.policy_hash == self.deployed.policy_hash:
             self.deploy_prior()
+        if self.anchor.policy_hash and (
+            self.settings.gate.rollback == "prior" or harmful.policy_hash == self.anchor.policy_hash
+        ):
+            self.anchor = MovingAnchor(None if self.deployed.prior else self.deployed.policy_hash)
         self.restart_learning()
 
     def restart_learning(self) -> None:
-        """From the deployed policy, and more cautiously."""
-        self.restart = self.deployed.policy_hash
+        """From the last policy that played well, or else the deployed one, and more cautiously."""
+        self.restart = self.anchor.policy_hash or self.deployed.policy_hash
         self.schedule.set_back()
         self.trials.forget()
 
@@ -237,6 +252,7 @@ class Controller:
         self.certifier.gate_schedule.closed |= self.priors.stale
         self.schedule.set_back()
         self.trials.forget()
+        self.anchor = MovingAnchor()
         self.deploy_prior()
         if self.watch is not None:
             self.watch.forget()

@@ -118,8 +118,11 @@ class Gate:
 
     def episodes_needed(self, typical: Sequence[Outcome]) -> float:
         """Further episodes like these, for a gate with the betting bound to pass about half the time."""
-        needs = (each.needs(_values(subject, typical)) for subject, each in self._requirements.items())
-        return max(self.settings.episodes - len(self.outcomes), *needs)
+        return max(self.settings.episodes - len(self.outcomes), self.episodes_for_the_bounds(typical))
+
+    def episodes_for_the_bounds(self, typical: Sequence[Outcome]) -> float:
+        """The same, but without waiting for the first look."""
+        return max(each.needs(_values(subject, typical)) for subject, each in self._requirements.items())
 
     def lengthened(self, episodes: int) -> "Gate":
         """The same test with room for that many more. Only an anytime bound stays valid."""

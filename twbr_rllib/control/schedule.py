@@ -3,7 +3,7 @@
 Sections 4 and 6 of the paper.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum, StrEnum
 
@@ -16,9 +16,7 @@ _RELAXING_HALF_LIFE = 0.05  # of the budget
 _LONGEST_REQUEST = 1000  # the most steps whose updates share one set of hyperparameters
 _RAMP_REQUESTS = 4
 _MOST_SETBACKS = 4.0  # that count at once, so that a bad spell cannot freeze learning for long
-TRIALS = (0.5, 1.0, 2.0)  # multiples of the current threshold
-_CLEAR_GAIN = 0.02  # a smaller share of the error is noise
-_WIDEST = 8.0
+_NARROWEST, _WIDEST = 0.125, 3.5  # multiples of `replay.threshold`
 _REACH_GROWTH = 1.5  # for each episode above the floor
 _NOTABLE_SHARE = 0.1
 _REWARD_SEQUELS = {
@@ -154,7 +152,6 @@ class Schedule:
             offline_mass=settings.replay.mass * scale.offline_mass * self._ramp,
             step_scale=scale.step_size,
             exploration_scale=scale.exploration,
-            trial_thresholds=tuple(threshold * trial for trial in TRIALS) if settings.replay.adaptive else (),
             failure_reward=self.failure_reward,
             reach=self.reach,
         )
@@ -181,8 +178,8 @@ class Schedule:
         self.overlap = overlap
         if overlap.reference_admit_rate is not None:
             self._regimes.see_overlap(overlap.reference_admit_rate)
-        if overlap.held_out_errors:
-            self._adaptation = adapted(self._adaptation, overlap.held_out_errors)
+        if overlap.tolerance is not None:
+            self._adaptation = adapted(self._adaptation, overlap.tolerance / self._settings.replay.threshold)
 
     def adapt_reach(self, shortfall: float) -> None:
         """After a candidate's episode. `shortfall` is how far it fell below the floor, in total losses."""
@@ -213,13 +210,9 @@ class Schedule:
         self._clock += steps
 
 
-def adapted(scale: float, held_out_errors: Sequence[float]) -> float:
-    """The next multiple of `replay.threshold`, given the error at each of `TRIALS`. It goes halfway, in logarithms."""
-    errors = dict(zip(TRIALS, held_out_errors, strict=True))
-    best = min(errors, key=errors.__getitem__)
-    if errors[best] < (1 - _CLEAR_GAIN) * errors[1.0]:
-        return min(max(scale * best**0.5, 1 / _WIDEST), _WIDEST)
-    return scale
+def adapted(scale: float, tolerated: float) -> float:
+    """The next multiple of `replay.threshold`. One measurement is noisy, so it goes halfway, in logarithms."""
+    return (scale * min(max(tolerated, _NARROWEST), _WIDEST)) ** 0.5
 
 
 def overlap_notices(overlap: Overlap, settings: ReplaySettings, steps: int) -> Iterator[tuple[str, str]]:

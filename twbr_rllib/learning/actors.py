@@ -65,6 +65,7 @@ class PriorActors:
         self._priors, self._settings, self._offline = priors, settings, offline
         self._networks, self._replay = networks, replay
         self._made: dict[str, StackedMLP] = {}
+        self._newest: tuple[str, StackedMLP] | None = None
 
     def __getitem__(self, name: str) -> StackedMLP:
         if name not in self._made:
@@ -75,6 +76,13 @@ class PriorActors:
         """An actor that acts as `policy` does, which is a prior or an earlier candidate."""
         names = {prior.hash: name for name, prior in self._priors.items()}
         return self[names[policy.hash]] if policy.hash in names else self._make(policy)
+
+    def with_fresh_noise(self, policy: Policy) -> StackedMLP:
+        """An earlier candidate, as an anchor. Its σ is reset, or each move of the anchor would let it shrink further."""
+        if self._newest is None or self._newest[0] != policy.hash:
+            self._newest = policy.hash, self._make(policy)
+            fix_noise(self._newest[1], self._settings.pretrain.action_noise)
+        return self._newest[1]
 
     def get_state(self) -> dict[str, Tensor]:
         return {name: actor.flat.detach().to("cpu", copy=True) for name, actor in self._made.items()}
@@ -130,9 +138,7 @@ def clone(
 ) -> None:
     """Fit the actor's mean action by least squares, and fix its noise. Shapes, both scaled: [N, O], [N, A]."""
     action_size = actions.shape[1]
-    weight, bias = actor.layers()[-1]
-    weight[..., action_size:] = 0
-    bias[..., action_size:] = logit_of_std(noise)
+    fix_noise(actor, noise)
     backprop, optimiser = Backprop(actor, _BATCH_SIZE), Adam(actor.flat)
     by_head = actions.new_zeros(1, _BATCH_SIZE, 2 * action_size)
     for step_size in annealed(_STEP_SIZE, updates):
@@ -141,6 +147,12 @@ def clone(
         by_head[0, :, :action_size] = (predicted - actions[rows]) * (1 - predicted.square())
         backprop.to_parameters(by_head)
         optimiser.step(step_size)
+
+
+def fix_noise(actor: StackedMLP, std: float) -> None:
+    weight, bias = actor.layers()[-1]
+    action_size = actor.sizes[-1] // 2
+    weight[..., action_size:], bias[..., action_size:] = 0, logit_of_std(std)
 
 
 def actions_of(

@@ -2,12 +2,15 @@
 
 observe    stores the new online rows                       replay.py
 reweigh    gives each offline row its weight (eqs. 1 to 4)  reweighting.py, with the formulas in mismatch/weights.py
+           and adapts the dynamics model to the new rows    rollouts.py, with the model in mismatch/adaptation.py
 learn      updates the critics and the actor (eqs. 5, 6)    update.py, with the formulas in losses.py
 candidate  freezes the actor, for the gate to test          actors.py
 """
 
 import copy
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +22,9 @@ from twbr_rllib.learning.gradients import Anchor, ReferenceGradients
 from twbr_rllib.learning.losses import actor_loss
 from twbr_rllib.learning.replay import Failures, ReplayBuffer
 from twbr_rllib.learning.reweighting import DeepReweighter
+from twbr_rllib.learning.rollouts import MOST_ROWS, UPDATES_A_ROLLOUT, Rollouts
 from twbr_rllib.learning.update import Updater, stream_generator, stream_seed
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.mismatch.weights import Filter
 from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.nets.rows import PackedRows
@@ -45,15 +50,22 @@ class DeepLearner:
         priors: Mapping[str, Policy],
         networks: ActorCritic,
         filter: Filter | None,
+        model: DynamicsModel | None = None,
     ) -> None:
+        """`model` is the pretrained one. Without it there are no rollouts."""
         self._settings = settings
         self._offline = offline
         self._priors = priors
         self._networks = networks
         self._device = networks.actor.flat.device
         pool_rows = min(settings.replay.pool_rows, len(offline))
+        self._rollouts = None if model is None else Rollouts(settings, offline, networks, model)
         self._replay = ReplayBuffer(
-            networks.system, pool_rows=pool_rows, online_rows=settings.budget, device=self._device
+            networks.system,
+            pool_rows=pool_rows,
+            online_rows=settings.budget,
+            imagined_rows=MOST_ROWS if self._rollouts else 0,
+            device=self._device,
         )
         self._failures = Failures(self._replay, offline, settings.learner.discount)
         self._reweighter = DeepReweighter(
@@ -81,33 +93,36 @@ class DeepLearner:
 
     def forget_target(self) -> None:
         self._reweighter.forget_target()
+        if self._rollouts:
+            self._rollouts.forget_target()
 
     def reweigh(self, hyperparameters: Hyperparameters) -> Overlap:
         """Set the weight of every offline row in the replay buffer. `DeepReweighter.reweigh` computes them."""
+        if self._rollouts:
+            self._rollouts.adapt(self._replay.online)
         return self._reweighter.reweigh(hyperparameters)
 
     def learn(self, updates: int, hyperparameters: Hyperparameters) -> Losses:
-        anchor = Anchor(
-            [self._prior_actors[name] for name in hyperparameters.anchor],
-            list(hyperparameters.anchor.values()),
-            blend=hyperparameters.blend,
-            noise_scale=hyperparameters.exploration_scale,
-        )
+        anchor, trust = self._anchor(hyperparameters), None
         pooling = len(self._offline) / len(self._replay.online) if self._settings.replay.pooled else 1.0
         charges = self._failures.charges(hyperparameters.failure_reward)
-        self._updater.run(
-            updates,
-            self._replay,
-            anchor,
-            kl_weight=hyperparameters.kl_weight,
-            offline_mass=hyperparameters.offline_mass * pooling,
-            step_scale=hyperparameters.step_scale,
-            charges=charges,
-        )
+        parts = math.ceil(updates / UPDATES_A_ROLLOUT) if self._rollouts else 1
+        for part in range(parts):
+            trust = self._imagine(hyperparameters)
+            self._updater.run(
+                (updates + part) // parts,
+                self._replay,
+                anchor,
+                kl_weight=hyperparameters.kl_weight,
+                offline_mass=hyperparameters.offline_mass * pooling,
+                step_scale=hyperparameters.step_scale,
+                charges=charges,
+            )
         self._updater.require_finite()
         rewards, generator = self._reweighter.target_rewards(), self._diagnostic_generator()
         reference = self._updater.reference()
-        return measure_losses(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
+        losses = measure_losses(reference, self._replay, rewards, charges, anchor, hyperparameters.kl_weight, generator)
+        return replace(losses, model_trust=trust)
 
     def candidate(self) -> GaussianPolicy:
         return snapshot(self._networks)
@@ -135,6 +150,8 @@ class DeepLearner:
             for name, value in self._updater.state_dict().items()
         }
         live = {"updater": updater, "transfer": self._reweighter.get_state()}
+        if self._rollouts:
+            live["rollouts"] = self._rollouts.get_state()
         return copy.deepcopy(live) | {"replay": self._replay.get_state(), "priors": self._prior_actors.get_state()}
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -142,6 +159,25 @@ class DeepLearner:
         self._reweighter.set_state(state["transfer"])
         self._replay.set_state(state["replay"])
         self._prior_actors.set_state(state["priors"])
+        if self._rollouts:
+            self._rollouts.set_state(state["rollouts"])
+
+    def _anchor(self, hyperparameters: Hyperparameters) -> Anchor:
+        noise_scale, weights = hyperparameters.exploration_scale, hyperparameters.anchor
+        if hyperparameters.played_well is not None:
+            return Anchor([self._prior_actors.with_fresh_noise(hyperparameters.played_well)], noise_scale=noise_scale)
+        actors = [self._prior_actors[name] for name in weights]
+        return Anchor(actors, list(weights.values()), blend=hyperparameters.blend, noise_scale=noise_scale)
+
+    def _imagine(self, hyperparameters: Hyperparameters) -> float | None:
+        """Replaces the replay's imagined rows, and gives the share of them that was admitted."""
+        if self._rollouts is None:
+            return None
+        generator = stream_generator(self._settings.seed, "rollouts", self._updater.updates, self._device)
+        rows = self._rollouts.imagine(self._replay.online, hyperparameters.threshold, generator)
+        self._failures.charge_in_place(rows, hyperparameters.failure_reward)
+        self._replay.set_imagined(rows, self._settings.replay.imagined_mass * len(rows) / MOST_ROWS)
+        return len(rows) / MOST_ROWS
 
     def _diagnostic_generator(self) -> torch.Generator:
         return stream_generator(self._settings.seed, "diagnostics", self._updater.updates, self._device)

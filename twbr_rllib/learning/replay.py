@@ -1,12 +1,14 @@
 """The replay buffer: online rows, a pool of weighted offline rows, and the penalty on rows that ended in failure."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from twbr_rllib.mismatch.endings import endings_are_failures, failed_like_nearest, failure_value
 from twbr_rllib.nets.backprop import Backprop
@@ -19,14 +21,20 @@ _BLOCK_ROWS = 256
 
 
 class ReplayBuffer:
-    """The pool comes first in the tensor and the online rows follow, so a batch is a single gather."""
+    """One tensor holds the pool, then the online rows, and last the imagined ones, so a batch is a single gather.
 
-    def __init__(self, system: System, *, pool_rows: int, online_rows: int, device: torch.device) -> None:
+    A batch holds online rows, then imagined ones, and last the pool's.
+    """
+
+    def __init__(
+        self, system: System, *, pool_rows: int, online_rows: int, imagined_rows: int = 0, device: torch.device
+    ) -> None:
         width = 2 * system.observation_size + system.action_size + 2
-        capacity = _BLOCK_ROWS * math.ceil((pool_rows + online_rows) / _BLOCK_ROWS)
-        self._rows = PackedRows(torch.zeros(capacity, width, device=device), system.observation_size)
+        real, imagined = (_BLOCK_ROWS * math.ceil(n / _BLOCK_ROWS) for n in (pool_rows + online_rows, imagined_rows))
+        self._rows = PackedRows(torch.zeros(real + imagined, width, device=device), system.observation_size)
         self._prior_heads = PriorHeads(self._rows.observations, system.action_size)
         self._pool_rows = self._end = pool_rows
+        self._imagined, self._imagined_mass = slice(real, real), 0.0
         self.successes: list[int] = []  # the online rows whose termination was no failure
         self.set_weights(torch.zeros(pool_rows, device=device))
 
@@ -55,6 +63,13 @@ class ReplayBuffer:
         self.pool.packed.copy_(rows.packed)
         self._prior_heads.forget(0, self._pool_rows)
 
+    def set_imagined(self, rows: PackedRows, mass: float) -> None:
+        """Their mean loss counts `mass` times. Their rewards include any charge, and `get_state` leaves them out."""
+        start = self._imagined.start
+        self._imagined, self._imagined_mass = slice(start, start + len(rows)), mass if len(rows) else 0.0
+        self._rows.packed[start:].zero_()[: len(rows)] = rows.packed
+        self._prior_heads.forget(start, len(self._rows))
+
     def set_weights(self, weights: Tensor) -> None:
         self.weights = weights
         self._mean_weight = float(weights.mean()) if len(weights) else 0.0
@@ -66,25 +81,27 @@ class ReplayBuffer:
         Dividing by the sum of weights instead would let a few surviving rows carry half of the loss.
         """
         online, offline = self.split(batch_size, offline_mass)
-        weights = self._rows.packed.new_full((batch_size,), 1 / online)
+        weights = self._rows.packed.new_full((batch_size,), (1 + self._imagined_mass) / online)
         weights[online:] = offline_mass * self._mean_weight / max(offline, 1)
         return weights
 
     def draw(self, count: int, batch_size: int, offline_mass: float, generator: torch.Generator) -> Tensor:
         """The indices [count, B] of that many batches."""
         online, offline = self.split(batch_size, offline_mass)
-        shape = (count, online)
-        indices = torch.randint(self._pool_rows, self._end, shape, generator=generator, device=generator.device)
+        imagined = min(round(online * self._imagined_mass / (1 + self._imagined_mass)), online - 1)
+        sources = (slice(self._pool_rows, self._end), online - imagined), (self._imagined, imagined)
+        draw = partial(torch.randint, generator=generator, device=generator.device)
+        indices = torch.cat([draw(rows.start, rows.stop, (count, size)) for rows, size in sources if size], dim=1)
         if offline:
             admitted = torch.multinomial(self.weights, count * offline, replacement=True, generator=generator)
             indices = torch.cat([indices, admitted.view(count, offline)], dim=1)
         return indices
 
     def batch(self, indices: Tensor, charges: Tensor | None = None) -> PackedRows:
-        """A copy. `charges` has a number for each row of the replay, which is added to its reward."""
+        """A copy. `charges` has a number for each real row, which is added to its reward."""
         batch = PackedRows(self._rows.packed.index_select(0, indices), self._rows.observation_size)
         if charges is not None:
-            batch.rewards.add_(charges.index_select(0, indices))
+            batch.rewards.add_(functional.pad(charges, (0, len(self._rows) - len(charges))).index_select(0, indices))
         return batch
 
     def charged(self, charges: Tensor | None) -> tuple[PackedRows, PackedRows]:
@@ -96,11 +113,11 @@ class ReplayBuffer:
 
     def heads_of(self, prior: StackedMLP) -> Tensor:
         """A frozen actor's output at each row, under the indices that `draw` gives."""
-        return self._prior_heads.of(prior, self._end)
+        return self._prior_heads.of(prior, slice(0, self._end), self._imagined)
 
     def split(self, batch_size: int, offline_mass: float) -> tuple[int, int]:
-        """A batch's numbers of online and offline rows, in proportion to their total weights in the loss."""
-        share = offline_mass * self._mean_weight
+        """A batch's numbers of other and of offline rows, in proportion to their total weights in the loss."""
+        share = offline_mass * self._mean_weight / (1 + self._imagined_mass)
         offline = min(math.ceil(batch_size * share / (1 + share)), batch_size - 1)
         return batch_size - offline, offline
 
@@ -130,15 +147,29 @@ class Failures:
         if not failure_reward:
             return None
         pool, online = self._replay.pool, self._replay.online
-        (pool_rows, pool_endings), (online_rows, online_endings) = _endings(pool), _endings(online)
-        failed = ~np.isin(online_rows, self._replay.successes)
-        pool_failed = failed_like_nearest(pool_endings, online_endings, failed, otherwise=self._offline_guess)
-        rows = np.concatenate([pool_rows[pool_failed], len(pool) + online_rows[failed]])
+        rows, _, failed = self._known()
+        rows = np.concatenate([self._failed_among(pool), len(pool) + rows[failed]])
         if not len(rows):
             return None
         charges = online.packed.new_zeros(len(pool) + len(online))
-        charges[torch.from_numpy(rows)] = self._discount * failure_value(failure_reward, discount=self._discount)
+        charges[torch.from_numpy(rows)] = self._charge(failure_reward)
         return charges
+
+    def charge_in_place(self, imagined: PackedRows, failure_reward: float) -> None:
+        if failure_reward:
+            imagined.rewards[torch.from_numpy(self._failed_among(imagined))] += self._charge(failure_reward)
+
+    def _charge(self, failure_reward: float) -> float:
+        return self._discount * failure_value(failure_reward, discount=self._discount)
+
+    def _known(self) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.bool_]]:
+        """The online endings' rows and states, and which of them were failures."""
+        rows, states = _endings(self._replay.online)
+        return rows, states, ~np.isin(rows, self._replay.successes)
+
+    def _failed_among(self, unmarked: PackedRows) -> NDArray[np.int64]:
+        (rows, states), (_, known, failed) = _endings(unmarked), self._known()
+        return rows[failed_like_nearest(states, known, failed, otherwise=self._offline_guess)]
 
 
 def _endings(rows: PackedRows) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
@@ -163,11 +194,12 @@ class PriorHeads:
     def forget(self, start: int, stop: int) -> None:
         self._stale[start // _BLOCK_ROWS : math.ceil(stop / _BLOCK_ROWS)] = True
 
-    def of(self, prior: StackedMLP, rows: int) -> Tensor:
-        """The prior's head [N, 2A], up to date in the first `rows` rows."""
+    def of(self, prior: StackedMLP, *parts: slice) -> Tensor:
+        """The prior's head [N, 2A], up to date in those rows."""
         if prior is not self._prior:
             self._prior, self._stale[:] = prior, True
-        stale = np.flatnonzero(self._stale[: math.ceil(rows / _BLOCK_ROWS)])
+        blocks = np.concatenate([np.arange(one.start // _BLOCK_ROWS, -(-one.stop // _BLOCK_ROWS)) for one in parts])
+        stale = blocks[self._stale[blocks]]
         if len(stale):
             network = Backprop(prior, _BLOCK_ROWS)
             for start in stale * _BLOCK_ROWS:

@@ -4,19 +4,16 @@ The pool is a uniform sample of the offline data. An estimator from `mismatch/` 
 online rows, and a rule from `mismatch/weights.py` turns that score into a weight.
 """
 
-import copy
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from twbr_rllib.learning.gradients import ReferenceGradients
 from twbr_rllib.learning.replay import Failures, ReplayBuffer, draw_indices, episodes_of
+from twbr_rllib.learning.tolerance import tolerated_mismatch
 from twbr_rllib.learning.update import stream_generator, stream_seed
 from twbr_rllib.mismatch.protocol import EstimateError, Evidence, Mismatch
-from twbr_rllib.mismatch.training import Trainer
 from twbr_rllib.mismatch.weights import (
     Filter,
     hard_weights,
@@ -25,17 +22,15 @@ from twbr_rllib.mismatch.weights import (
     reward_certificate,
     reward_only_share,
 )
-from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.nets.networks import ActorCritic
-from twbr_rllib.nets.rows import PackedRows, Scaling
+from twbr_rllib.nets.rows import Scaling
 from twbr_rllib.records.messages import Hyperparameters, Overlap
 from twbr_rllib.records.transitions import Transitions
-from twbr_rllib.settings.learning import LearnerSettings
 from twbr_rllib.settings.run import RunSettings
 
 _NEW_SHARE = 1 / 8  # fewer new rows than this share of the old ones hardly move an estimate
 
-_TRIAL_UPDATES = 100
+_PROBED_ROWS = 2048
 
 
 class DeepReweighter:
@@ -78,17 +73,15 @@ class DeepReweighter:
             return Overlap(float(admits_all), None if self._fallback is None else 0.0, fallback=self._fallback)
         mismatch, reward_check = self._mismatch, reward_certificate(self._mismatch, settings)
         weights = reward_check * self._filter.weigh(self._evidence(), mismatch, hyperparameters.threshold)
-        # An adaptive threshold also tries others, on held-out rows.
-        thresholds = hyperparameters.trial_thresholds if is_due and seen else ()
-        trials = [reward_check * self._filter.weigh(self._evidence(), mismatch, each) for each in thresholds]
         replay.set_weights(weights)
+        has_unseen = settings.adaptive and seen < len(replay.online)
         at_reference = reward_check * hard_weights(mismatch.bound, threshold=settings.threshold)
         return Overlap(
             admit_rate=float((weights > 0).float().mean()),
             reference_admit_rate=float(at_reference.mean()),
             median_mismatch=float(mismatch.bound.nanmedian()),
             reward_only_share=reward_only_share(mismatch, settings),
-            held_out_errors=self._held_out_errors(trials, seen, hyperparameters.failure_reward) if trials else (),
+            tolerance=self._tolerance(mismatch, seen, hyperparameters.failure_reward) if has_unseen else None,
         )
 
     def forget_target(self) -> None:
@@ -138,18 +131,15 @@ class DeepReweighter:
         if self._settings.replay.reward == "relabel":
             replay.pool.rewards.copy_(self.target_rewards())
 
-    def _held_out_errors(self, pool_weights: list[Tensor], seen: int, failure_reward: float) -> tuple[float, ...]:
-        settings, (pool, online) = self._settings, self._replay.charged(self._failures.charges(failure_reward))
+    def _tolerance(self, mismatch: Mismatch, seen: int, failure_reward: float) -> float | None:
+        pool, online = self._replay.charged(self._failures.charges(failure_reward))
+        every, shifts = slice(None, None, 1 + len(pool) // _PROBED_ROWS), mismatch.by_dimension
+        if shifts is None:  # the estimator does not say which way
+            generator = stream_generator(self._settings.seed, "held_out", seen, self._device)
+            shifts = torch.randn(pool.observations.shape, generator=generator, device=self._device)
         assert self._networks is not None
-        return held_out_errors(
-            self._networks,
-            settings.learner,
-            online=recent_rows(online[:seen], settings.mismatch)[0],
-            held_out=online[seen:][-settings.mismatch.max_rows :],
-            pool=pool,
-            pool_weights=[settings.replay.mass * weights for weights in pool_weights],
-            generator=stream_generator(settings.seed, "held_out", seen, self._device),
-        )
+        unseen, settings = online[seen:][-_PROBED_ROWS:], self._settings.learner
+        return tolerated_mismatch(self._networks, settings, unseen, len(online), pool[every], shifts[every])
 
     def _draw_pool(self, step: int) -> None:
         self._refreshed_at = step
@@ -162,40 +152,3 @@ class DeepReweighter:
         online, recency = recent_rows(replay.online, self._settings.mismatch)
         generator = stream_generator(self._settings.seed, "estimator", step, self._device)
         return Evidence(replay.pool, self._recorded, self._episodes, online, recency, step, generator, self._networks)
-
-
-@torch.no_grad()
-def held_out_errors(
-    networks: ActorCritic,
-    settings: LearnerSettings,
-    *,
-    online: PackedRows,
-    held_out: PackedRows,
-    pool: PackedRows,
-    pool_weights: Sequence[Tensor],
-    generator: torch.Generator,
-) -> tuple[float, ...]:
-    """For each weighting of the pool, the mean squared TD error on `held_out` of critics that trained with it.
-
-    The adaptive threshold follows the lowest. The trials share Bellman targets and batches, so only the weights differ.
-    """
-
-    def targets_of(rows: PackedRows) -> Tensor:
-        noise = torch.randn(rows.actions.shape, generator=generator, device=generator.device)
-        return ReferenceGradients(networks, settings).values_and_targets(rows, noise)[1]
-
-    rows = PackedRows(torch.cat([online.packed, pool.packed]), online.observation_size)
-    targets, expected, errors = targets_of(rows), targets_of(held_out), []
-    for weights in pool_weights:
-        row_weights = torch.cat([weights.new_ones(len(online)), weights * len(online) / len(pool)])
-        critics = copy.deepcopy(networks.critics)
-        trainer = Trainer(critics, _weighted_slope, settings.batch_size, generator.clone_state())
-        examples = torch.column_stack([rows.state_actions, targets, row_weights])
-        trainer.run(examples, annealed(settings.critic_step_size, _TRIAL_UPDATES))
-        errors.append(float((critics(held_out.state_actions)[..., 0] - expected).square().mean()))
-    return tuple(errors)
-
-
-def _weighted_slope(values: Tensor, targets_and_weights: Tensor) -> Tensor:
-    targets, weights = targets_and_weights.split(1, dim=-1)
-    return weights * (values - targets)

@@ -63,6 +63,8 @@ def _refuse_unsupported(settings: RunSettings) -> None:
         "replay.reward. To filter on rewards, set linear.reward_bound": replay.reward != "trust",
         "mismatch.estimator, since it has its own certificate. Remove it": mismatch.estimator != EstimatorSettings(),
         "replay.adaptive. Choose a fixed replay.threshold": replay.adaptive,
+        "replay.imagined_mass. It has no model to roll out": replay.imagined_mass,
+        "kl.anchor: moving. Choose prior": settings.kl.anchor == "moving",
         "mismatch.half_life. Set mismatch.window": mismatch.half_life is not None,
         "mismatch.window with the certified radius, which would not hold. Remove one": certified and mismatch.window,
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from twbr_rllib.learning.pretraining import PriorPlan, TrainedPriors, cached_mod
 from twbr_rllib.linear.assembly import build_linear_learner
 from twbr_rllib.linear.learner import LinearLearner
 from twbr_rllib.mismatch.catalog import build_filter
+from twbr_rllib.mismatch.ensemble import DynamicsModel
 from twbr_rllib.mismatch.weights import Filter
 from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.policies.base import Policy
@@ -31,6 +32,7 @@ class Prepared:
     priors: Mapping[str, Policy]
     trained: TrainedPriors | None
     filter: Filter | None  # None for a method that scores no rows
+    model: DynamicsModel | None = None  # for rollouts
 
 
 def prepare(
@@ -41,9 +43,10 @@ def prepare(
     given = run_priors(settings, system, {})  # what cannot serve is refused before any training
     device = "cpu" if is_residual(settings, given.values()) else device
     # First, so that another method's trial can train the priors meanwhile.
-    model = partial(cached_model, settings, system, dataset, cache_dir, show)
-    filter = build_filter(settings.replay, settings.mismatch, lambda: model().to(device), settings)
-    return Prepared(system, dataset, *prepare_priors(settings, system, dataset, cache_dir, show), filter)
+    model = cache(lambda: cached_model(settings, system, dataset, cache_dir, show).to(device))
+    filter = build_filter(settings.replay, settings.mismatch, model, settings)
+    for_rollouts = model() if settings.replay.imagined_mass else None
+    return Prepared(system, dataset, *prepare_priors(settings, system, dataset, cache_dir, show), filter, for_rollouts)
 
 
 def prepare_priors(
@@ -87,7 +90,7 @@ def learner_of(
     assert prepared.trained is not None
     networks = (networks or ActorCritic(system, settings.networks)).to(device)
     networks.load_state_dict(prepared.trained.networks)
-    return DeepLearner(settings, rows, prepared.priors, networks, prepared.filter)
+    return DeepLearner(settings, rows, prepared.priors, networks, prepared.filter, prepared.model)
 
 
 class _AsStored:

@@ -99,7 +99,9 @@ class BaseRun(Generic[C]):
                 self.controller.see_overlap(self._learner.reweigh(request.hyperparameters))
             if request.updates:
                 with self._iteration.timing("learning"):  # equations 5 and 6
-                    losses = self._learner.learn(request.updates, request.hyperparameters)
+                    played_well = self.state.policies.get(self.controller.anchor.policy_hash or "")
+                    hyperparameters = replace(request.hyperparameters, played_well=played_well)
+                    losses = self._learner.learn(request.updates, hyperparameters)
                 self._iteration.losses.append((losses, request.updates))
                 done = self.controller.schedule.updates
                 show("Updates", done, max(done, round(self.steps * self.settings.learner.update_ratio)))
@@ -238,6 +240,8 @@ class Run(BaseRun[OnlineController]):
             for episode in episodes:
                 self.observe(episode)
         outcomes = list(map(self._outcome, episodes))
+        if request.prior is None and request.max_steps == self.controller.plan.episode_steps:
+            self.controller.move_anchor(request.policy_hash, outcomes)
         self.state.sampler.enter(self.controller.book(request, outcomes), is_gated=self.settings.gate.enabled)
         return outcomes
 

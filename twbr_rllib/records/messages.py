@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Blend = Literal["mixture", "product"]
 ShowProgress = Callable[[str, int, int], None]  # long work reports a label, how much is done, and the total
@@ -33,9 +33,9 @@ class Hyperparameters:
     blend: Blend = "mixture"  # how several anchors combine
     step_scale: float = 1.0  # multiplies the actor's step size
     exploration_scale: float = 1.0  # multiplies the anchor's action noise, which the candidate's follows
-    trial_thresholds: tuple[float, ...] = ()  # measure the critics' held-out error at each, when rows are rescored
     failure_reward: float = 0.0  # what each step after a failure is worth to the critics; never above 0
     reach: float = 2.0  # the most that a correction may add to the prior's command, in half action ranges
+    played_well: Any = None  # the policy that the KL term pulls toward in place of the priors, if there is one
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Overlap:
     median_mismatch: float | None = None
     fallback: str | None = None  # why the estimator gave no scores, so that only online rows are replayed
     reward_only_share: float = 0.0  # of the rows, those whose dynamics hold and whose reward does not
-    held_out_errors: tuple[float, ...] = ()  # at each trial threshold; empty unless they were just measured
+    tolerance: float | None = None  # the mismatch that is worth replaying, if it was just measured
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any, get_args
 
 from pydantic_core import to_jsonable_python
 
+from twbr_rllib.settings.derived import DERIVED_KEYS
 from twbr_rllib.settings.run import RunSettings
 from twbr_rllib.settings.schema import all_fields, section_of
 from twbr_rllib.settings.sweep_keys import SweepKeys
@@ -15,8 +16,7 @@ MAIN_KEYS = (
     *("limits.observations", "limits.action_change"),
     *("shift.kind", "shift.level", "budget", "method", "seeds", "grid"),
     *("gate.epsilon", "gate.delta", "gate.failure_return", "gate.allowance", "gate.max_failures"),
-    *("replay.threshold", "kl.weight", "learner.discount", "learner.update_ratio", "networks.hidden"),
-    *("pretrain.action_noise", "resources.max_concurrent_trials"),
+    *("learner.update_ratio", "networks.hidden", "pretrain.action_noise", "resources.max_concurrent_trials"),
 )
 
 
@@ -27,6 +27,7 @@ def catalogue() -> dict[str, dict[str, Any]]:
             if field.is_required()
             else to_jsonable_python(field.get_default(call_default_factory=True)),
             "required": field.is_required(),
+            "derived": ".".join(key) in DERIVED_KEYS,
             "meaning": " ".join((field.description or "").split()),
             "most": next(_upper_limits([field, field.annotation]), None),
         }

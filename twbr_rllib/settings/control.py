@@ -34,10 +34,12 @@ class PriorChoiceSettings(Section):
 
 class KlSettings(Section):
     weight: NonNegativeFloat = 0.02
-    """How strongly the policy in training is held near the prior: the weight of the KL penalty at the start. It
-    decays as the run goes on."""
+    """How strongly the policy in training is held near its anchor: the weight of the KL penalty at the start, against
+    scaled rewards. If you set it, `learner.reward_scale` is not derived."""
     decay: float = Field(0.1, gt=0, le=1)
     """The weight decays geometrically, to this share of itself at the end of the budget."""
+    anchor: Literal["prior", "moving"] = "prior"
+    """The KL term pulls toward the `prior`, as in the paper, or toward the last policy that played well (`moving`)."""
     max_weight: PositiveFloat = 1.0
     """Regimes and setbacks never raise the weight past this."""
 

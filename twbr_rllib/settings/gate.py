@@ -93,7 +93,8 @@ class GateSettings(Section):
     deterministic: bool = True
     """Trained priors and gated candidates play without noise, so that the exported policy needs none."""
     rollback: Literal["passed", "prior"] = "passed"
-    """Where a harmful candidate restarts: the last policy that `passed`, or the `prior`, which is deployed again."""
+    """Where a harmful candidate restarts: at the last policy that `passed` (with a moving `kl.anchor`, that played
+    well), or at the `prior`, which is deployed again."""
     max_cost: float | None = None
     """A candidate passes only if its mean episode cost, from `info["cost"]`, is certified to be at most this."""
     cost_range: Range | None = None

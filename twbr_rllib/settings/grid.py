@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from twbr_rllib.errors import InputError
+from twbr_rllib.settings.derived import unset_keys
 from twbr_rllib.settings.keys import Values, flatten, merge, nest, overlap
 from twbr_rllib.settings.resolve import kept_settings, method_name, preset, resolve_run
 from twbr_rllib.settings.run import RunSettings
@@ -39,7 +40,7 @@ def expand(sweep: Sweep, samples: Sequence[Values] = ({},)) -> list[Cell]:
             continue
         settings = resolve_run(given, sweep.keys.methods)
         if not any(_has_settings(settings, given, exclusion, sweep) for exclusion in exclusions):
-            cells.setdefault(repr(settings), Cell(settings.with_paths_under(sweep.folder), *labels))
+            cells.setdefault(_fingerprint(settings), Cell(settings.with_paths_under(sweep.folder), *labels))
     if not cells:
         raise InputError("`exclude` leaves no cell to run. Narrow it.")
     return sorted(cells.values(), key=lambda cell: cell.settings.seed)
@@ -117,9 +118,14 @@ def _has_values(given: Values, exclusion: Values) -> bool:
 def _has_settings(settings: RunSettings, given: Values, exclusion: Values, sweep: Sweep) -> bool:
     """As resolved, so that a default, a preset's value or another spelling matches too."""
     try:
-        return resolve_run(merge(given, exclusion), sweep.keys.methods) == settings
+        return _fingerprint(resolve_run(merge(given, exclusion), sweep.keys.methods)) == _fingerprint(settings)
     except InputError:
         return False
+
+
+def _fingerprint(settings: RunSettings) -> str:
+    """A key that will be derived is not the same as one that is set to its fixed default."""
+    return repr((settings, unset_keys(settings)))
 
 
 def _variant(varied: Values, given: Values) -> str:

@@ -19,6 +19,10 @@ Methods = Mapping[str, Mapping[str, Any]]
 _DEFINING_KEYS = {
     **dict.fromkeys(("online_only", "naive", "online_only_linear", "naive_linear"), ("replay.weight",)),
     **dict.fromkeys(("twbr_soft", "twbr_clipped"), ("replay.weight.type",)),
+    "twbr_paper": ("kl.anchor", "replay.imagined_mass"),
+    "twbr_fixed_anchor": ("kl.anchor",),
+    "twbr_fixed_threshold": ("replay.adaptive",),
+    "twbr_no_rollouts": ("replay.imagined_mass",),
     "twbr_no_monitor": ("gate.enabled",),
     "twbr_no_regimes": ("regimes.enabled",),
     "darc": ("replay.reward", "mismatch.estimator.type"),

@@ -63,7 +63,9 @@ class RunSettings(ControlSettings, TaskSettings):
             "learner.from_scratch": self.learner.from_scratch,
             "learner.cloning_weight": self.learner.cloning_weight,
             "prior_choice.blend": self.prior_choice.blend != "none",
+            "kl.anchor": self.kl.anchor == "moving",
             "replay.adaptive": self.replay.adaptive,
+            "replay.imagined_mass": self.replay.imagined_mass,
         }
         return next((key for key, is_set in keys.items() if is_set), None)
 

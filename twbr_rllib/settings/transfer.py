@@ -114,13 +114,17 @@ class ReplaySettings(Section):
     """An offline transition is trained on only if its mismatch is at most this. The mismatch estimates how far the
     target's next state would be from the logged one, in standard deviations of the change over one step."""
     adaptive: bool = False
-    """Move the threshold, by up to 8 times, to where the critics' error on held-out online rows is lowest."""
+    """Move the threshold, between 1/8 and 3.5 times itself, to the mismatch that biases a Bellman target by as much as
+    the critics err without offline rows. It is derived to be on unless you set `replay.threshold`."""
     reward: Literal["filter", "relabel", "trust"] = "filter"
     """Where the target's reward differs: drop the row (`filter`), correct it (`relabel`), or keep it (`trust`)."""
     reward_threshold: PositiveFloat = 0.1
     """The largest error that an admitted row's reward may have, in standard deviations of the offline reward."""
     mass: NonNegativeFloat = 1.0
     """The weight of the offline term in the critic's loss. At 1, with every row admitted, half a batch is offline."""
+    imagined_mass: NonNegativeFloat = 0.0
+    """The weight of the model's rollouts in the critic's loss, if all are admitted. At 4 they are 80% of a batch that
+    has no offline row. At 0 there are none."""
     pooled: bool = False
     """Multiply the mass by the offline rows for each online row, as one buffer of both would."""
     ramp_steps: int = Field(1000, ge=0, le=MAX_CUTOFF)

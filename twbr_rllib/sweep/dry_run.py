@@ -3,6 +3,7 @@
 The estimate comes from counts of a run's work. benchmarks/run_costs.py checks it.
 """
 
+import json
 import textwrap
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,16 +16,18 @@ from twbr_rllib.control.forecast import Forecast
 from twbr_rllib.data.loading import system_of
 from twbr_rllib.loop.audit import audit_episodes
 from twbr_rllib.records.messages import System
+from twbr_rllib.settings.derived import unset_keys, values_of
 from twbr_rllib.settings.run import RunSettings
+from twbr_rllib.sweep.plan import PlannedRun
 from twbr_rllib.sweep.preflight import CheckedSweep
 from twbr_rllib.sweep.recorder import CHECKPOINTS_KEPT
 from twbr_rllib.sweep.summary import brief, cell_label
 
 # On one core of an AMD EPYC, with the compiled kernels.
 SECONDS_A_STEP = 100e-6  # of a MuJoCo simulator, with its policy
-_SECONDS_AN_UPDATE = 0.4e-3  # whatever its size
+_SECONDS_AN_UPDATE = 0.25e-3  # whatever its size
 _MULTIPLICATIONS_A_SECOND = 40e9
-_MISMATCH_SHARE = 0.05
+_MISMATCH_SHARE, _ROLLOUT_SHARE = 0.05, 0.45
 
 _PASSES = 3  # through a network that learns: one forward, and two backward
 _PRETRAINING_BATCH = 256
@@ -39,13 +42,29 @@ def describe_plan(checked: CheckedSweep) -> tuple[dict[str, Any], str]:
     for run in checked.plan.runs:
         row, label = brief(vars(run.identity)), cell_label(vars(run.identity))
         if label not in forecasts:
-            forecasts[label] = f"{checked.plan.forecasts[row['run_id']].describe()} {run.trials}".strip()
+            forecasts[label] = (
+                f"{checked.plan.forecasts[row['run_id']].describe()} {run.trials or _describe(_derived(run))}".strip()
+            )
         seeds[label].append(str(row["seed"]))
-        runs.append(row | {"finished": row["run_id"] in checked.resumption.finished, "forecast": forecasts[label]})
+        is_finished = row["run_id"] in checked.resumption.finished
+        runs.append(row | {"finished": is_finished, "forecast": forecasts[label], "derived": _derived(run)})
     total = f"{len(runs)} runs, of which {len(checked.resumption.finished)} have finished, in {checked.folder.path}"
     cost = _cost(checked)
     text = "\n\n".join([*_paragraphs(seeds, forecasts), total, *([_describe_cost(checked, cost)] * (cost["runs"] > 0))])
     return {"folder": str(checked.folder.path), "runs": runs, "estimate": cost}, text
+
+
+def _derived(run: PlannedRun) -> dict[str, Any]:
+    return values_of(run.settings, unset_keys(run.given)) if run.given else {}
+
+
+def _describe(derived: dict[str, Any]) -> str:
+    """The regimes' multipliers are all 1, and are left out."""
+    shown = {key: float(f"{value:.3g}") if isinstance(value, float) else value for key, value in derived.items()}
+    pairs = [
+        f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in shown.items() if "regimes" not in key
+    ]
+    return f"Derived from the data, the horizon and the budget: {', '.join(pairs)}." if pairs else ""
 
 
 def _paragraphs(seeds: dict[str, list[str]], forecasts: dict[str, str]) -> list[str]:
@@ -116,12 +135,13 @@ def estimate(forecast: Forecast, system: System, *, is_residual: bool = False) -
     steps = settings.budget + _audit_episodes(forecast, iterations) * plan.episode_steps
     pretraining = _pretraining_seconds(settings, system, is_residual=is_residual)
     settings = _as_a_correction(settings) if is_residual else settings
-    actor, critic = _weights(settings, system)
+    (actor, critic), has_rollouts = _weights(settings, system), settings.replay.imagined_mass > 0
     learning = settings.budget * settings.learner.update_ratio * _update_seconds(settings, actor, critic)
-    learning *= 1 + _MISMATCH_SHARE * settings.replay.weight.needs_scores
+    learning *= 1 + _MISMATCH_SHARE * settings.replay.weight.needs_scores + _ROLLOUT_SHARE * has_rollouts
     is_deep, policy_bytes = not settings.linear.enabled, _FLOAT_BYTES * actor
     replay = (settings.budget + settings.replay.pool_rows) * (2 * system.observation_size + system.action_size + 3)
     copies = 4 * (actor + settings.networks.critics * critic) + 3 * actor  # Adam's two, targets, priors, the deployed
+    copies += has_rollouts * settings.mismatch.members * _model_weights(settings, system)
     tables = _TABLE_BYTES + _EPISODE_BYTES * (steps // plan.episode_steps) + _ITERATION_BYTES * iterations
     return Estimate(
         steps=steps,
@@ -158,6 +178,10 @@ def _weights(settings: RunSettings, system: System) -> tuple[int, int]:
     return _size(observations, *hidden, 2 * actions), _size(observations + actions, *hidden, 1)
 
 
+def _model_weights(settings: RunSettings, system: System) -> int:
+    return _size(system.observation_size + system.action_size, *settings.mismatch.hidden, 2 * system.observation_size)
+
+
 def _update_seconds(settings: RunSettings, actor: int, critic: int) -> float:
     learner, critics = settings.learner, settings.networks.critics
     targets = actor + (learner.critic_subset or critics) * critic
@@ -168,7 +192,7 @@ def _update_seconds(settings: RunSettings, actor: int, critic: int) -> float:
 def _pretraining_seconds(settings: RunSettings, system: System, *, is_residual: bool) -> float:
     pretrain, mismatch, (actor, critic) = settings.pretrain, settings.mismatch, _weights(settings, system)
     with_default_learner = settings.model_copy(update={"learner": type(settings.learner)()})
-    model = _size(system.observation_size + system.action_size, *mismatch.hidden, 2 * system.observation_size)
+    model = _model_weights(settings, system)
     model_updates = mismatch.pretrain_updates * settings.replay.weight.needs_scores
     priors = pretrain.cloning_updates * _seconds(_PRETRAINING_BATCH, _PASSES * actor)
     priors += pretrain.offline_updates * _update_seconds(with_default_learner, actor, critic)

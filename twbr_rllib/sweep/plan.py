@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from twbr_rllib.control.forecast import Forecast, forecast
-from twbr_rllib.data.loading import load_offline
+from twbr_rllib.data.loading import Dataset, load_offline
 from twbr_rllib.data.summary import columns_note
 from twbr_rllib.envs.factory import describe, make_env, physics_hash
 from twbr_rllib.envs.spaces import observation_parts
@@ -25,6 +25,7 @@ from twbr_rllib.records.rows import RECORDED_PACKAGES, RunIdentity
 from twbr_rllib.residual.choice import is_residual, within_limits
 from twbr_rllib.residual.exploration import describe_trials
 from twbr_rllib.settings.data import parts_of
+from twbr_rllib.settings.derived import derive, unset_keys
 from twbr_rllib.settings.grid import Cell
 from twbr_rllib.settings.paths import content_key
 from twbr_rllib.settings.run import RunSettings
@@ -42,6 +43,7 @@ class PlannedRun:
     sample: str = ""  # as in its `Cell`
     unsampled_variant: str = ""
     trials: str = ""  # how far they will stray, if the run learns a correction
+    given: RunSettings | None = None  # the settings as they were before some were derived, if any were
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class _Task:
     physics_hash: str
     observation_parts: str | None
     priors: tuple[Policy, ...]  # from outside
-    data_hash: str
+    data: Dataset
     warnings: tuple[str, ...]
 
 
@@ -78,11 +80,14 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
             parts := repr((key, chosen, learns_a_correction := is_residual(settings, tasks[key].priors)))
         ) not in trials:
             _check_parts(settings, cache_dir, show)
-            trials[parts] = _describe_trials(settings, tasks[key], cache_dir) if learns_a_correction else ""
-        identity = _identity(name, cell, tasks[key])
+            trials[parts] = _describe_trials(settings, tasks[key]) if learns_a_correction else ""
+        task, given = tasks[key], None if learns_a_correction or settings.linear.enabled else settings
+        if given is not None:
+            settings = derive(given, task.system, task.data.transitions)
+        identity = _identity(name, cell, settings, task)
         if identity.run_id not in forecasts:
-            forecasts[identity.run_id] = forecast(cell.settings, tasks[key].system.max_episode_steps)
-            runs.append(PlannedRun(identity, cell.settings, cell.sample, cell.unsampled_variant, trials[parts]))
+            forecasts[identity.run_id] = forecast(settings, task.system.max_episode_steps)
+            runs.append(PlannedRun(identity, settings, cell.sample, cell.unsampled_variant, trials[parts], given))
     return SweepPlan(runs, forecasts, list(dict.fromkeys(text for task in tasks.values() for text in task.warnings)))
 
 
@@ -98,12 +103,11 @@ def _check_task(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> _
     notes = (columns_note(data.columns), *data.warnings, *(prior_warning(prior, system) for prior in outside))
     warnings = tuple(filter(None, notes))
     layout = None if parts is None else json.dumps(parts)
-    return _Task(system, physics, layout, tuple(priors), data.hash, warnings)
+    return _Task(system, physics, layout, tuple(priors), data, warnings)
 
 
-def _describe_trials(settings: RunSettings, task: _Task, cache_dir: Path) -> str:
-    data = load_offline(settings, cache_dir)
-    return describe_trials(settings.residual, data.transitions, task.system, data.columns.get("actions", ()))
+def _describe_trials(settings: RunSettings, task: _Task) -> str:
+    return describe_trials(settings.residual, task.data.transitions, task.system, task.data.columns.get("actions", ()))
 
 
 def _check_parts(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> None:
@@ -126,13 +130,14 @@ def _check_parts(settings: RunSettings, cache_dir: Path, show: ShowProgress) -> 
             raise InputError(f"The oracle cannot score this data. {error}") from error
 
 
-def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
-    settings, content = cell.settings, cell.settings.content_dump()
+def _identity(name: str, cell: Cell, settings: RunSettings, task: _Task) -> RunIdentity:
+    """`settings` are the cell's, with the derived ones."""
+    content, derived = settings.content_dump(), sorted({*unset_keys(cell.settings)} - {*unset_keys(settings)})
     assert isinstance(settings.env, str)  # the task's check refuses a system that is only described
     # The priors' hashes cover what no setting names, such as an ONNX model's external weights.
     prior_hashes = sorted(prior.hash for prior in task.priors)
     return RunIdentity(
-        run_id=content_key(content, task.data_hash, task.physics_hash, *prior_hashes),
+        run_id=content_key(content, task.data.hash, task.physics_hash, *prior_hashes),
         sweep=name,
         env=settings.env,
         shift_kind=settings.shift.kind,
@@ -142,8 +147,8 @@ def _identity(name: str, cell: Cell, task: _Task) -> RunIdentity:
         seed=settings.seed,
         budget=settings.budget,
         settings=as_submitted(json.dumps(settings.model_dump(mode="json"))),
-        versions=json.dumps(_package_versions() | {"files": _file_hashes(settings, content)}),
-        data_hash=task.data_hash,
+        versions=json.dumps(_package_versions() | {"files": _file_hashes(settings, content), "derived": derived}),
+        data_hash=task.data.hash,
         physics_hash=task.physics_hash,
         observation_parts=task.observation_parts,
     )

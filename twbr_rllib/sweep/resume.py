@@ -9,16 +9,18 @@ from typing import Any
 
 from twbr_rllib.checkpoints import version1
 from twbr_rllib.checkpoints.changes import changed_settings
+from twbr_rllib.control.forecast import forecast
 from twbr_rllib.errors import InputError
 from twbr_rllib.records.folder import ResultsFolder, Row
 from twbr_rllib.records.rows import RunIdentity, Status
 from twbr_rllib.records.tables import add_columns, lacks_columns
+from twbr_rllib.settings.derived import DERIVED_KEYS, with_fixed_defaults
 from twbr_rllib.settings.grid import COLUMN_KEYS
 from twbr_rllib.settings.keys import flatten, merge, overlap
 from twbr_rllib.settings.resolve import Methods, preset, shipped_presets
 from twbr_rllib.settings.schema import Key
 from twbr_rllib.sweep.locks import SECONDS_UNTIL_DEAD
-from twbr_rllib.sweep.plan import PlannedRun, SweepPlan
+from twbr_rllib.sweep.plan import PlannedRun, SweepPlan, as_submitted
 from twbr_rllib.sweep.recorder import Checkpoints
 
 _LABELS = ("env", "method", "variant", "shift_kind", "shift_level", "seed")
@@ -62,7 +64,10 @@ class Resumption:
 
 
 def keeping_earlier_ids(folder: ResultsFolder, plan: SweepPlan) -> SweepPlan:
-    """New defaults give the same file's runs new ids. One that version 1 began keeps its own, and so goes on."""
+    """New defaults give the same file's runs new ids. One that version 1 began keeps its own, and so goes on.
+
+    It also keeps the fixed defaults that its networks were built and trained under.
+    """
     rows = [(place, row) for place in (folder, folder.superseded) for row in place.runs().values()]
     started = {row["run_id"] for _, row in rows}
     alike: dict[tuple, list[PlannedRun]] = {}
@@ -74,11 +79,13 @@ def keeping_earlier_ids(folder: ResultsFolder, plan: SweepPlan) -> SweepPlan:
         runs = alike.get(tuple(row[name] for name in _SAME_RUN), [])
         if runs and (planned_id := _planned_id(place, row, runs)):
             earlier.setdefault(planned_id, row["run_id"])
-    return replace(
-        plan,
-        runs=[_under_id(run, earlier.get(run.identity.run_id)) for run in plan.runs],
-        forecasts={earlier.get(run_id, run_id): forecast for run_id, forecast in plan.forecasts.items()},
-    )
+    runs = [_under_id(run, earlier.get(run.identity.run_id)) for run in plan.runs]
+    forecasts = {
+        new.identity.run_id: found if new is old else forecast(new.settings, found.plan.episode_steps)
+        for old, new in zip(plan.runs, runs, strict=True)
+        for found in [plan.forecasts[old.identity.run_id]]
+    }
+    return replace(plan, runs=runs, forecasts=forecasts)
 
 
 def compare(folder: ResultsFolder, runs: Sequence[PlannedRun], methods: Methods) -> Resumption:
@@ -149,7 +156,8 @@ def _planned_id(folder: ResultsFolder, row: Row, runs: Sequence[PlannedRun]) -> 
     if not _is_version_1(row):
         planned_id = json.loads(row["versions"]).get(_PLANNED_ID)
         return planned_id if any(run.identity.run_id == planned_id for run in runs) else None
-    same = [run for run in runs if not changed_settings(_content(row), _content(vars(run.identity)), run.settings)]
+    fixed = map(_with_fixed_defaults, runs)
+    same = [run for run in fixed if not changed_settings(_content(row), _content(vars(run.identity)), run.settings)]
     if not same or not _can_go_on(folder, row):
         return None
     return max(same, key=lambda run: run.identity.variant == row["variant"]).identity.run_id
@@ -158,8 +166,17 @@ def _planned_id(folder: ResultsFolder, row: Row, runs: Sequence[PlannedRun]) -> 
 def _under_id(run: PlannedRun, run_id: str | None) -> PlannedRun:
     if run_id is None:
         return run
+    run = _with_fixed_defaults(run)
     versions = json.dumps(json.loads(run.identity.versions) | {_PLANNED_ID: run.identity.run_id})
     return replace(run, identity=replace(run.identity, run_id=run_id, versions=versions))
+
+
+def _with_fixed_defaults(run: PlannedRun) -> PlannedRun:
+    if run.given is None:
+        return run
+    settings = with_fixed_defaults(run.given)
+    text = as_submitted(json.dumps(settings.model_dump(mode="json")))
+    return replace(run, settings=settings, given=None, identity=replace(run.identity, settings=text))
 
 
 def _retired(folder: ResultsFolder, rows: Iterable[Row], runs: Sequence[PlannedRun]) -> set[str]:
@@ -191,7 +208,7 @@ def _change(old: Row, nearest: dict[tuple, Row], methods: Methods) -> str | None
     new = next((nearest[labels[:n]] for n in range(len(labels), 0, -1) if labels[:n] in nearest), None)
     if new is None:
         return None
-    labelled = _labelled_keys(old, new, methods)
+    labelled = _labelled_keys(old, new, methods) | _derived_keys(old) & _derived_keys(new)
     earlier, planned = _content(old), _content(new)
     then = flatten(version1.settings_like(earlier, planned) if _is_version_1(old) else earlier)
     now = flatten(planned)
@@ -211,6 +228,11 @@ def _labelled_keys(old: Row, new: Row, methods: Methods) -> set[Key]:
         if old["method"] != new["method"] and row["method"] in {**shipped_presets(), **methods}:
             keys |= flatten(preset(row["method"], methods)).keys()
     return keys
+
+
+def _derived_keys(row: Row) -> set[Key]:
+    """They only follow a change. Version 1 does not say which of them were left unset."""
+    return {tuple(key.split(".")) for key in json.loads(row["versions"]).get("derived", DERIVED_KEYS)}
 
 
 def _content(row: Row) -> dict[str, Any]:

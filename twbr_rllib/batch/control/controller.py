@@ -8,6 +8,7 @@ from twbr_rllib.batch.control.account import RoundAccount, RoundTrials
 from twbr_rllib.batch.control.gates import GateSize, RoundCertifier
 from twbr_rllib.batch.control.priors import RoundPriorEvaluation
 from twbr_rllib.control.account import Entry
+from twbr_rllib.control.anchor import MovingAnchor
 from twbr_rllib.control.budget import make_plan
 from twbr_rllib.control.controller import Controller, Decision
 from twbr_rllib.control.episodes import Outcome, Request
@@ -158,7 +159,7 @@ class RoundController(Controller):
         """Once a round. Its episodes stay typical, so that the next candidate has trials before it has a gate."""
         if self.restart is None:
             self.schedule.set_back()
-        self.restart, self.trials.policy_hash = self.deployed.policy_hash, None
+        self.restart, self.trials.policy_hash = self.anchor.policy_hash or self.deployed.policy_hash, None
 
     def choose_prior(self) -> None:
         """Only the first choice sends the candidate back to the prior."""
@@ -221,6 +222,7 @@ class RoundController(Controller):
         old, self.schedule = self.schedule, Schedule(self.settings, self.schedule.prior)
         self.schedule.anchor, self.schedule.failure_reward = old.anchor, old.failure_reward
         self.trials.forget()
+        self.anchor = MovingAnchor()
         self.withdrawn_steps += withdrawn_steps
         self.is_learning &= self.kept_steps > 0
         self.restart = self.priors.hashes[old.prior] if self.is_learning else None
