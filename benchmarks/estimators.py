@@ -28,6 +28,7 @@ from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.learning.pretraining import cached_model
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.mismatch.ensemble import DynamicsModel
@@ -148,6 +149,7 @@ def reward_shift(change: str, reward: str, seed: int) -> Row:
 def gated_run(estimator: str, level: float, seed: int) -> Row:
     demo = {k: v for k, v in read_yaml(shipped_folder() / "demo.yaml").items() if k not in ("name", "seeds", "grid")}
     settings = resolve_run(demo | {"shift.level": level, "seed": seed, "mismatch.estimator": estimator})
+    settings = with_derived(settings, default_cache_dir())
     with make_env(settings) as env:
         learner = build_learner(settings, default_cache_dir())
         run = Run(settings, describe(env).max_episode_steps, learner, LocalEpisodes(env))

@@ -17,6 +17,10 @@ grid:
     - gated_naive
     - twbr_no_monitor
     - twbr
+    - twbr_fixed_anchor
+    - twbr_fixed_threshold
+    - twbr_no_rollouts
+    - twbr_paper
     - twbr_fixed_prior
     - twbr_soft
     - twbr_clipped
@@ -26,5 +30,4 @@ grid:
     - keep_prior
     - oracle
 
-learner: {discount: 0.97}
 audit: {episodes: 3, end_episodes: 20, worst_episodes: 100}

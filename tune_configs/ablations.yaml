@@ -1,11 +1,10 @@
 # Each part of TWBR taken away in turn, on data of which half is from the target's type of patient.
 extends: personalisation
 name: ablations
-cases: [{env: twbr/Dosing-v0, shift.kind: patient, learner.discount: 0.8}]
+cases: [{env: twbr/Dosing-v0, shift.kind: patient}]
 methods:
   gated_online_only: {base: online_only, gate.enabled: true}
   gated_naive: {base: naive, gate.enabled: true}
-  naive_kl: {base: naive, kl.decay: 1} # the preset's weight is for locomotion's rewards
 grid:
   method:
     # No replay, naive replay and filtered replay, each without and with the gate.
@@ -16,6 +15,10 @@ grid:
     - twbr_no_monitor
     - twbr
     # The other ablations, baselines and controls.
+    - twbr_fixed_anchor
+    - twbr_fixed_threshold
+    - twbr_no_rollouts
+    - twbr_paper
     - twbr_fixed_prior
     - twbr_soft
     - twbr_clipped

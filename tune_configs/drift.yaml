@@ -3,6 +3,5 @@ extends: small-tasks
 data: {recipe: mixed, shift.levels: [0, 1]}
 shift: {kind: payload, drift: {to: 1, start: 640, steps: 640}}
 budget: 2560
-learner: {update_ratio: 2}
 mismatch: {window: 640}
 watch: {enabled: true}

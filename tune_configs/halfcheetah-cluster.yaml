@@ -9,5 +9,4 @@ grid:
   data: [medium, expert, mixed]
   method: [twbr, online_only, naive, naive_pooled, naive_kl, keep_prior, oracle]
 
-learner: {discount: 0.97}
 audit: {episodes: 3, end_episodes: 20, worst_episodes: 100}

@@ -13,10 +13,6 @@ cases:
 grid:
   method: [twbr, online_only, naive]
 
-# Sized for two cores, and the same for every method and shift.
-networks: {hidden: [64, 64]}
-learner: {batch_size: 128, discount: 0.97}
-prior_choice: {episodes: 3}
 audit: {episodes: 1, end_episodes: 10}
 methods:
   twbr: {audit.worst_episodes: 100} # 100 episodes cost a third of a run, so only the method that promises a floor pays

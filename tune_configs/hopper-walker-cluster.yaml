@@ -4,11 +4,10 @@ name: hopper-walker-cluster
 budget: 200000
 seeds: 10
 grid:
+  env: [Hopper-v5, Walker2d-v5]
   shift.kind: [actuator, mass, friction, damping, gravity]
   shift.level: [0.0, 0.5, 1.0]
   data: [medium, expert, mixed]
   method: [twbr, online_only, naive, naive_pooled, naive_kl, oracle]
 
-networks: {hidden: [128, 128]}
-learner: {batch_size: 256, update_ratio: 1}
 audit: {episodes: 5}

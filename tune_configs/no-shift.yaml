@@ -2,7 +2,7 @@
 extends: small-tasks
 cases:
   - {env: twbr/Drone-v0, data: medium}
-  - {env: twbr/Dosing-v0, data: expert, learner.discount: 0.8}
+  - {env: twbr/Dosing-v0, data: expert}
 grid:
   method: [twbr, online_only, naive, twbr_no_monitor, gated_online_only]
 methods:

@@ -12,5 +12,4 @@ methods:
   gated_rlpd: {base: rlpd, gate.enabled: true}
   gated_wsrl: {base: wsrl, gate.enabled: true}
 
-learner: {discount: 0.97}
 audit: {episodes: 3, end_episodes: 20, worst_episodes: 100}

@@ -9,4 +9,4 @@ grid:
   method: [rlpd, wsrl, darc]
 
 # As many updates as TWBR gets. `rivals-cluster` gives each its own, higher ratio.
-learner: {update_ratio: 1, actor_every: 2}
+learner: {update_ratio: 5, actor_every: 2}

@@ -3,6 +3,5 @@ extends: small-tasks
 data: expert
 shift: {kind: payload, level: 1}
 budget: 2560 # long enough to converge, since replay that misleads shows in where learning ends
-learner: {update_ratio: 1.5}
 grid:
   method: [twbr, online_only, naive, naive_pooled]

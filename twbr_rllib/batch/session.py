@@ -67,9 +67,8 @@ class Session:
             return ResidualLearner(settings, system, offline, priors, filter)
         networks = ActorCritic(system, settings.networks)
         networks.load_state_dict(self._tensors(NETWORKS))
-        return DeepLearner(
-            settings, offline, priors, networks, filter, model() if settings.replay.imagined_mass else None
-        )
+        for_rollouts = model() if settings.replay.imagined_mass else None
+        return DeepLearner(settings, offline, priors, networks, filter, for_rollouts)
 
     def episodes(self, upload: Upload, rows: list[Transitions] | None = None) -> dict[int, LoggedEpisode]:
         """By slot. The rows are read from the folder, unless they are given."""

@@ -10,6 +10,7 @@ from typing import Literal
 import gymnasium
 
 from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.settings.derived import BATCH_SIZE, NARROW
 from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings
 from twbr_rllib.settings.task import TaskSettings
 
@@ -40,7 +41,7 @@ class Shape:
 
 
 LIKE_FOR_LIKE = Shape((256, 256), batch_size=256, actor_every=1)
-DEFAULT = Shape(NetworkSettings().hidden, LearnerSettings().batch_size, LearnerSettings().actor_every)
+DEFAULT = Shape(NARROW, BATCH_SIZE, LearnerSettings().actor_every)
 
 
 def ours(shape: Shape, turns: int, step: Literal["fast", "reference"] = "fast") -> Iterator[float]:

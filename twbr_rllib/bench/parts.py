@@ -49,8 +49,8 @@ def learner(show: ShowProgress, *, quick: bool = False) -> Figures:
 
 
 def whole_run(show: ShowProgress) -> Figures:
-    """Regimes may not add updates, so that both sides do one for each step."""
-    values = {"env": ENV, "budget": _SHORT_BUDGET, "learner.actor_every": 1, "regimes.update_ratio": [1] * 4}
+    """Both sides do one update for each step."""
+    values = {"env": ENV, "budget": _SHORT_BUDGET, "learner.actor_every": 1, "learner.update_ratio": 1}
     _prepare(values, show)
     contenders: dict[str, Work] = {
         "twbr": partial(runs.twbr_run, values),
@@ -110,9 +110,8 @@ def _prepare(values: dict[str, Any], show: ShowProgress) -> int:
     from twbr_rllib.nets.threads import use_one_thread
 
     use_one_thread()
-    rows = prepare(
-        with_derived(resolve_run(values), default_cache_dir(), show), default_cache_dir(), show
-    ).dataset.transitions
+    settings = with_derived(resolve_run(values), default_cache_dir(), show)
+    rows = prepare(settings, default_cache_dir(), show).dataset.transitions
     return sum(column.nbytes for column in replace(rows, simulator_states=None).columns().values())
 
 

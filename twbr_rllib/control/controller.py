@@ -210,11 +210,10 @@ class Controller:
         self.deployed = Deployment(self.priors.hashes[self.schedule.prior], self.schedule.prior)
 
     def roll_back(self, harmful: Decision) -> None:
-        if self.settings.gate.rollback == "prior" or harmful.policy_hash == self.deployed.policy_hash:
+        to_prior = self.settings.gate.rollback == "prior"
+        if to_prior or harmful.policy_hash == self.deployed.policy_hash:
             self.deploy_prior()
-        if self.anchor.policy_hash and (
-            self.settings.gate.rollback == "prior" or harmful.policy_hash == self.anchor.policy_hash
-        ):
+        if self.anchor.policy_hash and (to_prior or harmful.policy_hash == self.anchor.policy_hash):
             self.anchor = MovingAnchor(None if self.deployed.prior else self.deployed.policy_hash)
         self.restart_learning()
 

@@ -78,7 +78,7 @@ class PriorActors:
         return self[names[policy.hash]] if policy.hash in names else self._make(policy)
 
     def with_fresh_noise(self, policy: Policy) -> StackedMLP:
-        """An earlier candidate, as an anchor. Its σ is reset, or each move of the anchor would let it shrink further."""
+        """An earlier candidate, as an anchor. Its σ is reset, or it would shrink with each move of the anchor."""
         if self._newest is None or self._newest[0] != policy.hash:
             self._newest = policy.hash, self._make(policy)
             fix_noise(self._newest[1], self._settings.pretrain.action_noise)

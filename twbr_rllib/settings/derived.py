@@ -25,6 +25,7 @@ DERIVED_KEYS = (
     *("replay.refresh_every", *_NEUTRAL_REGIMES),
 )
 
+NARROW, _WIDE, BATCH_SIZE = (64, 64), (128, 128), 128
 _SCALED_UNIT = 0.2  # what the rewards' unit is to the critics
 _KL_A_STEP = 6e-4  # for each step of the critics' horizon, since their errors add up along it
 _UPDATES, _MOST_UPDATES_A_STEP = 300_000, 5.0
@@ -67,8 +68,8 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
     knows_the_gap = replay.weight.needs_scores and settings.mismatch.estimator.type in _ESTIMATORS_OF_THE_GAP
     opening = settings.prior_choice.share * budget / horizon / len(settings.priors)
     return {
-        "networks.hidden": (64, 64) if system.observation_size <= 32 else (128, 128),
-        "learner.batch_size": 128,
+        "networks.hidden": NARROW if system.observation_size <= NARROW[0] // 2 else _WIDE,
+        "learner.batch_size": BATCH_SIZE,
         "learner.update_ratio": ratio,
         "learner.critic_warmup": min(1000, budget // 5),
         "learner.discount": discount,

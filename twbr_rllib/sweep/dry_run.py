@@ -42,9 +42,8 @@ def describe_plan(checked: CheckedSweep) -> tuple[dict[str, Any], str]:
     for run in checked.plan.runs:
         row, label = brief(vars(run.identity)), cell_label(vars(run.identity))
         if label not in forecasts:
-            forecasts[label] = (
-                f"{checked.plan.forecasts[row['run_id']].describe()} {run.trials or _describe(_derived(run))}".strip()
-            )
+            learning = run.trials or _describe(_derived(run))
+            forecasts[label] = f"{checked.plan.forecasts[row['run_id']].describe()} {learning}".strip()
         seeds[label].append(str(row["seed"]))
         is_finished = row["run_id"] in checked.resumption.finished
         runs.append(row | {"finished": is_finished, "forecast": forecasts[label], "derived": _derived(run)})
@@ -60,10 +59,9 @@ def _derived(run: PlannedRun) -> dict[str, Any]:
 
 def _describe(derived: dict[str, Any]) -> str:
     """The regimes' multipliers are all 1, and are left out."""
-    shown = {key: float(f"{value:.3g}") if isinstance(value, float) else value for key, value in derived.items()}
-    pairs = [
-        f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in shown.items() if "regimes" not in key
-    ]
+    shown = {key: value for key, value in derived.items() if not key.startswith("regimes.")}
+    texts = (f"{one:.3g}" if type(one) is float else json.dumps(one, separators=(",", ":")) for one in shown.values())
+    pairs = [f"{key}={text}" for key, text in zip(shown, texts, strict=True)]
     return f"Derived from the data, the horizon and the budget: {', '.join(pairs)}." if pairs else ""
 
 
