@@ -20,12 +20,15 @@ from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.records.transitions import Transitions
 from twbr_rllib.settings.run import RunSettings
 
-_STARTS, _STEPS = 4096, 3
+_STARTS, _STEPS = 2048, 6
 MOST_ROWS = _STARTS * _STEPS
 UPDATES_A_ROLLOUT = 1000
 _UPDATES_A_ROW, _FEWEST_UPDATES, _MOST_UPDATES = 0.6, 200, 1500
 _NEW_SHARE = 1 / 16  # fewer new rows than this share of the old ones hardly change the model
 _HELD_OUT_SHARE = 0.25
+# What a step costs for each multiple of the usual disagreement, in standard deviations of the reward. Without it the
+# candidate seeks out the states where the model is too kind.
+_CAUTION = 0.1
 _LENIENCE = 5.0  # a model's misses go either way and mostly cancel, where a shift's all go one way
 
 
@@ -35,7 +38,7 @@ class Rollouts:
     ) -> None:
         self._settings, self._offline, self._networks = settings, offline, networks
         self._device, self._episode_starts = networks.actor.flat.device, offline.episode_starts()
-        self._model = AdaptedModel(pretrained)
+        self._model, self._reward_std = AdaptedModel(pretrained), pretrained.outcome_std[-1]
         self.forget_target()
 
     def forget_target(self) -> None:
@@ -68,7 +71,9 @@ class Rollouts:
             policy = Gaussian.from_head(self._networks.actor(states)[0])
             noise = torch.randn(policy.mean.shape, generator=generator, device=self._device)
             rows, doubt = self._model.step(states, policy.sample(noise).tanh())
-            rows = rows[accuracy.state * doubt <= _LENIENCE * threshold * accuracy.doubt]
+            unusual = doubt / accuracy.doubt
+            rows.rewards.sub_(_CAUTION * self._reward_std * (unusual - 1).clamp(min=0))
+            rows = rows[accuracy.state * unusual <= _LENIENCE * threshold]
             parts.append(rows.packed)
             if not len(states := rows.next_observations[rows.continues > 0]):
                 break
