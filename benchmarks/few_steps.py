@@ -168,9 +168,7 @@ def report(rows: pd.DataFrame, others: tuple[str, ...]) -> None:
         )
         for other in by_method.columns.intersection(list(others)):
             lead = (by_method["twbr"] - by_method[other]) / abs(by_method[other].mean())
-            print(
-                f"Gain over the prior in `{measure}`: twbr's lead over {other}, as a share of its gain: {interval(lead)}"
-            )
+            print(f"Lead over {other} in `{measure}`, as a share of its gain over the prior: {interval(lead)}")
 
 
 def main() -> None:

@@ -142,7 +142,7 @@ def seeds_played(pool):
 
 
 def test_the_rollout_workers_play_the_trials_and_the_evaluation_workers_the_gates(sabotaged, values, cache_dir):
-    settings = config_of(values, budget=300, gate={"epsilon": "50%"}).debugging(seed=4).settings()
+    settings = config_of(values, budget=300, gate={"epsilon": "50%"}).debugging(seed=4).derived_settings()
     groups = sabotaged.env_runner_group, sabotaged.eval_env_runner_group
     run = Run(settings, 10, build_learner(settings, cache_dir), Pools(*groups))
     while not run.done:

@@ -23,7 +23,7 @@ def test_another_policy_is_not_a_shift(diagnose, policy):
 
 
 def test_a_weaker_motor_is_found_in_the_column_that_it_drives(diagnose):
-    result = diagnose(OLD, log(3, motor=0.5), "replay.threshold=0.08")
+    result = diagnose(OLD, log(3, motor=0.5))
     assert (result["shift_detected"], result["dynamics_shifted"], result["reward_shifted"]) == (True, True, False)
     [speed] = [dimension for dimension in result["dimensions"] if dimension["shifted"]]
     assert speed["name"] == "speed"

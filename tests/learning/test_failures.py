@@ -105,15 +105,17 @@ def test_the_estimator_sees_rewards_without_the_charge():
     assert overlaps[0].admit_rate > 0.5
 
 
-def test_held_out_errors_count_the_charge():
-    """Only the held-out rows end, and half of them do. A charge of 100 is then an error of 100² in half the rows."""
-    learner = toy_learner(replay__refresh_every=100)
-    learner.observe(toy_rows(500, 1), failed=False)
-    train(learner, 10)
-    rows = costly(200, 2, lambda rows: np.arange(len(rows)) % 2 == 0)
-    show(learner, rows)
-    overlap = learner.reweigh(toy_hyperparameters(failure_reward=-100, trial_thresholds=(1e-9,)))
-    assert overlap.held_out_errors == pytest.approx([100**2 / 2], rel=0.05)
+def test_the_critics_error_on_new_rows_counts_the_charge():
+    """Only the new rows end. Their error is then nearly all the charge, so the tolerance grows in step with it."""
+
+    def tolerance(failure_reward):
+        learner = toy_learner(replay__adaptive=True)
+        learner.observe(toy_rows(500, 1), failed=False)
+        train(learner, 10)
+        show(learner, costly(200, 2, lambda rows: np.arange(len(rows)) % 2 == 0))
+        return learner.reweigh(toy_hyperparameters(failure_reward=failure_reward)).tolerance
+
+    assert tolerance(-2000) == pytest.approx(2 * tolerance(-1000), rel=0.01)
 
 
 def test_a_restored_learner_knows_which_endings_were_successes():

@@ -1,7 +1,6 @@
 import pickle
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 
@@ -9,6 +8,8 @@ from tests.learning.toy import toy_hyperparameters, toy_learner, toy_rows
 from twbr_rllib.control.schedule import adapted
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.protocol import EstimateError
+
+IMPROVED = {"replay__adaptive": True, "replay__imagined_mass": 4}
 
 
 class Faulty:
@@ -102,13 +103,12 @@ def test_the_critics_learn_the_targets_reward_unless_the_old_one_is_trusted(rewa
 
 def test_a_restored_learner_keeps_its_relabelled_rows_and_its_held_out_ones():
     def go_on(learner):
-        trials = {"trial_thresholds": (0.01, 0.1)}
         return [
-            (overlap_after(learner, with_bonus(toy_rows(600, seed)), **trials), learner.learn(5, toy_hyperparameters()))
+            (overlap_after(learner, with_bonus(toy_rows(600, seed))), learner.learn(5, toy_hyperparameters()))
             for seed in (2, 3)
         ]
 
-    original, restored = toy_learner(replay__reward="relabel"), toy_learner(replay__reward="relabel")
+    original, restored = (toy_learner(replay__reward="relabel", **IMPROVED) for _ in range(2))
     overlap_after(original, with_bonus(toy_rows(1000, 1)))
     restored.set_state(pickle.loads(pickle.dumps(original.get_state())))
     assert go_on(restored) == go_on(original)
@@ -129,10 +129,10 @@ def test_after_forgetting_only_new_rows_score_the_pool_and_train_the_critics():
 @pytest.mark.parametrize("episodes_since", [0, 1])
 def test_a_learner_that_forgot_is_restored_exactly(episodes_since):
     def go_on(learner, seed):
-        overlap = overlap_after(learner, toy_rows(600, seed), trial_thresholds=(0.01, 0.1))
+        overlap = overlap_after(learner, toy_rows(600, seed))
         return overlap, learner.learn(5, toy_hyperparameters()), learner.candidate().hash
 
-    original, restored = toy_learner(replay__reward="relabel"), toy_learner(replay__reward="relabel")
+    original, restored = (toy_learner(replay__reward="relabel", **IMPROVED) for _ in range(2))
     overlap_after(original, with_bonus(toy_rows(1000, 1)))
     original.learn(5, toy_hyperparameters())
     original.forget_target()
@@ -150,26 +150,14 @@ def test_an_estimator_is_told_of_the_forgotten_steps_too():
     assert overlap_after(restored, toy_rows(200, 2)).admit_rate == 1
 
 
-def held_out_errors(online_rows, gain):
-    """With no offline row, and with all of them."""
-    learner = toy_learner(replay__refresh_every=100, mismatch__min_rows=10, learner__discount=0.9)
-    overlap_after(learner, toy_rows(online_rows, 1, lambda states: gain))
-    learner.learn(300, toy_hyperparameters(offline_mass=0))
-    overlap = overlap_after(learner, toy_rows(500, 2, lambda states: gain), trial_thresholds=(1e-9, 1e9))
-    assert learner.reweigh(toy_hyperparameters(trial_thresholds=(1e-9, 1e9))).held_out_errors == ()
-    return overlap.held_out_errors
-
-
-def test_held_out_error_favours_valid_rows_when_online_ones_are_few_and_never_invalid_ones():
-    without, with_valid = held_out_errors(20, gain=1)
-    assert with_valid < without / 1.5
-    without, with_invalid = held_out_errors(1000, gain=-3)
-    assert with_invalid > 2 * without
+def test_the_tolerance_is_measured_once_on_each_new_row():
+    learner = toy_learner(replay__adaptive=True)
+    assert overlap_after(learner, toy_rows(500, 1)).tolerance > 0
+    assert learner.reweigh(toy_hyperparameters()).tolerance is None
 
 
 @pytest.mark.parametrize(
-    ("scale", "errors", "expected"),
-    [(1, (1, 2, 3), 0.5**0.5), (2, (3, 2, 1), 8**0.5), (1, (1, 1.01, 1), 1), (8, (3, 2, 1), 8), (1, (np.nan,) * 3, 1)],
+    ("scale", "tolerated", "expected"), [(1, 0.25, 0.5), (2, 2, 2), (3.5, 100, 3.5), (0.5, 0, 0.25)]
 )
-def test_the_threshold_moves_halfway_to_a_clearly_better_one(scale, errors, expected):
-    assert adapted(scale, errors) == pytest.approx(expected)
+def test_the_threshold_moves_halfway_to_the_tolerance_within_its_limits(scale, tolerated, expected):
+    assert adapted(scale, tolerated) == pytest.approx(expected)

@@ -1,5 +1,7 @@
 """A system small enough to learn in a moment: x' = x + 0.1 · gain · a, with reward -x²."""
 
+from functools import cache
+
 import numpy as np
 import torch
 
@@ -52,10 +54,10 @@ def toy_networks(seed=0, hidden=(32,), critics=2):
 def toy_learner(priors=None, **overrides):
     settings, offline, networks = toy_settings(**overrides), toy_rows(2000, seed=0), toy_networks()
     networks.scaling.fit(offline)
-    filter = build_filter(
-        settings.replay, settings.mismatch, lambda: train_model(SYSTEM, settings.mismatch, 0, offline, silent), None
-    )
-    return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, filter)
+    model = cache(lambda: train_model(SYSTEM, settings.mismatch, 0, offline, silent))
+    filter = build_filter(settings.replay, settings.mismatch, model, None)
+    for_rollouts = model() if settings.replay.imagined_mass else None
+    return DeepLearner(settings, offline, priors or {"prior": snapshot(networks)}, networks, filter, for_rollouts)
 
 
 def toy_hyperparameters(**changes):

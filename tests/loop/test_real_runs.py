@@ -5,6 +5,7 @@ import pytest
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.shifts import actuator
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.settings.run import RunSettings
@@ -26,7 +27,7 @@ IDLE = {"idle": {"policy": "tests.loop.scripts:idle"}}
 
 def iterations(cache_dir, **changes):
     """Yields the run and its environment after each iteration."""
-    settings = RunSettings(**TINY | changes)
+    settings = with_derived(RunSettings(**TINY | changes), cache_dir)
     with make_env(settings) as env:
         run = Run(settings, describe(env).max_episode_steps, build_learner(settings, cache_dir), LocalEpisodes(env))
         while not run.done:

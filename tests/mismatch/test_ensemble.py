@@ -46,7 +46,7 @@ def test_the_gap_is_the_true_error(gain):
 
 
 def test_the_admit_rate_falls_from_all_as_the_shift_grows():
-    rates = [assessed(rows_with(gain), replay__threshold=0.08).admit_rate for gain in (1, 0.92, 0.85, 0.5)]
+    rates = [assessed(rows_with(gain)).admit_rate for gain in (1, 0.86, 0.74, 0.125)]
     assert rates[0] == 1 > rates[1] > rates[2] > 0.05 > rates[3]
 
 

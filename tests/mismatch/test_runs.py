@@ -9,6 +9,7 @@ from gymnasium.wrappers import TransformReward
 from tests.loop.test_real_runs import TINY
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.settings.resolve import resolve_run
@@ -19,7 +20,7 @@ REVERSED = {"shift.kind": "actuator", "shift.level": 1}
 
 
 def finished(cache_dir, changes, methods=None):
-    settings = resolve_run(TINY | changes, methods)
+    settings = with_derived(resolve_run(TINY | changes, methods), cache_dir)
     with make_env(settings) as env:
         run = Run(settings, describe(env).max_episode_steps, build_learner(settings, cache_dir), LocalEpisodes(env))
         while not run.done:

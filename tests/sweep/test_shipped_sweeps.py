@@ -1,5 +1,6 @@
 """Every shipped sweep runs, and the stress tests do to naive replay what they are meant to."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -9,10 +10,12 @@ import pytest
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.records.messages import silent
+from twbr_rllib.settings.derived import DERIVED_KEYS, unset_keys
 from twbr_rllib.settings.grid import expand
 from twbr_rllib.settings.keys import merge
 from twbr_rllib.settings.run import RunSettings
@@ -65,11 +68,14 @@ def tiny(settings):
     learner = {"update_ratio": min(settings.learner.update_ratio, 0.1)}
     learner["warmup_steps"] = min(settings.learner.warmup_steps, 30)
     episodes = {"max_episode_steps": min(settings.env_config.get("max_episode_steps", 5), 5)}
-    return RunSettings.model_validate(merge(settings.model_dump(), TINY, {"learner": learner, "env_config": episodes}))
+    return RunSettings.model_validate(
+        merge(settings.model_dump(exclude_unset=True), TINY, {"learner": learner, "env_config": episodes})
+    )
 
 
 def finished(settings, cache_dir):
     use_one_thread()
+    settings = with_derived(settings, cache_dir)
     with make_env(settings) as env:
         run = Run(settings, describe(env).max_episode_steps, build_learner(settings, cache_dir), LocalEpisodes(env))
         while not run.done:
@@ -106,10 +112,21 @@ def test_a_sweep_runs_at_a_tiny_budget(name, cache_dir):
         assert (run.history.progress[-1].updates > 0) == (planned.settings.learner.update_ratio > 0)
 
 
+def test_no_shipped_sweep_tunes_the_learner_for_its_task():
+    """These sweeps are about the setting that they give, and `rivals` matches the rivals' updates to TWBR's."""
+    subjects = {"threshold", "threshold-cluster", "small-budget-cluster", "rivals"}
+    for name in shipped_sweeps().keys() - subjects:
+        ours = [cell.settings for cell in cells_of(name) if cell.settings.method == "twbr"]
+        assert all(unset_keys(settings) == DERIVED_KEYS for settings in ours), name
+        assert not any("threshold" in settings.replay.model_fields_set for settings in ours), name
+
+
 @pytest.mark.parametrize("name", ["stress-narrow", "stress-inertia", "stress-population"])
 def test_a_stress_test_makes_naive_replay_worse_than_using_no_old_row(name, cache_dir):
-    arguments = ["seeds=[100]", "method=[online_only, naive, naive_pooled]", "audit={episodes: 1, confirm_episodes: 2}"]
-    cells = expand(load_sweep(name, arguments))
-    costs = {cell.settings.method: -finished(cell.settings, cache_dir).summary().final_return for cell in cells}
-    assert costs["naive"] > costs["online_only"]
+    """Over three seeds, by margins that were fixed before these runs: 5%, and 10% where the rows are pooled."""
+    methods, audit = "method=[online_only, naive, naive_pooled]", "audit={episodes: 1, confirm_episodes: 2}"
+    costs = defaultdict(float)
+    for cell in expand(load_sweep(name, ["seeds=[100, 101, 102]", methods, audit])):
+        costs[cell.settings.method] -= finished(cell.settings, cache_dir).summary().final_return
+    assert costs["naive"] > 1.05 * costs["online_only"]
     assert costs["naive_pooled"] > 1.1 * costs["online_only"]

@@ -73,11 +73,11 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
         "learner.update_ratio": ratio,
         "learner.critic_warmup": min(1000, budget // 5),
         "learner.discount": discount,
-        "learner.reward_scale": _rounded(scale),
+        "learner.reward_scale": scale,
         "learner.actor_step_size": 5e-4,
         "pretrain.action_noise": 0.3 if has_endings else 0.45,
         "kl.anchor": "moving" if settings.prior_choice.blend == "none" else "prior",
-        "kl.weight": _rounded(_KL_A_STEP / (1 - discount) * scale / natural_scale),
+        "kl.weight": _KL_A_STEP / (1 - discount) * (scale / natural_scale),
         "kl.decay": 1.0 if chosen("kl.anchor", "moving") == "moving" else settings.kl.decay,
         "prior_choice.episodes": min(max(round(opening), 2), 4),
         "replay.adaptive": knows_the_gap and not _is_set(settings, "replay.threshold"),
@@ -93,12 +93,8 @@ def reward_unit(offline: Transitions) -> float:
     """The rewards' spread, or half their size if that is more. A rare penalty is left out."""
     rewards = offline.rewards[:: 1 + len(offline) // _SAMPLED_ROWS].astype(np.float64)
     usual = rewards.clip(*np.quantile(rewards, [0.01, 0.99]))
-    return float(max(usual.std(), np.abs(usual).mean() / 2) or np.abs(rewards).max() or 1.0)
-
-
-def _rounded(value: float) -> float:
-    """To the digits of a float32. A run's id rests on its settings, and must not change with the CPU."""
-    return float(f"{value:.7g}")
+    unit = max(usual.std(), np.abs(usual).mean() / 2) or np.abs(rewards).max() or 1.0
+    return float(np.float32(unit))  # a run's id rests on it, so it must not keep the last bits of a sum
 
 
 def _is_set(settings: RunSettings, key: str) -> bool:

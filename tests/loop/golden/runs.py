@@ -4,6 +4,7 @@ from pathlib import Path
 
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
 from twbr_rllib.settings.resolve import resolve_run
@@ -52,7 +53,7 @@ def settings_of(values):
 
 def start(values, cache_dir, iterations=0):
     """A run and its learner."""
-    settings = settings_of(values)
+    settings = with_derived(settings_of(values), cache_dir)
     env, learner = make_env(settings), build_learner(settings, cache_dir)
     run = Run(settings, describe(env).max_episode_steps, learner, LocalEpisodes(env))
     for _ in range(iterations):

@@ -19,7 +19,8 @@ def write(folder, cache_dir):
     for name, (run, learner) in examples.items():
         config = TWBRConfig().update_from_dict(RUNS[name])
         config.working_dir = "."
-        described = describe_config(config, resolve_run(RUNS[name]))  # with relative paths
+        relative = {key: getattr(resolve_run(RUNS[name]), key) for key in ("data", "priors", "code")}
+        described = describe_config(config, run.settings.model_copy(update=relative))
         saved = SavedAlgorithm(described, dump_checkpoint(run, learner), 0, len(run.history.progress))
         write_folder(folder / name, None, saved)
         write_json(folder / name / "facts.json", facts(run, learner))
