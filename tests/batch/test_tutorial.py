@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -69,7 +70,9 @@ def test_the_tutorial_certifies_a_better_policy_and_never_a_bad_one(twbr, bare_p
     prior, robot = true_return(desk, "rig/rounds/1/prior-cloned.onnx"), runpy.run_path("robot.py")["run"]
 
     def another_round(log):
-        robot(Path(desk.do("propose")["folder"]), log)
+        folder = Path(desk.do("propose")["folder"])
+        with redirect_stdout(None):  # it says when it stops a candidate
+            robot(folder, log)
         return desk.do("record", log, "--close")
 
     for number in range(5, 11):  # the page's four rounds usually suffice

@@ -28,7 +28,9 @@ def test_a_weaker_motor_is_found_in_the_column_that_it_drives(diagnose):
     [speed] = [dimension for dimension in result["dimensions"] if dimension["shifted"]]
     assert speed["name"] == "speed"
     assert speed["gap_in_units"] == pytest.approx(0.15 * np.sqrt(np.square(OLD["push"]).mean()), rel=0.1)
-    assert result["admit_rate"] < 0.3
+    speeds = OLD["speed"].to_numpy().reshape(40, -1)
+    true_mismatch = 0.15 * OLD["push"].abs() / np.diff(speeds).std() / 3**0.5  # in one of three columns
+    assert result["admit_rate"] == pytest.approx((true_mismatch <= 0.14).mean(), abs=0.05)
     [effect] = result["effects"]
     assert (effect["cause"], effect["column"], effect["estimate"]) == ("push", "speed", pytest.approx(0.5, abs=0.02))
 

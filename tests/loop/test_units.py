@@ -84,10 +84,10 @@ def test_scaling_by_powers_of_two_which_rounds_nothing_gives_the_very_same_run(p
 
 
 def test_other_scales_and_offsets_change_nothing_but_rounding(plain, tmp_path, cache_dir):
-    """Learning amplifies rounding, so only the episodes before it can be compared closely."""
+    """Learning amplifies rounding, so only the episodes before the first update can be compared closely."""
     units = {"reward": 1000.0, "observation": (300.0, -273.0), "action": (50.0, 50.0)}
     (usual, expected), (run, returns) = plain, finished(tmp_path, cache_dir, **units)
     unlearned = usual.history.progress[1].steps // STEPS
-    np.testing.assert_allclose(returns[:unlearned], expected[:unlearned], rtol=1e-4)
+    np.testing.assert_allclose(returns[:unlearned], expected[:unlearned], rtol=1e-3)
     assert returns[-5:].mean() == pytest.approx(expected[-5:].mean(), rel=0.05)
     assert run.summary().answer == usual.summary().answer

@@ -191,9 +191,10 @@ class Controller:
 
     def move_anchor(self, policy_hash: str, outcomes: Sequence[Outcome]) -> None:
         """After a candidate's episodes. One that failed is no anchor, unless the prior fails routinely."""
-        if self.settings.kl.anchor == "prior" or self.account.valuation is None:
+        account = self.account
+        if self.settings.kl.anchor == "prior" or account.valuation is None:
             return
-        counted, account = self.counted(outcomes), self.account
+        counted = self.counted(outcomes)
         if not (math.isfinite(account.max_failures) and any(one.failed for one in counted)):
             mean = fmean(one.episode_return for one in counted)
             self.anchor.see(policy_hash, mean, floor=account.floor, failure_return=account.valuation.failure_return)
