@@ -114,8 +114,9 @@ def test_nothing_is_certified_under_an_approximate_bound(twbr, is_old, skill, st
 
 @pytest.mark.parametrize(("bound", "headline"), [("student", "NOT CERTIFIED"), ("betting", "WARNING")])
 def test_a_policy_that_failed_more_often_than_its_prior_says_so_first(twbr, bound, headline):
-    gate = {"bound": bound, "max_failure_rate": 0.9, "max_failures": 99, "episodes": 10}
-    run = record(finish(start(Learner(), Target(candidates_failure_rate=0.3), gate=gate | {"share": 0.2, "count": 2})))
+    """Candidates use up their failures soon after the first pass, so the policy that passed plays on."""
+    gate = {"bound": bound, "max_failure_rate": 0.9, "max_failures": 12, "episodes": 10}
+    run = record(finish(start(Learner(), Target(candidates_failure_rate=0.3), gate=gate)))
     certificate = export(twbr)
     assert certificate["statement"].startswith(f"{headline}: this policy FAILED MORE OFTEN than the prior `offline`")
     assert "Outside that gate it failed" in certificate["statement"]
