@@ -20,10 +20,11 @@ from ray.tune.schedulers import PopulationBasedTraining
 from tests.algorithm import plant
 from tests.algorithm.tiny import ledge_values, plant_values
 from tests.envs import toys
-from tests.loop.golden.runs import FOLDER
+from tests.loop.golden.runs import DEEP, FOLDER
 from tests.residual import oven
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.algorithm.env_runners import Pools
+from twbr_rllib.algorithm.saving import read_folder
 from twbr_rllib.api.population import CHANGEABLE
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
@@ -309,6 +310,16 @@ def test_objects_in_env_config_do_not_keep_a_run_from_being_saved(values, tmp_pa
 @pytest.mark.parametrize("folder", sorted(FOLDER.glob("v*/linear")), ids=lambda folder: folder.parent.name)
 def test_rllib_opens_the_checkpoints_of_earlier_releases(folder):
     assert TWBR.from_checkpoint(folder).run.steps == json.loads((folder / "facts.json").read_text())["steps"]
+
+
+def test_the_config_that_wrote_a_checkpoint_of_version_1_still_opens_it(monkeypatch):
+    monkeypatch.chdir(FOLDER)
+    config = TWBRConfig().update_from_dict(DEEP | {"priors": {"cloned": {}}})
+    saved = read_folder(FOLDER / "v1/deep", None).config["values"]
+    config.training(priors=saved["priors"], gate=saved["gate"], residual=False)
+    algorithm = TWBR.from_checkpoint(FOLDER / "v1/deep", config=config)
+    assert algorithm.run.steps == json.loads((FOLDER / "v1/deep/facts.json").read_text())["steps"]
+    assert (algorithm.settings.learner.discount, algorithm.settings.kl.anchor) == (0.99, "prior")
 
 
 def test_results_use_rllibs_keys_and_stop_at_the_budget(values):

@@ -21,3 +21,13 @@ def test_it_follows_policies_within_a_fifth_of_a_total_loss_of_the_best(offset):
 def test_one_lucky_episode_does_not_hold_it_for_ever():
     """The level's lead of 100 falls by a quarter each time, and must come under 25."""
     assert anchors([200, *[100] * 6]) == [*["0"] * 6, "6"]
+
+
+def test_an_anchor_that_fails_gives_way_to_the_one_before():
+    anchor = MovingAnchor()
+    for policy_hash in "abb":
+        anchor.see(policy_hash, 100, floor=90, failure_return=0)
+    anchor.see_failure("c")
+    assert anchor.policy_hash == "b"
+    anchor.see_failure("b")
+    assert anchor.policy_hash == "a"

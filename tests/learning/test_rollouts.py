@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from tests.learning.toy import SYSTEM, toy_hyperparameters, toy_learner, toy_networks, toy_rows, toy_settings
-from twbr_rllib.learning.actors import fix_noise, load_policy_into
+from twbr_rllib.learning.actors import fix_noise, load_policy_into, snapshot
 from twbr_rllib.learning.pretraining import train_model
 from twbr_rllib.learning.replay import ReplayBuffer
 from twbr_rllib.learning.rollouts import MOST_ROWS, Rollouts
@@ -82,8 +82,9 @@ def test_batches_estimate_the_weighted_sum_of_the_three_sources_means():
     assert rewards @ replay.row_weights(90, 1.0) == pytest.approx(1 + 3 * 100 + 0.5 * 10)
 
 
-def test_the_kl_term_pulls_toward_the_policy_that_played_well_with_the_first_noise():
-    learner, other = toy_learner(), toy_learner()
+def test_the_kl_term_pulls_toward_the_policy_that_played_well_with_the_priors_own_noise():
+    fix_noise((quiet := toy_networks()).actor, 0.12)
+    learner, other = toy_learner({"prior": snapshot(quiet)}), toy_learner()
     rows = toy_rows(500, 1)
     other.observe(rows, failed=False)
     other.learn(300, toy_hyperparameters(kl_weight=0))
@@ -95,4 +96,4 @@ def test_the_kl_term_pulls_toward_the_policy_that_played_well_with_the_first_noi
     assert near < far / 10
     load_policy_into(networks := toy_networks(), learner.candidate())
     noise = Gaussian.from_head(networks.actor(torch.tensor(rows.observations))[0]).log_std.exp()
-    assert noise.median().item() == pytest.approx(toy_settings().pretrain.action_noise, rel=0.1)
+    assert noise.median().item() == pytest.approx(0.12, rel=0.1)

@@ -110,3 +110,17 @@ class Vector:
 def test_a_wrong_term_is_refused(term, message):
     with pytest.raises(InputError, match=message):
         trained(term)
+
+
+class Transposed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weights = nn.Parameter(torch.ones(2, 3).T)
+
+    def critic_loss(self, update):
+        return self.weights.square().sum()
+
+
+def test_a_terms_parameter_may_have_any_layout():
+    state = trained(Transposed).get_state()["updater"]
+    assert (state["loss_term.term.weights"] < 0.95).all()

@@ -2,6 +2,7 @@
 
 import pytest
 
+from twbr_rllib.data.recipes import behaviour_file
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.shifts import actuator
 from twbr_rllib.loop.assembly import build_learner
@@ -87,3 +88,10 @@ def test_the_watch_catches_a_motor_that_reverses_under_a_policy_with_a_long_reco
     if alarms:
         assert changed_at < alarm_at <= changed_at + 10 * 200
         assert run.history.gates[-1].floor < -1000
+
+
+def test_the_actor_takes_the_layers_of_a_policy_that_twbr_trained_earlier(cache_dir):
+    hopper = {"env": "Hopper-v5", "data": {"recipe": "medium", "rows": 200}}
+    earlier = {"old": {"path": str(behaviour_file("Hopper-v5", "expert"))}}  # it has two layers of 128
+    assert with_derived(RunSettings(**hopper), cache_dir).networks.hidden == (64, 64)
+    assert with_derived(RunSettings(**hopper, priors=earlier), cache_dir).networks.hidden == (128, 128)

@@ -283,3 +283,11 @@ def test_lost_swapped_or_foreign_episodes_stop_the_run(tamper):
 def test_a_reward_that_is_not_a_number_stops_the_run():
     with pytest.raises(InputError, match="not a finite number"):
         finish(start(FakeLearner(skill=math.nan)))
+
+
+def test_learning_is_anchored_to_the_last_policy_that_played_well():
+    learner = FakeLearner(skill=lambda updates: 100 + updates if updates < 250 else 95)
+    finish(start(learner, kl={"anchor": "moving"}, gate={"count": 1}))
+    anchors = [each.played_well.mean for each in learner.arguments("learn") if each.played_well][:25]
+    assert anchors[0] < 250 < max(anchors) < 350
+    assert anchors[anchors.index(max(anchors)) + 3] == max(anchors)  # although poorer policies have played since

@@ -60,3 +60,15 @@ def test_the_baselines_get_the_same_learner_but_no_rollouts_and_the_papers_metho
     assert (paper.kl.anchor, paper.replay.adaptive, paper.replay.imagined_mass) == ("prior", False, 0)
     for other in baselines:
         assert (other.learner, other.kl, other.replay.imagined_mass) == (ours.learner, ours.kl, 0)
+
+
+@pytest.mark.parametrize(
+    "own", [{"replay.mass": 1}, {"replay.weight": "mine:Rule"}, {"learner.loss_term": "mine:Term"}]
+)
+def test_a_batch_that_the_user_has_shaped_gets_no_rollouts_unasked(own):
+    assert derived(own).replay.imagined_mass == 0
+
+
+def test_a_blend_of_priors_is_a_fixed_anchor_whose_weight_decays():
+    kl = derived({"prior_choice.blend": "mixture"}).kl
+    assert (kl.anchor, kl.decay) == ("prior", 0.1)

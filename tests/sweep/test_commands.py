@@ -161,6 +161,16 @@ def test_a_dry_run_lists_the_runs_and_writes_nothing(twbr, study):
     assert not Path("results").exists()
 
 
+def test_a_dry_run_shows_the_derived_values_and_the_run_stores_them(twbr, study):
+    [run] = json.loads(twbr("sweep", study, "--dry-run", "--json")[1])["runs"]
+    assert run["derived"]["learner.discount"] == 0.9  # its episodes are short
+    assert "learner.update_ratio" not in run["derived"]  # which the file sets
+    assert "learner.discount=0.9," in run["forecast"]
+    twbr("run", study)
+    stored = json.loads(read_table("results/study", "runs").settings.item())
+    assert stored["learner"]["reward_scale"] == run["derived"]["learner.reward_scale"]
+
+
 def test_finished_cells_are_skipped_wherever_their_files_move_and_whatever_the_resources(twbr, study, values):
     twbr("run", study)
     shutil.copy(values["data"], "moved.parquet")

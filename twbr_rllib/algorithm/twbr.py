@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Mapping
 from inspect import signature
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pyarrow.fs import FileSystem
 from ray.rllib.algorithms.algorithm import Algorithm
@@ -49,6 +49,7 @@ from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.records.episodes import SEEDS_OF_A_PURPOSE, Purpose, episode_seed
 from twbr_rllib.records.messages import System
+from twbr_rllib.settings.derived import unset_keys
 from twbr_rllib.settings.keys import Values, merge, nest
 from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.resolve import resolve_run
@@ -158,6 +159,13 @@ class BaseTWBRConfig(AlgorithmConfig):
 def _applies_to_us(record: logging.LogRecord) -> bool:
     """That check's one warning for a config that we accept is of idle evaluation workers. The gate keeps ours busy."""
     return record.funcName != AlgorithmConfig._validate_evaluation_settings.__name__
+
+
+def _as_saved(config: BaseTWBRConfig, saved: SavedAlgorithm) -> BaseTWBRConfig:
+    """What it leaves to be derived takes the saved values, which an earlier release may have chosen otherwise."""
+    values, keys = saved.config["values"], (key.split(".") for key in unset_keys(config.settings()))
+    known = {f"{section}.{name}": values[section][name] for section, name in keys if section in values}
+    return cast(BaseTWBRConfig, config.copy(copy_frozen=False)).training(**known)
 
 
 class BaseTWBR(Algorithm):
@@ -294,7 +302,7 @@ class BaseTWBR(Algorithm):
     ) -> Self:
         """`config` replaces the saved one, say for other workers or moved files. It must describe the same run."""
         saved = read_folder(path, filesystem)
-        algorithm = cls(config or rebuild_config(saved.config, cls.get_default_config()))
+        algorithm = cls(_as_saved(config, saved) if config else rebuild_config(saved.config, cls.get_default_config()))
         try:
             algorithm._resume(saved)
         except InputError:

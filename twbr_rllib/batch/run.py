@@ -95,10 +95,11 @@ class RoundRun(BaseRun[RoundController]):
         earlier = list(controller.certifier.decisions)
         if has_tried:
             controller.trials.forget()
-        for request, played in parts:
-            if request.prior is None and played.episodes and not plan.has_lost_its_bar(controller):
-                controller.move_anchor(request.policy_hash, self._outcomes(played.episodes))
         self._weigh_candidates(plan, parts, is_stopped=result.is_stopped)
+        if controller.restart is None and not plan.has_lost_its_bar(controller):  # so no candidate was harmful
+            for request, played in parts:
+                if request.prior is None and played.episodes:
+                    controller.move_anchor(request.policy_hash, self._outcomes(played.episodes))
         if gaps and not plan.has_lost_its_bar(controller):
             controller.priors.bridge_gap()
         controller.settle()

@@ -28,7 +28,7 @@ test: {class: "control.certifier:Test", state: policy_hash gate room screening r
 certifier:
   class: "control.certifier:Certifier"
   state: gate_schedule decisions guaranteed ratchet test unfinished notices settings plan
-moving_anchor: {class: "control.anchor:MovingAnchor", state: policy_hash level}
+moving_anchor: {class: "control.anchor:MovingAnchor", state: policy_hash level previous_hash}
 deployment: {class: "control.controller:Deployment", state: policy_hash prior}
 controller:
   class: "control.controller:Controller"

@@ -188,7 +188,8 @@ def _upgrade_notice(old: Record) -> str:
     )
     has_passed = any(row.verdict is Verdict.PASS and not row.guaranteed for row in old.certifier.decisions)
     return (
-        f"This run was started by an earlier release, and goes on from step {old.steps:,} under this one's rules. "
+        f"This run was started by an earlier release, and goes on from step {old.steps:,} under this one's rules, "
+        "but with the learner's settings that it had. "
         f"{approximate * has_passed}Its floor rests on the priors as they were measured: with noise, where they had it."
     )
 

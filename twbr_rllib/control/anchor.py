@@ -13,9 +13,15 @@ class MovingAnchor:
 
     policy_hash: str | None = None  # None while it is the prior
     level: float = -math.inf  # the best recent return
+    previous_hash: str | None = None
 
     def see(self, policy_hash: str, mean_return: float, *, floor: float, failure_return: float) -> None:
         level = max(self.level, floor)
-        if mean_return >= level - _SLACK * (level - failure_return):
-            self.policy_hash = policy_hash
+        if mean_return >= level - _SLACK * (level - failure_return) and policy_hash != self.policy_hash:
+            self.policy_hash, self.previous_hash = policy_hash, self.policy_hash
         self.level = max(mean_return, level + _FADING * (mean_return - level))
+
+    def see_failure(self, policy_hash: str) -> None:
+        """One good episode may have made it the anchor just before."""
+        if policy_hash == self.policy_hash:
+            self.policy_hash, self.previous_hash = self.previous_hash, None

@@ -83,7 +83,8 @@ class Controller:
     @property
     def policies_in_use(self) -> set[str]:
         tests = (test.policy_hash for test in (self.certifier.test, self.certifier.unfinished) if test)
-        return {self.deployed.policy_hash, *tests, *filter(None, [self.trials.policy_hash, self.anchor.policy_hash])}
+        learned_from = (self.trials.policy_hash, self.anchor.policy_hash, self.anchor.previous_hash)
+        return {self.deployed.policy_hash, *tests, *filter(None, learned_from)}
 
     @property
     def contenders(self) -> Mapping[str, Sequence[Outcome]]:
@@ -195,7 +196,9 @@ class Controller:
         if self.settings.kl.anchor == "prior" or account.valuation is None:
             return
         counted = self.counted(outcomes)
-        if not (math.isfinite(account.max_failures) and any(one.failed for one in counted)):
+        if math.isfinite(account.max_failures) and any(one.failed for one in counted):
+            self.anchor.see_failure(policy_hash)
+        else:
             mean = fmean(one.episode_return for one in counted)
             self.anchor.see(policy_hash, mean, floor=account.floor, failure_return=account.valuation.failure_return)
 

@@ -17,7 +17,7 @@ from torch import Tensor
 from twbr_rllib.learning.replay import ReplayBuffer, draw_pool
 from twbr_rllib.learning.update import stream_generator
 from twbr_rllib.nets.backprop import Adam, Backprop, annealed, flushing_denormals
-from twbr_rllib.nets.networks import LOG_STD_RANGE, ActorCritic, StackedMLP, logit_of_std
+from twbr_rllib.nets.networks import LOG_STD_RANGE, ActorCritic, Gaussian, StackedMLP, logit_of_std
 from twbr_rllib.nets.rows import Scaling
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.gaussian import GaussianPolicy
@@ -32,6 +32,8 @@ _ONLINE_ROWS = 20_000
 _JITTER = 0.1  # in standard deviations of the offline states
 _NOISE_ROWS = 1000
 _STDS = np.geomspace(0.1, 2.0, 32).tolist()  # with less noise, the KL term would freeze the actor
+
+_NOISE_RANGE = (0.01, 2.0)  # as for `pretrain.action_noise`
 
 _BATCH_SIZE = 256
 _STEP_SIZE = 3e-3
@@ -65,7 +67,7 @@ class PriorActors:
         self._priors, self._settings, self._offline = priors, settings, offline
         self._networks, self._replay = networks, replay
         self._made: dict[str, StackedMLP] = {}
-        self._newest: tuple[str, StackedMLP] | None = None
+        self._newest: tuple[tuple[str, str], StackedMLP] | None = None
 
     def __getitem__(self, name: str) -> StackedMLP:
         if name not in self._made:
@@ -77,11 +79,11 @@ class PriorActors:
         names = {prior.hash: name for name, prior in self._priors.items()}
         return self[names[policy.hash]] if policy.hash in names else self._make(policy)
 
-    def with_fresh_noise(self, policy: Policy) -> StackedMLP:
-        """An earlier candidate, as an anchor. Its σ is reset, or it would shrink with each move of the anchor."""
-        if self._newest is None or self._newest[0] != policy.hash:
-            self._newest = policy.hash, self._make(policy)
-            fix_noise(self._newest[1], self._settings.pretrain.action_noise)
+    def with_noise_of(self, prior: str, policy: Policy) -> StackedMLP:
+        """An earlier candidate, as an anchor. It takes the prior's σ, or σ would shrink with each move."""
+        if self._newest is None or self._newest[0] != (prior, policy.hash):
+            self._newest = (prior, policy.hash), self._make(policy)
+            fix_noise(self._newest[1], self._noise_of(prior))
         return self._newest[1]
 
     def get_state(self) -> dict[str, Tensor]:
@@ -91,6 +93,15 @@ class PriorActors:
         self._made = {name: copy.deepcopy(self._networks.actor) for name in state}
         for name, actor in self._made.items():
             actor.load_state_dict({"flat": state[name]})
+
+    @torch.no_grad()
+    def _noise_of(self, name: str) -> float:
+        """An outside prior's is taken at the offline data's mean state."""
+        if (given := self._settings.priors.get(name)) is not None and given.is_trained:
+            return self._settings.pretrain.action_noise
+        actor = self[name]
+        std = float(Gaussian.from_head(actor(actor.flat.new_zeros(1, actor.sizes[0]))).log_std.exp().mean())
+        return min(max(std, _NOISE_RANGE[0]), _NOISE_RANGE[1])
 
     def _make(self, policy: Policy) -> StackedMLP:
         networks, policy = copy.deepcopy(self._networks), exploring(policy)

@@ -165,7 +165,8 @@ class DeepLearner:
     def _anchor(self, hyperparameters: Hyperparameters) -> Anchor:
         noise_scale, weights = hyperparameters.exploration_scale, hyperparameters.anchor
         if hyperparameters.played_well is not None:
-            return Anchor([self._prior_actors.with_fresh_noise(hyperparameters.played_well)], noise_scale=noise_scale)
+            actor = self._prior_actors.with_noise_of(next(iter(weights)), hyperparameters.played_well)
+            return Anchor([actor], noise_scale=noise_scale)
         actors = [self._prior_actors[name] for name in weights]
         return Anchor(actors, list(weights.values()), blend=hyperparameters.blend, noise_scale=noise_scale)
 

@@ -91,6 +91,11 @@ class Rollouts:
     def _train(self, online: PackedRows, new_rows: int, generator: torch.Generator) -> None:
         updates = min(max(round(_UPDATES_A_ROW * new_rows), _FEWEST_UPDATES), _MOST_UPDATES)
         recent = online[-remembered(len(online), self._settings.mismatch) :]
+        if half_life := self._settings.mismatch.half_life:
+            ages = torch.arange(len(recent) - 1, -1, -1, device=self._device)
+            recent = recent[
+                torch.rand(len(recent), generator=generator, device=self._device) < 0.5 ** (ages / half_life)
+            ]
         self._model.adapt(self._old, self._old_episodes, recent, updates, generator)
 
     def _draw_old_rows(self, seen: int) -> None:

@@ -66,6 +66,8 @@ class LossTerm(nn.Module):
                 self.term.setup(networks.system)
         self.to(networks.actor.flat.device)
         self._own = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        for parameter in self._own:
+            parameter.data = parameter.data.contiguous()  # as the optimiser's kernel needs it
         self.optimisers = nn.ModuleList(map(Adam, self._own))
 
     def add_to_critics(self, update: Update) -> None:

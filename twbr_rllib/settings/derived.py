@@ -33,9 +33,14 @@ _ESTIMATORS_OF_THE_GAP = ("ensemble", "episodes", "oracle")  # their mismatch is
 _SAMPLED_ROWS = 100_000
 
 
-def derive(settings: RunSettings, system: System, offline: Transitions) -> RunSettings:
-    """With every derived key set, so that deriving again changes nothing."""
-    values = _values(settings, system, offline)
+def derive(
+    settings: RunSettings, system: System, offline: Transitions, prior_layers: tuple[int, ...] = ()
+) -> RunSettings:
+    """With every derived key set, so that deriving again changes nothing.
+
+    `prior_layers` are the hidden layers of a prior that the actor could take over exactly.
+    """
+    values = _values(settings, system, offline) | ({"networks.hidden": prior_layers} if prior_layers else {})
     return _filled(settings, nest({key: values[key] for key in unset_keys(settings)}))
 
 
@@ -61,11 +66,14 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
     horizon, budget, replay = system.max_episode_steps, settings.budget, settings.replay
     has_endings, natural_scale = bool(offline.terminations.any()), _SCALED_UNIT / reward_unit(offline)
     discount = chosen("learner.discount", min(max(1 - 5 / horizon, 0.9), 0.99 if has_endings else 0.98))
-    # These two weigh against scaled rewards, so another scale would change what the user meant by them.
-    needs_fixed_scale = chosen("kl.weight", 0) or settings.learner.loss_term
+    # These weigh against scaled rewards, so another scale would change what the user meant by them.
+    needs_fixed_scale = chosen("kl.weight", 0) or _is_set(settings, "kl.max_weight") or settings.learner.loss_term
     scale = chosen("learner.reward_scale", settings.learner.reward_scale if needs_fixed_scale else natural_scale)
     ratio = chosen("learner.update_ratio", min(max(_UPDATES / budget, 1.0), _MOST_UPDATES_A_STEP))
     knows_the_gap = replay.weight.needs_scores and settings.mismatch.estimator.type in _ESTIMATORS_OF_THE_GAP
+    # Rollouts would take most of each batch from a user who has said what a batch should hold.
+    is_batch_the_users = settings.learner.loss_term or replay.weight.is_users_own or _is_set(settings, "replay.mass")
+    anchor = chosen("kl.anchor", "moving" if settings.prior_choice.blend == "none" else "prior")
     opening = settings.prior_choice.share * budget / horizon / len(settings.priors)
     return {
         "networks.hidden": NARROW if system.observation_size <= NARROW[0] // 2 else _WIDE,
@@ -76,12 +84,12 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
         "learner.reward_scale": scale,
         "learner.actor_step_size": 5e-4,
         "pretrain.action_noise": 0.3 if has_endings else 0.45,
-        "kl.anchor": "moving" if settings.prior_choice.blend == "none" else "prior",
+        "kl.anchor": anchor,
         "kl.weight": _KL_A_STEP / (1 - discount) * (scale / natural_scale),
-        "kl.decay": 1.0 if chosen("kl.anchor", "moving") == "moving" else settings.kl.decay,
+        "kl.decay": 1.0 if anchor == "moving" else settings.kl.decay,
         "prior_choice.episodes": min(max(round(opening), 2), 4),
         "replay.adaptive": knows_the_gap and not _is_set(settings, "replay.threshold"),
-        "replay.imagined_mass": 4.0 if knows_the_gap and replay.mass else 0.0,
+        "replay.imagined_mass": 4.0 if knows_the_gap and not is_batch_the_users else 0.0,
         "replay.reward_threshold": 0.25,
         "replay.ramp_steps": min(1000, budget // 15),
         "replay.refresh_every": min(1000, max(budget // 5, 1)),

@@ -18,6 +18,7 @@ from twbr_rllib.envs.spaces import observation_parts
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.linear.assembly import check_linear
+from twbr_rllib.loop.derivation import layers_of
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import prior_warning, run_priors
 from twbr_rllib.records.messages import ShowProgress, System
@@ -83,7 +84,7 @@ def plan_runs(name: str, cells: Sequence[Cell], cache_dir: Path, show: ShowProgr
             trials[parts] = _describe_trials(settings, tasks[key]) if learns_a_correction else ""
         task, given = tasks[key], None if learns_a_correction or settings.linear.enabled else settings
         if given is not None:
-            settings = derive(given, task.system, task.data.transitions)
+            settings = derive(given, task.system, task.data.transitions, layers_of(task.priors))
         identity = _identity(name, cell, settings, task)
         if identity.run_id not in forecasts:
             forecasts[identity.run_id] = forecast(settings, task.system.max_episode_steps)

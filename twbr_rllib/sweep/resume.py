@@ -167,7 +167,7 @@ def _under_id(run: PlannedRun, run_id: str | None) -> PlannedRun:
     if run_id is None:
         return run
     run = _with_fixed_defaults(run)
-    versions = json.dumps(json.loads(run.identity.versions) | {_PLANNED_ID: run.identity.run_id})
+    versions = json.dumps(json.loads(run.identity.versions) | {_PLANNED_ID: run.identity.run_id, "derived": []})
     return replace(run, identity=replace(run.identity, run_id=run_id, versions=versions))
 
 
