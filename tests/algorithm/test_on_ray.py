@@ -24,7 +24,6 @@ from tests.loop.golden.runs import DEEP, FOLDER
 from tests.residual import oven
 from twbr_rllib import TWBR, TWBRConfig
 from twbr_rllib.algorithm.env_runners import Pools
-from twbr_rllib.algorithm.saving import read_folder
 from twbr_rllib.api.population import CHANGEABLE
 from twbr_rllib.envs.factory import make_env
 from twbr_rllib.errors import InputError
@@ -314,9 +313,7 @@ def test_rllib_opens_the_checkpoints_of_earlier_releases(folder):
 
 def test_the_config_that_wrote_a_checkpoint_of_version_1_still_opens_it(monkeypatch):
     monkeypatch.chdir(FOLDER)
-    config = TWBRConfig().update_from_dict(DEEP | {"priors": {"cloned": {}}})
-    saved = read_folder(FOLDER / "v1/deep", None).config["values"]
-    config.training(priors=saved["priors"], gate=saved["gate"], residual=False)
+    config = TWBRConfig().update_from_dict(DEEP)
     algorithm = TWBR.from_checkpoint(FOLDER / "v1/deep", config=config)
     assert algorithm.run.steps == json.loads((FOLDER / "v1/deep/facts.json").read_text())["steps"]
     assert (algorithm.settings.learner.discount, algorithm.settings.kl.anchor) == (0.99, "prior")

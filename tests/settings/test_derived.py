@@ -63,7 +63,7 @@ def test_the_baselines_get_the_same_learner_but_no_rollouts_and_the_papers_metho
 
 
 @pytest.mark.parametrize(
-    "own", [{"replay.mass": 1}, {"replay.weight": "mine:Rule"}, {"learner.loss_term": "mine:Term"}]
+    "own", [{"replay.mass": 0}, {"replay.weight": "mine:Rule"}, {"learner.loss_term": "mine:Term"}]
 )
 def test_a_batch_that_the_user_has_shaped_gets_no_rollouts_unasked(own):
     assert derived(own).replay.imagined_mass == 0

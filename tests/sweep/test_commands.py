@@ -15,6 +15,7 @@ import pytest
 from tests.algorithm.tiny import LEDGE_FILE
 from twbr_rllib.loop.run import Run
 from twbr_rllib.policies.files import load_policy
+from twbr_rllib.records.tables import read_table
 from twbr_rllib.settings.resources import Resources
 from twbr_rllib.sweep.capacity import local_capacity, trials_at_a_time
 

@@ -72,7 +72,7 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
     ratio = chosen("learner.update_ratio", min(max(_UPDATES / budget, 1.0), _MOST_UPDATES_A_STEP))
     knows_the_gap = replay.weight.needs_scores and settings.mismatch.estimator.type in _ESTIMATORS_OF_THE_GAP
     # Rollouts would take most of each batch from a user who has said what a batch should hold.
-    is_batch_the_users = settings.learner.loss_term or replay.weight.is_users_own or _is_set(settings, "replay.mass")
+    is_batch_the_users = settings.learner.loss_term or replay.weight.is_users_own or not replay.mass
     anchor = chosen("kl.anchor", "moving" if settings.prior_choice.blend == "none" else "prior")
     opening = settings.prior_choice.share * budget / horizon / len(settings.priors)
     return {

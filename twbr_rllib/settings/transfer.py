@@ -122,7 +122,7 @@ class ReplaySettings(Section):
     """The largest error that an admitted row's reward may have, in standard deviations of the offline reward."""
     mass: NonNegativeFloat = 1.0
     """The weight of the offline term in the critic's loss. At 1, with every row admitted and no rollouts, half a
-    batch is offline. If you set it, there are rollouts only if you set `replay.imagined_mass` too."""
+    batch is offline."""
     imagined_mass: NonNegativeFloat = 0.0
     """The weight of the model's rollouts in the critic's loss, if all are admitted. At 4 they are 80% of a batch that
     has no offline row. At 0 there are none."""
