@@ -89,7 +89,7 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
         "kl.decay": 1.0 if anchor == "moving" else settings.kl.decay,
         "prior_choice.episodes": min(max(round(opening), 2), 4),
         "replay.adaptive": knows_the_gap and not _is_set(settings, "replay.threshold"),
-        "replay.imagined_mass": 4.0 if knows_the_gap and not is_batch_the_users else 0.0,
+        "replay.imagined_mass": 1.0 if knows_the_gap and not is_batch_the_users else 0.0,
         "replay.reward_threshold": 0.25,
         "replay.ramp_steps": min(1000, budget // 15),
         "replay.refresh_every": min(1000, max(budget // 5, 1)),

@@ -124,8 +124,8 @@ class ReplaySettings(Section):
     """The weight of the offline term in the critic's loss. At 1, with every row admitted and no rollouts, half a
     batch is offline."""
     imagined_mass: NonNegativeFloat = 0.0
-    """The weight of the model's rollouts in the critic's loss, if all are admitted. At 4 they are 80% of a batch that
-    has no offline row. At 0 there are none."""
+    """The weight of the model's rollouts in the critic's loss, if all are admitted. At 1 they count as much as the
+    online rows. At 0 there are none."""
     pooled: bool = False
     """Multiply the mass by the offline rows for each online row, as one buffer of both would."""
     ramp_steps: int = Field(1000, ge=0, le=MAX_CUTOFF)
