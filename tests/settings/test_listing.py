@@ -19,7 +19,7 @@ def test_the_short_list_ends_by_counting_what_it_leaves_out():
     shown = {line.partition(":")[0] for line in listing().splitlines()} & set(catalogue())
     assert len(shown) == 24
     assert {"env", "budget", "gate.epsilon"} < shown < keys() == set(catalogue())  # a program gets every key
-    assert f"--all` shows {len(catalogue()) - 27} more" in listing().splitlines()[-1]
+    assert f"--all` shows {len(catalogue()) - 24} more" in listing().splitlines()[-1]
 
 
 @pytest.mark.parametrize("argument", ["--all", "learner."])
