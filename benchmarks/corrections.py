@@ -3,7 +3,7 @@
     python benchmarks/corrections.py neutraliser --seeds 10
     python benchmarks/corrections.py tanks --seeds 5 --tight [--no-shield]
 
-A run takes about a minute. Each is added to benchmarks/tables/corrections.jsonl, and one that is there is not repeated.
+Each run is added to benchmarks/tables/corrections.jsonl, and one that is there is not repeated.
 """
 
 import argparse
