@@ -1,7 +1,7 @@
 """What default runs reach in few steps, with the gate on and every step counted. docs/results.md has the figures.
 
     python benchmarks/few_steps.py locomotion --jobs 2
-    python benchmarks/few_steps.py small held-out ablations --seeds 0    # only prints what has been measured
+    python benchmarks/few_steps.py locomotion small --seeds 0    # only prints what has been measured
 
 Each run is added to benchmarks/tables/few_steps.jsonl, and one that is there is not repeated.
 """
