@@ -39,7 +39,18 @@ def trained(settings, updates):
 @pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("critics", [1, 2, 5])
 @pytest.mark.parametrize("weights", [[1.0], [0.3, 0.7]])
-@pytest.mark.parametrize("extra", [{}, {"critic_subset": 1, "entropy": {"temperature": 2}, "cloning_weight": 3}])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {},
+        {"critic_subset": 1, "entropy": {"temperature": 2}, "cloning_weight": 3},
+        {
+            "critic_subset": 1,
+            "actor_follows": "lowest",
+            "entropy": {"temperature": 2, "target": -1, "in_targets": False},
+        },
+    ],
+)
 def test_the_fast_step_has_the_reference_gradients(critics, weights, extra):
     torch.manual_seed(0)
     actors = [toy_networks(seed).actor for seed in range(1, len(weights) + 1)]
@@ -53,8 +64,8 @@ def test_the_fast_step_has_the_reference_gradients(critics, weights, extra):
         gradients.extra.draw_critics(torch.Generator().manual_seed(0))
         gradients.of_critics(batch, row_weights, noise)
         gradients.of_actor(batch, 8, anchor, actors[0](batch.observations)[0].detach(), 0.01, noise)
-        found.append((networks.critics.flat.grad, networks.actor.flat.grad))
-    assert all(gradient.abs().max() > 1e-3 for gradient in found[0])
+        found.append((networks.critics.flat.grad, networks.actor.flat.grad, gradients.extra.log_growth.grad))
+    assert all(gradient.abs().max() > 1e-3 for gradient in found[0][:2])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
 
 

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.learning.gradients import Anchor, ReferenceGradients
-from twbr_rllib.nets.backprop import Backprop, in_turn
-from twbr_rllib.nets.kernels import bind
+from twbr_rllib.nets.backprop import Backprop
+from twbr_rllib.nets.kernels import Step, bind, in_turn
 from twbr_rllib.nets.networks import ActorCritic
 from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings
@@ -23,12 +23,12 @@ class FastGradients:
         self._settings = settings
         self._reference = ReferenceGradients(networks, settings)
         self.extra = self._reference.extra
-        self._actor = actor = Backprop(networks.actor, settings.batch_size)
-        self._critics = Backprop(networks.critics, settings.batch_size)
-        self._targets = Backprop(networks.target_critics, settings.batch_size)
+        rows = settings.batch_size
+        actor, critics, targets = (
+            Backprop(network, rows) for network in (networks.actor, networks.critics, networks.target_critics)
+        )
 
         # The kernels write each result where the next network reads it.
-        critics, targets, rows = self._critics, self._targets, settings.batch_size
         sizes = [networks.system.observation_size, networks.system.action_size]
         (observations, actions), (next_observations, next_actions) = (
             network.inputs.split(sizes, dim=-1) for network in (critics, targets)
@@ -36,42 +36,48 @@ class FastGradients:
         self._rows = actions.new_zeros(1, rows, 2 * sizes[0] + sizes[1] + 2)
         batch = PackedRows(self._rows, sizes[0])
         self._noise, by_actions = actions.new_zeros(actions.shape), actions.new_zeros(actions.shape)
-        self._prior_head, self._kl_terms = torch.zeros_like(actor.outputs), actions.new_zeros(1, 1, 2)
-        self._kl_weight, self._log_noise_scale = self._kl_terms.unbind(dim=-1)
-        self._row_weights = actions.new_zeros(1, rows, 1)
-        self._next_values, self._values = targets.outputs[..., 0], critics.outputs[..., 0]
-        self._by_values, self._head = critics.output_gradient[..., 0], actor.outputs[0]
+        self._prior_head, terms = torch.zeros_like(actor.outputs), actions.new_zeros(1, 1, 3)
+        self._kl_weight, self._log_noise_scale, self._entropy_weight = terms.unbind(dim=-1)
+        self._row_weights, self._cloning_weights, self._log_densities = actions.new_zeros(3, 1, rows, 1)
+        self._actor_terms: tuple[float, float, int] | None = None
 
-        self._find_next_values = in_turn(
+        factors = actions.new_tensor([[[settings.reward_scale, settings.discount, 0.0]]])
+        self._temperature, entropy = factors[..., 2], settings.entropy
+        find_log_densities = bind("log_density", actor.outputs, self._noise, self._log_densities)
+        backed_up = targets.outputs[: settings.critic_subset]
+        td_terms = (self._rows[..., -2:], backed_up, self._log_densities, critics.outputs, self._row_weights, factors)
+        self._back_to_critics = in_turn(
             bind("copy", batch.next_observations, actor.inputs),
             bind("copy", batch.next_observations, next_observations),
-            actor.forward,
+            actor.forward_pass,
             bind("squashed_sample", actor.outputs, self._noise, next_actions),
-            targets.forward,
-        )
-        factors = actions.new_tensor([[[settings.reward_scale, settings.discount]]])
-        backed_up = targets.outputs[: settings.critic_subset]
-        self._backed_up = backed_up[..., 0]
-        td_terms = (self._rows[..., -2:], backed_up, critics.outputs, self._row_weights, factors)
-        self._back_to_critics = in_turn(
+            *_when(entropy.temperature and entropy.in_targets, find_log_densities),
+            targets.forward_pass,
+            *_when(settings.critic_subset, lambda: backed_up.copy_(targets.outputs[self.extra.subset])),
             bind("copy", batch.state_actions, critics.inputs),
-            critics.forward,
+            critics.forward_pass,
             bind("td_backward", *td_terms, critics.output_gradient),
-            critics.to_parameters,
+            critics.backward_pass,
         )
+        cloning = (actions, batch.actions, critics.outputs, self._cloning_weights)
         sampling = (actor.outputs, self._noise, actions, by_actions)
-        self._back_to_head = in_turn(
+        self._back_to_actor = in_turn(
             bind("copy", batch.observations, actor.inputs),
             bind("copy", batch.observations, observations),
-            actor.forward,
+            actor.forward_pass,
             bind("squashed_sample", actor.outputs, self._noise, actions),
-            critics.forward,
-            partial(self._by_values.fill_, -1 / self._values.numel())
-            if settings.critic_subset
+            *_when(entropy.target is not None, find_log_densities, self._show_entropy),
+            critics.forward_pass,
+            partial(critics.output_gradient.fill_, -1 / critics.outputs.numel())
+            if settings.follows_the_mean
             else bind("lowest_backward", critics.outputs, critics.output_gradient),
             critics.bind_to_inputs(by_actions),
-            bind("squashed_sample_backward", *sampling, self._prior_head, self._kl_terms, actor.output_gradient),
+            *_when(settings.cloning_weight, bind("cloning_backward", *cloning, by_actions)),
+            bind("squashed_sample_backward", *sampling, self._prior_head, terms, actor.output_gradient),
+            actor.backward_pass,
         )
+        self._row_weights = self._row_weights.view(-1)
+        self._read_temperature()
 
     def targets(self, batch: PackedRows, noise: Tensor) -> Tensor:
         return self._reference.targets(batch, noise)
@@ -79,10 +85,9 @@ class FastGradients:
     def of_critics(self, batch: PackedRows, row_weights: Tensor, noise: Tensor) -> None:
         self._rows.copy_(batch.packed)
         self._noise.copy_(noise)
-        self._row_weights.view(-1).copy_(row_weights)
-        self._find_next_values()
-        if self.extra.shapes_the_targets:
-            self._backed_up.copy_(self.extra.next_values(self._next_values, self._head, noise))
+        self._row_weights.copy_(row_weights)
+        if self._settings.entropy.target is not None:
+            self._read_temperature()
         self._back_to_critics()
 
     def of_actor(
@@ -94,11 +99,25 @@ class FastGradients:
         self._rows.copy_(batch.packed)
         self._noise.copy_(noise)
         self._prior_head.copy_(prior_head)
-        self._kl_weight.fill_(kl_weight / self._settings.batch_size)
-        self._log_noise_scale.fill_(anchor.log_noise_scale)
-        self._back_to_head()
-        if self.extra.shapes_the_actor:  # autograd is cheap here, since it stops at the head
-            head, offline = self._head.detach().requires_grad_(), batch[len(batch) - offline_rows :]
-            loss = self.extra.actor_loss(head, noise, self._values, offline.actions)
-            self._actor.output_gradient[0].add_(*torch.autograd.grad(loss, head))
-        self._actor.to_parameters()
+        if self._actor_terms != (terms := (kl_weight, anchor.log_noise_scale, offline_rows)):
+            self._set_actor_terms(*terms)
+        self._back_to_actor()
+
+    def _set_actor_terms(self, kl_weight: float, log_noise_scale: float, offline_rows: int) -> None:
+        self._actor_terms, settings = (kl_weight, log_noise_scale, offline_rows), self._settings
+        self._kl_weight.fill_(kl_weight / settings.batch_size)
+        self._log_noise_scale.fill_(log_noise_scale)
+        offline = self._cloning_weights.zero_()[:, settings.batch_size - offline_rows :]
+        offline.fill_(settings.cloning_weight / max(offline_rows, 1) / self._noise.shape[-1])
+
+    def _read_temperature(self) -> None:
+        temperature = self.extra.temperature
+        self._temperature.copy_(temperature * self._settings.entropy.in_targets)
+        self._entropy_weight.copy_(temperature / self._settings.batch_size)
+
+    def _show_entropy(self) -> None:
+        self.extra.see_entropy(-self._log_densities.mean() / self._noise.shape[-1])
+
+
+def _when(condition: object, *steps: Step) -> tuple[Step, ...]:
+    return steps if condition else ()

@@ -16,7 +16,6 @@ from twbr_rllib.learning.losses import (
     gaussian_kl,
     mixture_kl,
     product_of_experts,
-    squashed_log_density,
 )
 from twbr_rllib.nets.backprop import Adam
 from twbr_rllib.nets.networks import ActorCritic, Gaussian, StackedMLP
@@ -38,7 +37,7 @@ class ReferenceGradients:
         self, batch: PackedRows, offline_rows: int, anchor: Anchor, prior_head: Tensor, kl_weight: float, noise: Tensor
     ) -> None:
         values, divergence = self.values_and_divergence(batch.observations, anchor, noise)
-        followed = values.mean(dim=0, keepdim=True) if self._settings.critic_subset else values
+        followed = values.mean(dim=0, keepdim=True) if self._settings.follows_the_mean else values
         loss = actor_loss(followed, divergence, kl_weight=kl_weight)
         if self.extra.shapes_the_actor:
             head, offline = self._networks.actor(batch.observations)[0], batch[len(batch) - offline_rows :]
@@ -121,9 +120,9 @@ class ExtraTerms(nn.Module):
         self.log_growth = nn.Parameter(networks.actor.flat.new_zeros(1))  # of the temperature, since the start
         self.optimiser = Adam(self.log_growth)
         self.shapes_the_actor = settings.entropy.temperature > 0 or settings.cloning_weight > 0
-        self.shapes_the_targets = bool(settings.entropy.temperature or settings.critic_subset)
+        self.subset: Tensor | slice = slice(None)  # of the critics, for this update's targets
         self._settings, self._critics = settings, networks.critics.members
-        self._subset: Tensor | slice = slice(None)
+        self._action_size = networks.system.action_size
 
     @property
     def temperature(self) -> Tensor:
@@ -132,26 +131,29 @@ class ExtraTerms(nn.Module):
 
     def draw_critics(self, generator: torch.Generator) -> None:
         if size := self._settings.critic_subset:
-            self._subset = torch.randperm(self._critics, generator=generator, device=generator.device)[:size]
+            self.subset = torch.randperm(self._critics, generator=generator, device=generator.device)[:size]
 
     def next_values(self, values: Tensor, head: Tensor, noise: Tensor) -> Tensor:
         """The target critics' values [E, B] that the Bellman target takes its minimum of."""
         entropy = self._settings.entropy
         if entropy.temperature and entropy.in_targets:
-            return values[self._subset] - self.temperature * squashed_log_density(Gaussian.from_head(head), noise)
-        return values[self._subset]
+            return values[self.subset] - self.temperature * Gaussian.from_head(head).squashed_log_density(noise)
+        return values[self.subset]
 
     def actor_loss(self, head: Tensor, noise: Tensor, values: Tensor, offline_actions: Tensor) -> Tensor:
         """`offline_actions` [N, A] belong to the last N rows. This also leaves the temperature's gradient."""
         settings, policy = self._settings, Gaussian.from_head(head)
-        entropy = -squashed_log_density(policy, noise).mean()
-        if settings.entropy.target is not None:
-            self.log_growth.grad = (entropy.detach() - settings.entropy.target * noise.shape[-1]).reshape(1)
+        entropy = -policy.squashed_log_density(noise).mean()
+        self.see_entropy(entropy.detach() / noise.shape[-1])
         loss = -self.temperature[0] * entropy
         if settings.cloning_weight and (rows := len(offline_actions)):
             distance = (policy.sample(noise)[-rows:].tanh() - offline_actions).square().mean()
             loss = loss + settings.cloning_weight * values.detach().amin(dim=0).abs().mean() * distance
         return loss
+
+    def see_entropy(self, for_each_action: Tensor) -> None:
+        if (target := self._settings.entropy.target) is not None:
+            self.log_growth.grad = (self._action_size * (for_each_action - target)).reshape(1)
 
     def tune_temperature(self, step_size: float) -> None:
         if self.log_growth.grad is not None:

@@ -1,10 +1,7 @@
 """The paper's equations 5 and 6, as pure functions. Training uses their gradients, derived in fast_gradients.py."""
 
-import math
-
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 from twbr_rllib.nets.networks import Gaussian
 
@@ -25,13 +22,6 @@ def critic_loss(values: Tensor, targets: Tensor, row_weights: Tensor) -> Tensor:
 def actor_loss(values: Tensor, divergence: Tensor, *, kl_weight: float) -> Tensor:
     """Equation 6, negated: the most cautious critic's value, less the KL term. Shapes: [E, B], [B] -> []."""
     return (kl_weight * divergence - values.amin(dim=0)).mean()
-
-
-def squashed_log_density(policy: Gaussian, noise: Tensor) -> Tensor:
-    """log π of the action that `noise` draws, after the tanh. Shapes: [B, A] -> [B]."""
-    sample = policy.sample(noise)
-    log_slope = 2 * (math.log(2) - sample - softplus(-2 * sample))  # log(1 - tanh²), which never overflows
-    return -(noise.square() / 2 + policy.log_std + log_slope + math.log(2 * math.pi) / 2).sum(dim=-1)
 
 
 def gaussian_kl(policy: Gaussian, prior: Gaussian) -> Tensor:

@@ -12,12 +12,11 @@ from torch import Tensor, nn
 from twbr_rllib.mismatch.ensemble import DynamicsModel, rms, target_code
 from twbr_rllib.mismatch.sources import CODE_SIZE
 from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
-from twbr_rllib.nets.backprop import Backprop, annealed
+from twbr_rllib.nets.backprop import Predictor, annealed
 from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import PackedRows
 
 _BATCH_SIZE, _STEP_SIZE = 128, 3e-3
-_ROWS_A_PASS = 256
 _ENDING_HIDDEN, _ENDING_UPDATES, _ENDING_STEP_SIZE = (64, 64), 300, 5e-3
 _ENDING_SHARE = 0.2  # of a batch; in the data they are rare
 
@@ -41,7 +40,7 @@ class AdaptedModel(nn.Module):
         self.endings = StackedMLP((pretrained.observation_size, *_ENDING_HIDDEN, 1), members=1, activation="relu")
         self.register_buffer("code", torch.zeros(CODE_SIZE))
         self.requires_grad_(False).to(source.flat.device)
-        self._forward = Backprop(self.network, _ROWS_A_PASS)
+        self._predictor = Predictor(self.network)
 
     def reset(self, generator: torch.Generator) -> None:
         """To the old dynamics."""
@@ -85,9 +84,7 @@ class AdaptedModel(nn.Module):
         return torch.cat([state_actions, system.expand(len(state_actions), -1)], dim=1)
 
     def _predict(self, state_actions: Tensor) -> tuple[Tensor, Tensor]:
-        inputs = nn.functional.pad(self._inputs(state_actions), (0, 0, 0, -len(state_actions) % _ROWS_A_PASS))
-        by_member = torch.cat([self._forward.forward(part).clone() for part in inputs.split(_ROWS_A_PASS)], dim=1)
-        by_member = by_member[:, : len(state_actions)]
+        by_member = self._predictor(self._inputs(state_actions))
         outcomes = by_member.mean(dim=0)
         return outcomes, (by_member - outcomes).square().mean(dim=(0, 2)).sqrt()
 

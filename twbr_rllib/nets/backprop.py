@@ -7,12 +7,12 @@ fixed list of kernels on fixed buffers, and a column of ones in each layer's inp
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from twbr_rllib.nets.kernels import Step, bind
+from twbr_rllib.nets.kernels import Step, bind, in_turn
 from twbr_rllib.nets.networks import StackedMLP
 
 _CACHE_LINE = 16  # floats
@@ -21,13 +21,15 @@ _CACHE_LINE = 16  # floats
 class Backprop:
     """For batches of exactly `rows` rows. Holds views of the parameters, so build it once they are on their device.
 
-    With `shared_inputs`, all members see the same batch [B, I]; without, each has its own [E, B, I].
+    With `shared_inputs`, all members see the same batch [B, I]; without, each has its own [E, B, I]. The parameters'
+    gradient goes to `by_parameters`, or else to the network's `.grad`.
     """
 
-    def __init__(self, network: StackedMLP, rows: int, *, shared_inputs: bool = True) -> None:
+    def __init__(
+        self, network: StackedMLP, rows: int, *, shared_inputs: bool = True, by_parameters: Tensor | None = None
+    ) -> None:
         flat, members, activation = network.flat, network.members, network.activation
-        if flat.grad is None:
-            flat.grad = torch.zeros_like(flat)
+        by_blocks = network.blocks(_gradient_of(flat) if by_parameters is None else by_parameters)
         blocks = network.blocks(flat.detach())
         inputs = [_with_ones(flat, members, rows, width) for width in network.sizes[:-1]]
         if shared_inputs:
@@ -35,47 +37,60 @@ class Backprop:
         outputs = [flat.new_zeros(members, rows, width) for width in network.sizes[1:]]
         gradients = [torch.zeros_like(output) for output in outputs]
 
-        self._forward: list[Step] = []
-        self._backward: list[Step] = []  # from the last layer's gradient down to the first's
+        forward: list[Step] = []
+        backward: list[Step] = []  # from the last layer's gradient down to the first's
         for layer, block in enumerate(blocks):
             if layer:
-                self._forward.append(bind(activation, outputs[layer - 1], inputs[layer][..., :-1]))
-                self._backward[:0] = [
+                forward.append(bind(activation, outputs[layer - 1], inputs[layer][..., :-1]))
+                backward[:0] = [
                     bind("product", gradients[layer], block[:, :-1].mT, gradients[layer - 1]),
                     bind(f"{activation}_backward", outputs[layer - 1], gradients[layer - 1]),
                 ]
-            self._forward.append(bind("product", inputs[layer], block, outputs[layer]))
-        self._to_blocks = [
-            bind("product", layer_inputs.mT, gradient, block)
-            for layer_inputs, gradient, block in zip(inputs, gradients, network.blocks(flat.grad), strict=True)
+            forward.append(bind("product", inputs[layer], block, outputs[layer]))
+        to_blocks = [
+            bind("product", layer_inputs.mT, gradient, by_block)
+            for layer_inputs, gradient, by_block in zip(inputs, gradients, by_blocks, strict=True)
         ]
-        self._first_block, self._first_gradient = blocks[0], gradients[0]
+        self._backward, self._first_block, self._first_gradient = backward, blocks[0], gradients[0]
         self.inputs = inputs[0][: 1 if shared_inputs else None, :, :-1]
         self.outputs, self.output_gradient = outputs[-1], gradients[-1]
+        self.forward_pass = in_turn(*forward)  # from `inputs` to `outputs`
+        self.backward_pass = in_turn(*backward, *to_blocks)  # from `output_gradient` to the parameters' gradient
 
-    def forward(self, inputs: Tensor | None = None) -> Tensor:
-        """Gives `outputs` [E, B, O], which the next call overwrites. With no argument, `inputs` is filled already."""
-        if inputs is not None:
-            self.inputs.copy_(inputs)
-        _run(self._forward)
+    def forward(self, inputs: Tensor) -> Tensor:
+        """Gives `outputs` [E, B, O], which the next call overwrites."""
+        self.inputs.copy_(inputs)
+        self.forward_pass()
         return self.outputs
 
-    def to_parameters(self, gradient: Tensor | None = None) -> None:
-        """Overwrite the network's `.grad`. With no argument, `output_gradient` is filled already."""
-        if gradient is not None:
-            self.output_gradient.copy_(gradient)
-        _run(self._backward)
-        _run(self._to_blocks)
+    def to_parameters(self, gradient: Tensor) -> None:
+        self.output_gradient.copy_(gradient)
+        self.backward_pass()
 
     def bind_to_inputs(self, out: Tensor) -> Step:
         """The pass from `output_gradient` to the gradient of the shared inputs' last columns, into `out` [1, B, N]."""
         weights = self._first_block[:, -1 - out.shape[-1] : -1].mT
         by_member = out.new_zeros(len(weights), *out.shape[1:])
-        last_steps: list[Step] = [
-            bind("product", self._first_gradient, weights, by_member),
-            partial(torch.sum, by_member, dim=0, keepdim=True, out=out),
-        ]
-        return in_turn(*self._backward, *last_steps)
+        to_members = bind("product", self._first_gradient, weights, by_member)
+        return in_turn(*self._backward, to_members, bind("add_members", by_member, out))
+
+
+class Predictor:
+    """A network's outputs for any number of rows, with no gradient. It takes them in passes that fit in the cache."""
+
+    def __init__(self, network: StackedMLP, rows_a_pass: int = 256) -> None:
+        self._passes = Backprop(network, rows_a_pass, by_parameters=torch.empty_like(network.flat))
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        """Shapes: [N, I] -> [E, N, O]."""
+        passes = self._passes
+        members, rows, size = passes.outputs.shape
+        outputs = inputs.new_empty(members, len(inputs), size)
+        for part, out in zip(inputs.split(rows), outputs.split(rows, dim=1), strict=True):
+            if len(part) < rows:  # or what an earlier call left would choose the kernel, and so the rounding
+                part = functional.pad(part, (0, 0, 0, rows - len(part)))
+            out.copy_(passes.forward(part)[:, : out.shape[1]])
+        return outputs
 
 
 class Adam(nn.Module):
@@ -98,18 +113,12 @@ class Adam(nn.Module):
     def bind(self, step_size: Tensor) -> Step:
         """For many steps, between which `step_size` and the gradient are overwritten in place."""
         [parameter] = self._parameter
-        if parameter.grad is None:
-            parameter.grad = torch.zeros_like(parameter)
-        tensors = (parameter.grad, step_size, self.steps, self.mean, self.square, parameter.detach())
+        tensors = (_gradient_of(parameter), step_size, self.steps, self.mean, self.square, parameter.detach())
         return bind("adam", *(tensor.view(1, 1, -1) for tensor in tensors))
 
     def reset(self) -> None:
         for buffer in self.buffers():
             buffer.zero_()
-
-
-def in_turn(*steps: Step) -> Step:
-    return partial(_run, list(steps))
 
 
 def annealed(step_size: float, updates: int) -> list[float]:
@@ -135,6 +144,7 @@ def _with_ones(like: Tensor, members: int, rows: int, width: int) -> Tensor:
     return like.new_ones(members, rows, (width // _CACHE_LINE + 1) * _CACHE_LINE)[..., : width + 1]
 
 
-def _run(steps: list[Step]) -> None:
-    for step in steps:
-        step()
+def _gradient_of(parameter: nn.Parameter) -> Tensor:
+    if parameter.grad is None:
+        parameter.grad = torch.zeros_like(parameter)
+    return parameter.grad

@@ -113,6 +113,12 @@ class Gaussian(NamedTuple):
         distance = (values - self.mean) / self.log_std.exp()
         return -(distance.square() / 2 + self.log_std + math.log(2 * math.pi) / 2).sum(dim=-1)
 
+    def squashed_log_density(self, noise: Tensor) -> Tensor:
+        """log π of the action that `noise` draws, after the tanh. Shapes: [..., A] -> [...]."""
+        sample = self.sample(noise)
+        log_slope = 2 * (math.log(2) - sample - functional.softplus(-2 * sample))  # log(1 - tanh²), with no overflow
+        return -(noise.square() / 2 + self.log_std + log_slope + math.log(2 * math.pi) / 2).sum(dim=-1)
+
 
 def logit_of_std(std: float) -> float:
     """The head's output that gives this standard deviation."""

@@ -21,6 +21,7 @@ _LINEAR_STD = 5.0
 _CURVATURES = (0.03, 0.1, 0.3, 1.0, 3.0)  # the cosines' prior standard deviation is the likeliest of these
 _SHIFTS = (0.03, 0.1, 0.3, 1.0)  # and so is the share by which the old coefficients may have changed
 _LEAST_VARIANCE = 1e-6
+_ROWS_A_PASS = 1024  # their features stay in the cache
 
 
 class Belief(NamedTuple):
@@ -46,6 +47,13 @@ class Features:
         """Shapes: [..., O + A] -> [..., F]."""
         cosines = (state_actions @ self.frequencies).add_(self.phases).cos_().mul_(math.sqrt(2 / _COSINES))
         return torch.cat([torch.ones_like(state_actions[..., :1]), state_actions, cosines], dim=-1)
+
+    def times(self, state_actions: Tensor, coefficients: Tensor) -> Tensor:
+        """`self(state_actions) @ coefficients`, without ever holding all the features. Rows are on axis -2."""
+        constant, linear, curved = coefficients.tensor_split([1, 1 + len(self.frequencies)], dim=-2)
+        curved, rows = curved * math.sqrt(2 / _COSINES), max(1, _ROWS_A_PASS // math.prod(state_actions.shape[:-2]))
+        parts = [(part @ self.frequencies).add_(self.phases).cos_() @ curved for part in state_actions.split(rows, -2)]
+        return torch.cat(parts, dim=-2).add_(state_actions @ linear).add_(constant)
 
 
 @dataclass(frozen=True)
@@ -83,8 +91,8 @@ class Dynamics:
 
     def step(self, observations: Tensor, actions: Tensor, coefficients: Tensor | None = None) -> Tensor:
         """Without noise. With `coefficients` [K, F, O], the rows are [K, N, ...], and each plant takes its own."""
-        features = self.features(torch.cat([observations, actions], dim=-1))
-        return observations + features @ (self.mean if coefficients is None else coefficients)
+        state_actions = torch.cat([observations, actions], dim=-1)
+        return observations + self.features.times(state_actions, self.mean if coefficients is None else coefficients)
 
     def sample(self, observations: Tensor, actions: Tensor, plants: Tensor, generator: torch.Generator) -> Tensor:
         """With noise and jumps. Shapes: [K, N, ...] as in `step`."""

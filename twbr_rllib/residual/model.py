@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
-from twbr_rllib.nets.backprop import annealed
+from twbr_rllib.nets.backprop import Predictor, annealed
 from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import spread_of
 from twbr_rllib.residual.dynamics import Dynamics, Features
@@ -24,7 +24,7 @@ _TRUSTED_ERROR, _USELESS_ERROR = 0.15, 0.4  # as in `Accuracy.error`
 class Regression:
     """A small network, which is told whether a row is from the target, and is asked only about the target."""
 
-    network: StackedMLP
+    predictor: Predictor
     mean: Tensor
     scale: Tensor
 
@@ -38,11 +38,11 @@ class Regression:
         old, new = examples[~is_new], examples[is_new]
         trainer = Trainer(network, smooth_l1_slope, _BATCH_SIZE, generator)
         trainer.run(torch.cat([old, new.repeat(max(1, len(old) // len(new)), 1)]), annealed(_STEP_SIZE, _UPDATES))
-        return cls(network, mean, scale)
+        return cls(Predictor(network), mean, scale)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         joined = torch.cat([*inputs, torch.zeros_like(inputs[0][..., :1])], dim=-1)
-        return self.mean + self.scale * self.network(joined.flatten(end_dim=-2))[0].unflatten(0, joined.shape[:-1])
+        return self.mean + self.scale * self.predictor(joined.flatten(end_dim=-2))[0].unflatten(0, joined.shape[:-1])
 
 
 @dataclass(frozen=True)

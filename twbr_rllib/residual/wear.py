@@ -1,11 +1,10 @@
 """A price on moving the actuator, as a term of the actor's loss. Without it, a correction chases sensor noise."""
 
-import copy
-
 import torch
 from torch import Tensor
 
 from twbr_rllib.nets.backprop import Backprop
+from twbr_rllib.nets.kernels import bind, in_turn
 from twbr_rllib.residual.correction import Correction
 from twbr_rllib.residual.rows import LoopRows
 
@@ -25,27 +24,27 @@ class Wear:
         generator: torch.Generator,
     ) -> None:
         """Moving every action by its `usual_move` [A], in half action ranges, costs `usual_cost`."""
-        self._actor, self._reach, self._generator = correction.actor, correction.reach, generator
-        self._twin = copy.deepcopy(correction.actor)  # with a gradient of its own
-        self._backprop = Backprop(self._twin, 2 * _STEPS)
-        self._states = torch.stack([online.states.joined, online.next_states.joined])
-        self._commands = torch.stack([online.commands, online.next_commands])
-        self._prices = usual_cost / usual_move.clamp(min=_LEAST_MOVE) / len(usual_move) / _STEPS
-        self._signs = torch.tensor([-1.0, 1.0])[:, None, None]
+        self._actor, self._generator = correction.actor, generator
+        ends = (online.states.joined, online.commands), (online.next_states.joined, online.next_commands)
+        self._steps = torch.cat([part for end in ends for part in end], dim=1)
+        self._drawn, self._gradient = (
+            self._steps.new_empty(_STEPS, self._steps.shape[1]),
+            torch.empty_like(self._actor.flat),
+        )
+        actor, size = Backprop(self._actor, 2 * _STEPS, by_parameters=self._gradient), len(usual_move)
+        states, commands = self._drawn.view(1, 2 * _STEPS, -1).tensor_split([-size], dim=-1)
+        prices = usual_cost / usual_move.clamp(min=_LEAST_MOVE) / size / _STEPS
+        costs = commands, prices.view(1, 1, -1), torch.full((1, 1, 1), correction.reach)
+        self._find_gradient = in_turn(
+            bind("copy", states, actor.inputs),
+            actor.forward_pass,
+            bind("wear_backward", actor.outputs, *costs, actor.output_gradient[..., :size]),
+            actor.backward_pass,
+        )
 
     def __call__(self) -> None:
-        size, steps = len(self._prices), torch.randint(self._states.shape[1], (_STEPS,), generator=self._generator)
-        self._twin.flat.detach().copy_(self._actor.flat.detach())
-        squashed = (
-            self._backprop.forward(self._states[:, steps].flatten(end_dim=1)).view(2, _STEPS, -1)[..., :size].tanh()
-        )
-        wanted = self._commands[:, steps] + self._reach * squashed
-        before, after = actions = wanted.clamp(-1, 1)
-        by_action = self._signs * self._prices * (after - before).sign() * (actions == wanted)
-        self._backprop.output_gradient.view(2, _STEPS, -1)[..., :size] = (
-            by_action * self._reach * (1 - squashed.square())
-        )
-        self._backprop.to_parameters()
+        drawn = torch.randint(len(self._steps), (_STEPS,), generator=self._generator)
+        torch.index_select(self._steps, 0, drawn, out=self._drawn)
+        self._find_gradient()
         assert self._actor.flat.grad is not None
-        assert self._twin.flat.grad is not None
-        self._actor.flat.grad += self._twin.flat.grad
+        self._actor.flat.grad.add_(self._gradient)

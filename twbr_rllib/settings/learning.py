@@ -36,7 +36,7 @@ class LossTermSettings(Choice):
     BUILT_IN: ClassVar[Options] = {}
 
     type: str
-    """Your module:object, whose `critic_loss` or `actor_loss` is added to that loss. See docs/loss-terms.md."""
+    """Your module:object, which adds to the critics' or the actor's loss. See docs/loss-terms.md."""
 
 
 class LearnerSettings(Section):
@@ -59,17 +59,23 @@ class LearnerSettings(Section):
     critic_warmup: int = Field(1000, ge=0, le=MAX_CUTOFF)
     """Updates in which only the critics learn, before the actor starts to."""
     warmup_steps: int = Field(0, ge=0, le=MAX_CUTOFF)
-    """Steps that the prior, or its noisy copy, plays before the first update. Their updates are then made up for."""
+    """Steps that the prior, or its noisy copy, plays before the first update. They earn no updates."""
     from_scratch: bool = False
     """The candidate and the critics start from random weights, and not from the prior and its critics."""
     critic_subset: int | None = Field(None, gt=0, le=MAX_MEMBERS)
-    """Each target is the minimum of this many random critics, and the actor follows the mean of all, as in REDQ."""
+    """Each target is the minimum of this many random critics, as in REDQ."""
+    actor_follows: Literal["lowest", "mean"] | None = None
+    """Which of the critics' values the actor raises. Unset: their mean with a `critic_subset`, and else the lowest."""
     entropy: EntropySettings = EntropySettings()
     cloning_weight: NonNegativeFloat = 0.0
     """Adds the squared distance from the replayed offline actions to the actor's loss, times this and the mean |Q|."""
     loss_term: LossTermSettings | None = None
     step: Literal["fast", "reference"] = "fast"
     """The update step: `fast` has a hand-derived backward pass, and `reference` is plain autograd."""
+
+    @property
+    def follows_the_mean(self) -> bool:
+        return self.actor_follows == "mean" if self.actor_follows else self.critic_subset is not None
 
 
 class PretrainSettings(Section):

@@ -7,7 +7,9 @@ import shlex
 import subprocess
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -19,6 +21,7 @@ from twbr_rllib.settings.paths import content_key, default_cache_dir
 
 Step = Callable[[], object]
 
+_CALL_WORDS = 2 + 7 * 7  # a kernel, its number of tensors, and up to seven of those
 _SOURCES = sorted(Path(__file__).parent.glob("*.[ch]"))
 _FLAGS = (
     *("-O3", "-march=native", "-ffp-contract=fast", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math"),
@@ -31,7 +34,18 @@ def bind(name: str, *tensors: Tensor) -> Step:
     library = compiled_kernels() if tensors[0].is_cpu and tensors[0].dtype == torch.float32 else None
     if library is None:
         return partial(getattr(portable, name), *tensors)
-    return partial(getattr(library, name), *map(_Stack, tensors))
+    return _Calls(library, [(name, tensors)])
+
+
+def in_turn(*steps: Step) -> Step:
+    """One step that runs them all. Neighbouring C kernels take one call from Python together."""
+    joined: list[Step] = []
+    for library, neighbours in groupby(steps, lambda step: step.library if isinstance(step, _Calls) else None):
+        if library is None:
+            joined += neighbours
+        else:
+            joined.append(_Calls(library, [call for step in neighbours for call in cast(_Calls, step).calls]))
+    return joined[0] if len(joined) == 1 else partial(_run_in_turn, joined)
 
 
 def numeric_path(device: torch.device) -> str:
@@ -41,12 +55,24 @@ def numeric_path(device: torch.device) -> str:
     return f"{'C' if compiled_kernels() else 'torch'} on {torch.backends.cpu.get_cpu_capability()}"
 
 
-class _Stack:
-    """A tensor as C's `Stack`. It keeps the tensor alive for as long as C may use its address."""
+class _Calls:
+    """An array of calls.c's `Call`. It keeps the tensors alive for as long as C may use their addresses."""
 
-    def __init__(self, tensor: Tensor) -> None:
-        self._tensor = tensor
-        self._as_parameter_ = (ctypes.c_int64 * 7)(tensor.data_ptr(), *tensor.shape, *tensor.stride())
+    def __init__(self, library: ctypes.CDLL, calls: list[tuple[str, tuple[Tensor, ...]]]) -> None:
+        self.library, self.calls = library, calls
+        table = (ctypes.c_int64 * _CALL_WORDS * len(calls))()
+        for row, (name, tensors) in zip(table, calls, strict=True):
+            stacks = [word for tensor in tensors for word in (tensor.data_ptr(), *tensor.shape, *tensor.stride())]
+            row[: 2 + len(stacks)] = [ctypes.cast(library[name], ctypes.c_void_p).value, len(tensors), *stacks]
+        self._run = partial(library.run_calls, table, ctypes.c_int64(len(calls)))
+
+    def __call__(self) -> None:
+        self._run()
+
+
+def _run_in_turn(steps: list[Step]) -> None:
+    for step in steps:
+        step()
 
 
 @cache

@@ -4,18 +4,6 @@
 // A tile of 6 rows by 2 vectors keeps its 12 sums in registers, and the panel that it multiplies stays in the L1 cache.
 enum { TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES, PANEL_DEPTH = 288, BLOCK_ROWS = 512 };
 
-static void pack_panel(float (*restrict panel)[TILE_COLUMNS], const float *from, const Stack *right, int64_t depth,
-                       int64_t width) {
-    int64_t down = right->row_stride, across = right->column_stride;
-    if (width == TILE_COLUMNS && across == 1) {
-        for (int64_t k = 0; k < depth; k++) memcpy(panel[k], from + k * down, sizeof panel[k]);
-        return;
-    }
-    if (width < TILE_COLUMNS) memset(panel, 0, depth * sizeof panel[0]);
-    for (int64_t column = 0; column < width; column++)
-        for (int64_t k = 0; k < depth; k++) panel[k][column] = from[k * down + column * across];
-}
-
 // The sums are separate variables, in a function of their own: as an array, or inlined, they spill out of registers.
 #define EACH_TILE_ROW(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5)
 #define CLEAR(row) Vector low##row = {0}, high##row = {0};
@@ -56,7 +44,7 @@ static void multiply_block(const Stack *left, const Stack *right, const Stack *o
     for (int64_t k = 0; k < left->columns; k += PANEL_DEPTH)
         for (int64_t column = 0; column < out->columns; column += TILE_COLUMNS) {
             int64_t depth = least(PANEL_DEPTH, left->columns - k), width = least(TILE_COLUMNS, out->columns - column);
-            pack_panel(panel, at(right, member, k, column), right, depth, width);
+            pack(panel[0], TILE_COLUMNS, right, at(right, member, k, column), depth, width);
             for (int64_t tile = 0; tile < count; tile += TILE_ROWS) {
                 if (k == 0 && width == TILE_COLUMNS) {
                     multiply_tile(from + tile, left->column_stride, k, depth, panel, to + tile, column);
@@ -84,6 +72,14 @@ static void add_columns(const Stack *left, const Stack *right, const Stack *out,
 void product(const Stack *left, const Stack *right, const Stack *out) {
     if (out->columns == 1 && left->column_stride == 1 && right->row_stride == 1) {
         EACH_ROW(out) *ROW(out) = dot(ROW(left), at(right, member, 0, 0), left->columns);
+        return;
+    }
+    if (left->columns == 1 && right->column_stride == 1) {
+        EACH_ROW(out) {
+            const float factor = *ROW(left), *restrict only = at(right, member, 0, 0);
+            float *restrict products = ROW(out);
+            for (int64_t k = 0; k < out->columns; k++) products[k] = factor * only[k];
+        }
         return;
     }
     for (int64_t member = 0; member < out->members; member++)

@@ -50,20 +50,45 @@ def squashed_sample(head: Tensor, noise: Tensor, actions: Tensor) -> None:
     torch.tanh(Gaussian.from_head(head).sample(noise), out=actions)
 
 
-def squashed_sample_backward(
-    head: Tensor, noise: Tensor, actions: Tensor, by_actions: Tensor, prior_head: Tensor, kl_terms: Tensor, out: Tensor
-) -> None:
-    """With the KL term's gradient added. `kl_terms` holds that term's weight, and the log of the prior's noise scale.
+def log_density(head: Tensor, noise: Tensor, out: Tensor) -> None:
+    out.copy_(Gaussian.from_head(head).squashed_log_density(noise)[..., None])
 
-    The KL divergence's derivative is (μ - μ₀) / σ₀² by μ, and σ² / σ₀² - 1 by log σ.
+
+def squashed_sample_backward(
+    head: Tensor, noise: Tensor, actions: Tensor, by_actions: Tensor, prior_head: Tensor, terms: Tensor, out: Tensor
+) -> None:
+    """With the gradients of the KL term and of the entropy bonus added. `terms` holds the KL term's weight, the log of
+    the prior's noise scale, and the temperature.
+
+    The KL divergence's derivative is (μ - μ₀) / σ₀² by μ, and σ² / σ₀² - 1 by log σ. The log density's is twice the
+    action by the sample, and -1 by log σ.
     """
     policy, prior = Gaussian.from_head(head), Gaussian.from_head(prior_head)
-    kl_weight, log_noise_scale = kl_terms.unbind(dim=-1)
+    kl_weight, log_noise_scale, temperature = terms.unbind(dim=-1)
     std, precision = policy.log_std.exp(), (-2 * (prior.log_std + log_noise_scale)).exp()
-    by_sample = by_actions * (1 - actions * actions)
+    by_sample = by_actions * (1 - actions * actions) + 2 * temperature * actions
     by_mean = by_sample + kl_weight * (policy.mean - prior.mean) * precision
-    by_log_std = by_sample * std * noise + kl_weight * (std * std * precision - 1)
+    by_log_std = by_sample * std * noise + kl_weight * (std * std * precision - 1) - temperature
     torch.cat([by_mean, by_log_std * log_std_slope(policy.log_std)], dim=-1, out=out)
+
+
+def cloning_backward(actions: Tensor, logged: Tensor, values: Tensor, row_weights: Tensor, out: Tensor) -> None:
+    """Adds that of the weighted squared distances from the logged actions, times the mean size of the lowest value."""
+    out.addcmul_(actions - logged, 2 * values.amin(dim=0).abs().mean() * row_weights)
+
+
+def wear_backward(head: Tensor, commands: Tensor, prices: Tensor, reach: Tensor, out: Tensor) -> None:
+    """Of price × |next action - action|, by the head's mean. Rows come in pairs: a step's start, and its end."""
+    corrections = head[..., : commands.shape[-1]].tanh()
+    wanted = commands + reach * corrections
+    actions = wanted.clamp(-1, 1)
+    by_move = prices * (actions[:, 1::2] - actions[:, ::2]).sign()
+    by_actions = torch.stack([-by_move, by_move], dim=2).flatten(1, 2)
+    out.copy_(by_actions * (actions == wanted) * reach * (1 - corrections.square()))
+
+
+def add_members(parts: Tensor, out: Tensor) -> None:
+    torch.sum(parts, dim=0, keepdim=True, out=out)
 
 
 def copy(source: Tensor, out: Tensor) -> None:
@@ -71,12 +96,19 @@ def copy(source: Tensor, out: Tensor) -> None:
 
 
 def td_backward(
-    outcomes: Tensor, next_values: Tensor, values: Tensor, row_weights: Tensor, factors: Tensor, out: Tensor
+    outcomes: Tensor,
+    next_values: Tensor,
+    log_densities: Tensor,
+    values: Tensor,
+    row_weights: Tensor,
+    factors: Tensor,
+    out: Tensor,
 ) -> None:
     """Of the weighted squared TD errors. `outcomes` holds each row's reward and whether it continues, and `factors`
-    the reward scale and the discount."""
-    rewards, discounts = (outcomes * factors).chunk(2, dim=-1)
-    torch.sub(values, torch.addcmul(rewards, discounts, next_values.amin(dim=0)), out=out).mul_(2 * row_weights)
+    the reward scale, the discount and the temperature."""
+    rewards, discounts = (outcomes * factors[..., :2]).chunk(2, dim=-1)
+    soft_values = next_values.amin(dim=0) - factors[..., 2:] * log_densities
+    torch.sub(values, torch.addcmul(rewards, discounts, soft_values), out=out).mul_(2 * row_weights)
 
 
 def lowest_backward(values: Tensor, out: Tensor) -> None:

@@ -13,12 +13,13 @@ static inline float lowest_of(const Stack *values, int64_t row) {
     return lowest;
 }
 
-void td_backward(const Stack *outcomes, const Stack *next_values, const Stack *values, const Stack *row_weights,
-                 const Stack *factors, const Stack *by_values) {
-    float reward_scale = factors->data[0], discount = factors->data[1];
+void td_backward(const Stack *outcomes, const Stack *next_values, const Stack *log_densities, const Stack *values,
+                 const Stack *row_weights, const Stack *factors, const Stack *by_values) {
+    float reward_scale = factors->data[0], discount = factors->data[1], temperature = factors->data[2];
     for (int64_t row = 0; row < values->rows; row++) {
         const float *outcome = at(outcomes, 0, row, 0);
-        float target = reward_scale * outcome[0] + discount * outcome[1] * lowest_of(next_values, row);
+        float next_value = lowest_of(next_values, row) - temperature * *at(log_densities, 0, row, 0);
+        float target = reward_scale * outcome[0] + discount * outcome[1] * next_value;
         for (int64_t member = 0; member < values->members; member++)
             *at(by_values, member, row, 0) = 2 * *at(row_weights, 0, row, 0) * (*at(values, member, row, 0) - target);
     }
@@ -30,6 +31,25 @@ void lowest_backward(const Stack *values, const Stack *by_values) {
         for (int64_t member = 0; member < values->members; member++) ties += *at(values, member, row, 0) == lowest;
         for (int64_t member = 0; member < values->members; member++)
             *at(by_values, member, row, 0) = (*at(values, member, row, 0) == lowest) / (-ties * values->rows);
+    }
+}
+
+void add_members(const Stack *parts, const Stack *out) {
+    for (int64_t k = 0; k < out->columns; k++)
+        for (int64_t row = 0; row < out->rows; row++) {
+            float sum = 0;
+            for (int64_t member = 0; member < parts->members; member++) sum += *at(parts, member, row, k);
+            *at(out, 0, row, k) = sum;
+        }
+}
+
+void cloning_backward(const Stack *actions, const Stack *logged, const Stack *values, const Stack *row_weights,
+                      const Stack *by_actions) {
+    float size = 0;
+    for (int64_t row = 0; row < values->rows; row++) size += __builtin_fabsf(lowest_of(values, row)) / values->rows;
+    EACH_ROW(actions) {
+        float weight = 2 * size * *ROW(row_weights);
+        for (int64_t k = 0; k < actions->columns; k++) ROW(by_actions)[k] += weight * (ROW(actions)[k] - ROW(logged)[k]);
     }
 }
 

@@ -1,0 +1,81 @@
+// The activations, forward and backward.
+#include "stack.h"
+
+void relu(const Stack *before, const Stack *after) {
+    EACH_ROW(before) {
+        const float *restrict x = ROW(before);
+        float *restrict y = ROW(after);
+        for (int64_t k = 0; k < before->columns; k++) y[k] = x[k] < 0 ? 0 : x[k];
+    }
+}
+
+void relu_backward(const Stack *before, const Stack *gradient) {
+    EACH_ROW(before) {
+        const float *restrict x = ROW(before);
+        float *restrict g = ROW(gradient);
+        for (int64_t k = 0; k < before->columns; k++) g[k] = x[k] <= 0 ? 0 : g[k];
+    }
+}
+
+// A row's sum, root and quotient wait for each other. So each is done for several rows at once.
+enum { NORMED_ROWS = 32 };
+
+#define EACH_NORMED_BLOCK(stack)                                   \
+    for (int64_t member = 0; member < (stack)->members; member++) \
+        for (int64_t first = 0, count; (count = least(NORMED_ROWS, (stack)->rows - first)) > 0; first += count)
+
+static inline void inverse_rms(const Stack *before, int64_t member, int64_t first, int64_t count, float *scales) {
+    for (int64_t row = first; row < first + count; row++) scales[row - first] = dot(ROW(before), ROW(before), before->columns);
+    for (int64_t n = 0; n < count; n++) scales[n] = 1 / __builtin_sqrtf(scales[n] / before->columns + NORM_EPSILON);
+}
+
+void norm_relu(const Stack *before, const Stack *after) {
+    float scales[NORMED_ROWS];
+    EACH_NORMED_BLOCK(before) {
+        inverse_rms(before, member, first, count, scales);
+        for (int64_t row = first; row < first + count; row++) {
+            const float *restrict x = ROW(before), scale = scales[row - first];
+            float *restrict y = ROW(after);
+            for (int64_t k = 0; k < before->columns; k++) y[k] = scale * (x[k] < 0 ? 0 : x[k]);
+        }
+    }
+}
+
+void norm_relu_backward(const Stack *before, const Stack *gradient) {
+    int64_t length = before->columns;
+    float scales[NORMED_ROWS], alongs[NORMED_ROWS];
+    EACH_NORMED_BLOCK(before) {
+        inverse_rms(before, member, first, count, scales);
+        for (int64_t row = first; row < first + count; row++) {
+            const float *restrict x = ROW(before);
+            float *restrict g = ROW(gradient);
+            for (int64_t k = 0; k < length; k++) g[k] = x[k] <= 0 ? 0 : g[k];
+            alongs[row - first] = dot(g, x, length);
+        }
+        for (int64_t n = 0; n < count; n++) alongs[n] *= scales[n] * scales[n] / length;
+        for (int64_t row = first; row < first + count; row++) {
+            const float *restrict x = ROW(before), scale = scales[row - first], along = alongs[row - first];
+            float *restrict g = ROW(gradient);
+            for (int64_t k = 0; k < length; k++) g[k] = scale * (g[k] - along * x[k]);
+        }
+    }
+}
+
+void silu(const Stack *before, const Stack *after) {
+    EACH_ROW(before) {
+        const float *restrict x = ROW(before);
+        float *restrict y = ROW(after);
+        for (int64_t k = 0; k < before->columns; k++) y[k] = x[k] * sigmoid(x[k]);
+    }
+}
+
+void silu_backward(const Stack *before, const Stack *gradient) {
+    EACH_ROW(before) {
+        const float *restrict x = ROW(before);
+        float *restrict g = ROW(gradient);
+        for (int64_t k = 0; k < before->columns; k++) {
+            float s = sigmoid(x[k]);
+            g[k] *= s * (1 + x[k] * (1 - s));
+        }
+    }
+}
