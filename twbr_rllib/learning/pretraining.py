@@ -40,7 +40,7 @@ _UPDATES_A_ROUND = 250
 _VALUE_ROWS = 1024
 
 # Raise it when pretraining or an entry's layout changes, so that older entries are not reused.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 _MODEL_SETTINGS = {"members", "hidden", "batch_size", "pretrain_updates", "pretrain_step_size"}
 
 

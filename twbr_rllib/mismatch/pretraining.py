@@ -6,13 +6,12 @@ from torch import Tensor
 from twbr_rllib.mismatch.ensemble import DynamicsModel, fit_dynamics, fit_reward, outcomes_of, regress, rms
 from twbr_rllib.mismatch.sources import CODE_SIZE, episode_codes
 from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
-from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.nets.rows import PackedRows, spread_of
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.transfer import MismatchSettings
 
+_LABEL = "Modelling the old dynamics"
 _POOLED_SHARE = 0.125  # of the updates, done before episodes are told apart
-_UPDATES_A_ROUND = 250
 _CALIBRATION_ROWS = 20_000
 _GROUP_SIZES = (0.7, 0.7, 0.2)  # the root mean square length of the hidden features, the action's effect, the constant
 _SMALLEST_GROUP = 0.01
@@ -38,16 +37,16 @@ def pretrain(
 
     def train(start: int, end: int) -> None:
         examples = torch.cat([model.inputs(rows, model.codes[episodes]), outcomes], dim=1)
-        step_sizes = annealed(settings.pretrain_step_size, end - start)
-        for done in range(0, end - start, _UPDATES_A_ROUND):
-            trainer.run(examples, step_sizes[done : done + _UPDATES_A_ROUND])
-            show("Modelling the old dynamics", min(start + done + _UPDATES_A_ROUND, end), total)
+        for done in trainer.run_while_it_helps(examples, settings.pretrain_step_size, end - start):
+            show(_LABEL, start + done, total)
 
     pooled = round(_POOLED_SHARE * total)
     train(0, pooled)
     misses = outcomes - model.mean(model.inputs(rows, torch.zeros(CODE_SIZE)))
     model.codes.copy_(episode_codes(rows.state_actions, misses, episodes, len(model.codes)))
-    train(pooled, total)
+    if model.has_sources or trainer.updates == pooled:  # or else it has stopped improving already
+        train(pooled, total)
+    show(_LABEL, total, total)
     sample = torch.randperm(len(rows), generator=generator)[:_CALIBRATION_ROWS]
     inputs = model.inputs(rows[sample], model.codes[episodes[sample]])
     _scale_features(model, inputs)

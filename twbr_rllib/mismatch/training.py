@@ -1,17 +1,22 @@
 """Minibatch training of the estimators' networks."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
-from twbr_rllib.nets.backprop import Adam, Backprop, flushing_denormals
+from twbr_rllib.nets.backprop import Adam, Backprop, annealed, flushing_denormals
 from twbr_rllib.nets.networks import StackedMLP
 
 Slope = Callable[[Tensor, Tensor], Tensor]  # a loss's gradient by the outputs, given them and their targets
 
 _LINEAR_PAST = 0.05
 _WEIGHT_DECAY = 0.02
+_UPDATES_A_ROUND, _AVERAGED_STATES = 200, 10
+_ENDING_SHARE = 0.25  # of the updates so far, in which the step size falls to zero
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2048
+_WORTHWHILE_SHARE, _WORTHWHILE_GAIN = 0.05, 0.003  # of the error, and in the targets' standard deviations
 
 
 def smooth_l1_slope(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -24,7 +29,7 @@ class Trainer:
 
     def __init__(self, network: StackedMLP, slope: Slope, batch_size: int, generator: torch.Generator) -> None:
         self._network, self._slope, self._batch_size, self._generator = network, slope, batch_size, generator
-        self._optimiser = Adam(network.flat)
+        self._optimiser, self.updates = Adam(network.flat), 0
         self._backprop = Backprop(network, batch_size, shared_inputs=False)
 
     @flushing_denormals()
@@ -47,3 +52,40 @@ class Trainer:
             size.fill_(step_size)
             step()
             network.flat.detach().mul_(1 - step_size * _WEIGHT_DECAY)
+        self.updates += len(step_sizes)
+
+    def run_while_it_helps(self, examples: Tensor, step_size: float, most: int) -> Iterator[int]:
+        """Anneals over `most` updates, or sooner once doubling them hardly lowers the error on held-out examples.
+
+        The targets must be standardised. It yields the number of updates done.
+        """
+        order = torch.randperm(len(examples), generator=self._generator, device=self._generator.device)
+        held = min(int(_HELD_OUT_SHARE * len(examples)), _MOST_HELD_OUT)
+        held_out, kept = (examples[rows] for rows in order.tensor_split([held]))
+        step_sizes, earlier = annealed(step_size, most), self.updates
+        error, judged_at = _error(self._network, held_out), earlier
+        while this_round := step_sizes[self.updates - earlier :][:_UPDATES_A_ROUND]:
+            done = self.updates - earlier + len(this_round)
+            may_end = held and (1 + _ENDING_SHARE) * done < len(step_sizes)
+            if may_end and earlier + done >= 2 * judged_at:
+                before, error = error, _error(self._averaged(kept, this_round), held_out)
+                judged_at = self.updates
+                if before - error < max(_WORTHWHILE_SHARE * error, _WORTHWHILE_GAIN):
+                    step_sizes[done:] = annealed(step_sizes[done], round(_ENDING_SHARE * done))
+            else:
+                self.run(kept if may_end else examples, this_round)
+            yield done
+
+    def _averaged(self, examples: Tensor, step_sizes: list[float]) -> StackedMLP:
+        """Trains, and gives the weights' average on the way. At a large step size, the last ones are too noisy."""
+        average, size = copy.deepcopy(self._network), len(step_sizes) // _AVERAGED_STATES
+        mean = average.flat.detach().zero_()
+        for start in range(0, len(step_sizes), size):
+            self.run(examples, step_sizes[start : start + size])
+            mean.add_(self._network.flat.detach(), alpha=1 / _AVERAGED_STATES)
+        return average
+
+
+def _error(network: StackedMLP, examples: Tensor) -> float:
+    inputs, targets = examples.tensor_split([network.sizes[0]], dim=1)
+    return float((network(inputs).mean(dim=0) - targets).abs().mean())

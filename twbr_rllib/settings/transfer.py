@@ -153,7 +153,8 @@ class MismatchSettings(Section):
     batch_size: int = Field(128, ge=2, le=MAX_BATCH_ROWS)
     """Rows for each member in an update."""
     pretrain_updates: int = Field(12000, ge=0, le=MAX_STEPS)
-    """Updates of the ensemble on the offline rows, done once and cached."""
+    """The most updates of the ensemble on the offline rows, done once and cached. They end when its held-out error
+    stops falling."""
     pretrain_step_size: PositiveFloat = 1e-2
     """Adam's first step size in those updates."""
     updates: int = Field(1000, gt=0, le=MAX_STEPS)
