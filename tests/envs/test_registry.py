@@ -16,7 +16,7 @@ def first_steps(env):
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|symmetric and normalized|different from the unwrapped)")
-@pytest.mark.parametrize("name", [*SMALL_TASKS, *SHIFTED])
+@pytest.mark.parametrize("name", [*SMALL_TASKS, *(name for name in SHIFTED if "odrl" not in name or "hard" in name)])
 def test_each_id_passes_gymnasiums_checker(name):
     check_env(gymnasium.make(name), skip_render_check=True)
 

@@ -3,7 +3,8 @@ import pytest
 
 from tests.envs.toys import shifted
 from twbr_rllib.data.collection import collect
-from twbr_rllib.envs.factory import describe, make_env, physics_hash
+from twbr_rllib.envs.factory import describe, make_env, make_source, physics_hash
+from twbr_rllib.envs.shifts import built_in_shifts
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.uniform import UniformPolicy
@@ -140,3 +141,34 @@ def test_a_users_shift_is_given_its_place_in_the_range():
 def test_a_shift_that_the_task_lacks_is_refused(env, kind, message):
     with pytest.raises(InputError, match=message):
         shifted(env, kind)
+
+
+def test_a_value_takes_the_place_of_the_end_point_and_is_reached_unless_a_level_is_given():
+    def gravity(**shift):
+        return make_env(TaskSettings(env="Hopper-v5", shift={"kind": "gravity", **shift})).unwrapped.model.opt.gravity[
+            2
+        ]
+
+    assert [gravity(value=5), gravity(value=5, level=0.5), gravity(value=0)] == pytest.approx([-49.05, -29.43, 0])
+
+
+def test_a_recipes_population_shares_the_targets_value():
+    task = TaskSettings(env="Hopper-v5", shift={"kind": "gravity", "value": 5}, data={"shift": {"levels": [0.5]}})
+    assert make_source(task).unwrapped.model.opt.gravity[2] == pytest.approx(-29.43)
+
+
+@pytest.mark.parametrize(("kind", "value"), [("mass", 0), ("friction", -1), ("thigh_length", 2.2), ("knee_range", 0)])
+def test_a_value_that_leaves_no_body_is_refused(kind, value):
+    with pytest.raises(InputError, match=f"`{kind}` takes a value"):
+        make_env(TaskSettings(env="Hopper-v5", shift={"kind": kind, "value": value}))
+
+
+@pytest.mark.parametrize("name", [*MUJOCO_TASKS, "Ant-v5"])
+def test_every_kind_leaves_the_body_as_it_was_at_level_zero(name):
+    def numbers(model):
+        parts = (model.body_mass, model.body_inertia, model.body_pos, model.geom_pos, model.geom_size, model.jnt_range)
+        return np.concatenate([*parts, model.jnt_pos, model.geom_friction], axis=None)
+
+    nominal = numbers(shifted(name).unwrapped.model)
+    for kind in built_in_shifts(name.removesuffix("-v5")):
+        assert numbers(shifted(name, kind, 0).unwrapped.model) == pytest.approx(nominal), kind

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from twbr_rllib.data.recipes import SKILLS, behaviour_prior
+from twbr_rllib.data.recipes import SKILLS, behaviour_prior, load_behaviour
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.priors import load_prior, prior_warning
@@ -40,7 +40,7 @@ def named_policy(
     prior = validated(PriorSettings, _as_prior(name, env) | options)
     if prior.is_trained:
         raise InputError(f"{name} names no policy. Give it a `path` or a `policy`.")
-    policy = load_prior(prior, system, default_noise=default_noise)
+    policy = (load_behaviour if name in SKILLS else load_prior)(prior, system, default_noise=default_noise)
     if warning := prior_warning(prior, system):
         print(f"Warning: {warning}", file=sys.stderr)
     return policy

@@ -18,7 +18,7 @@ from twbr_rllib.data.repairs import mend_rows, scale_actions
 from twbr_rllib.data.rewards import with_rewards
 from twbr_rllib.data.roles import plain
 from twbr_rllib.data.sample_times import sample_time
-from twbr_rllib.data.vectors import in_system_order
+from twbr_rllib.data.vectors import in_system_order, without_padding
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.spaces import observation_parts
 from twbr_rllib.errors import InputError
@@ -120,6 +120,7 @@ def _repaired(
     system = target.system if target else None
     if target:
         recording = in_system_order(recording, target.observation_parts)
+        recording = without_padding(recording, target.system.observation_size)
         require_sizes(recording, target)
     if settings.normalised_actions:
         recording = scale_actions(recording, system)

@@ -1,5 +1,6 @@
 """Datasets that the package can record for itself, from the behaviour policies that it ships."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,17 @@ from twbr_rllib.envs.finite import BEDS, behaviour_of
 from twbr_rllib.envs.registry import SHIFTED, SMALL_TASKS
 from twbr_rllib.errors import InputError
 from twbr_rllib.policies.base import Policy
+from twbr_rllib.policies.gaussian import GaussianPolicy
 from twbr_rllib.policies.priors import load_prior
+from twbr_rllib.policies.uniform import UniformPolicy
+from twbr_rllib.policies.widening import widened
 from twbr_rllib.records.messages import System
 from twbr_rllib.settings.task import PriorSettings, TaskSettings
 
 BEHAVIOUR_FOLDER = Path(__file__).with_name("behaviour")
 SKILLS = ("medium", "expert")
+REPLAY_STAGES = ("stage1", "stage2", "stage3", "stage4")  # of learning, between a random policy and a medium one
+_ANT_OBSERVATIONS = (27, 105)
 _CONTROLLER_NOISE = {"medium": 0.5, "expert": 0.2}
 
 
@@ -37,10 +43,28 @@ def behaviour_file(env: str, skill: str) -> Path:
 
 
 def recipe_policies(task: TaskSettings, system: System) -> list[Policy]:
+    if task.data.recipe == "medium-replay":
+        if not (BEHAVIOUR_FOLDER / f"{task.env}-{REPLAY_STAGES[0]}.safetensors").exists():
+            raise InputError(f"`medium-replay` is for HalfCheetah, Hopper, Walker2d and Ant, and not for {task.env}.")
+        return [UniformPolicy(system), *(_behaviour(task, skill, system) for skill in (*REPLAY_STAGES, "medium"))]
     skills = [skill for skill in SKILLS if task.data.recipe in (skill, "mixed")]
     if task.env in BEDS:
         return [behaviour_of(task, skill) for skill in skills]
-    return [load_prior(PriorSettings(**behaviour_prior(task.env_name, skill)), system) for skill in skills]
+    return [_behaviour(task, skill, system) for skill in skills]
+
+
+def load_behaviour(prior: PriorSettings, system: System, *, default_noise: float = 0.0) -> Policy:
+    """Ant's policies do without the contact forces that Gymnasium's observation ends in."""
+    without_forces, with_forces = _ANT_OBSERVATIONS
+    if not (Path(prior.path or "").name.startswith("Ant-") and system.observation_size == with_forces):
+        return load_prior(prior, system, default_noise=default_noise)
+    policy = load_prior(prior, replace(system, observation_size=without_forces))
+    assert isinstance(policy, GaussianPolicy)
+    return widened(policy, with_forces)
+
+
+def _behaviour(task: TaskSettings, skill: str, system: System) -> Policy:
+    return load_behaviour(PriorSettings(**behaviour_prior(task.env_name, skill)), system)
 
 
 def recipe_rows(task: TaskSettings) -> int:

@@ -115,6 +115,21 @@ def in_system_order(recording: Recording, wanted: Sequence[tuple[str, int]]) -> 
     )
 
 
+def without_padding(recording: Recording, size: int) -> Recording:
+    """Drops what an observation has past the system's size, if that is all zero, as are D4RL's contact forces."""
+    rows = recording.transitions
+    sides, extra = (rows.observations, rows.next_observations), rows.observations.shape[1] - size
+    is_one_array = len(recording.columns.get("observations", [])) <= 1  # columns with names can be chosen by name
+    if not (size and extra > 0 and is_one_array) or any(np.nan_to_num(side[:, size:]).any() for side in sides):
+        return recording
+    before, after = (np.ascontiguousarray(side[:, :size]) for side in sides)
+    return replace(
+        recording,
+        transitions=replace(rows, observations=before, next_observations=after),
+        warnings=(*recording.warnings, f"The last {extra} numbers of every observation are zero, and are left out."),
+    )
+
+
 def _named_after(key: str, names: Sequence[str]) -> list[str]:
     """For `speed`: that, or else `obs_speed`, or else `obs_speed_0` and `obs_speed_1`."""
     stem = f"({'|'.join(OBSERVATION_WORDS)})?"

@@ -40,7 +40,7 @@ def make_source(task: TaskSettings) -> gymnasium.Env:
     named = source if source.kind else task.shift
     if named.kind is None:
         raise InputError("`data.shift` has levels of no kind of shift. Set data.shift.kind, or shift.kind.")
-    values = {"kind": named.kind, "range": named.range, "level": source.levels[0], "spread": source.spread}
+    values = named.model_dump(include={"kind", "range", "value"}) | {"level": source.levels[0], "spread": source.spread}
     return _make(task.model_copy(update={"shift": validated(ShiftSettings, values)}), source.levels)
 
 

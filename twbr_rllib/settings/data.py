@@ -16,7 +16,7 @@ from twbr_rllib.settings.paths import content_key, file_hash, matches_under
 from twbr_rllib.settings.plugins import did_you_mean
 from twbr_rllib.settings.schema import Section
 
-Recipe = Literal["medium", "expert", "mixed"]
+Recipe = Literal["medium", "expert", "mixed", "medium-replay"]
 RECIPES = get_args(Recipe)
 MAX_ROWS = 50_000_000
 
@@ -46,6 +46,8 @@ class SourceSettings(Section):
     """The episode's level is then drawn evenly within this distance of that one."""
     kind: str | None = None
     """What differs between the recipe's episodes. By default `shift.kind`, with its range."""
+    value: float | None = None
+    """As `shift.value`, for `data.shift.kind`."""
     range: tuple[float, float] | None = None
     """As `shift.range`, for a `data.shift.kind` of your own."""
 
@@ -60,6 +62,8 @@ class SourceSettings(Section):
             raise ValueError("it needs levels, such as [0, 0.5, 1]; for all from 0 to 1, give 0.5 and a spread of 0.5")
         if self.range is not None and ":" not in (self.kind or ""):
             raise ValueError("range is for your own module:Shift; name that as data.shift.kind, or remove range")
+        if self.value is not None and self.kind is None:
+            raise ValueError("value is for data.shift.kind; set that, or leave both to `shift`")
         require_room(self.spread, self.levels)
         return self
 
@@ -96,7 +100,8 @@ class DataSettings(Section):
 
     recipe: Recipe | None = "medium"
     """If you have no files: offline data that a shipped policy records, by default on the unchanged system. It is
-    `medium`, `expert`, or `mixed` (half of each). Short form: `data: medium`."""
+    `medium`, `expert`, `mixed` (half of each), or `medium-replay` (all stages of learning up to medium). Short
+    form: `data: medium`."""
     rows: int | None = Field(None, ge=2, le=MAX_ROWS)
     """The recipe's size. By default 20,000 for Pendulum, Drone and Dosing, and 100,000 otherwise."""
     seed: Seed = 0

@@ -84,6 +84,9 @@ class ShiftSettings(Section):
     `mass` or `actuator`, or your own `module:Shift`. Unset: the environment is used as it is."""
     level: float = Field(0.0, ge=0, le=1)
     """The size of that change, from 0 (none) to 1 (the largest that this kind of shift defines)."""
+    value: float | None = None
+    """The shifted quantity at level 1, in place of the kind's own, such as 5 for five times the gravity. With it, the
+    level is 1 by default."""
     range: tuple[float, float] | None = None
     """For your own shift, the values that it is given at levels 0 and 1. By default it is given the level."""
     spread: float = Field(0.0, ge=0, le=0.5)
@@ -101,15 +104,22 @@ class ShiftSettings(Section):
     def is_users_own(self) -> bool:
         return self.kind is not None and ":" in self.kind
 
+    @model_validator(mode="before")
+    @classmethod
+    def _reach_a_given_value(cls, values: Any) -> Any:
+        return {"level": 1.0, **values} if isinstance(values, Mapping) and values.get("value") is not None else values
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if self.value is not None and (self.kind is None or self.range is not None):
+            raise ValueError("a value needs a kind of shift, and takes the place of a range; set shift.kind alone")
         if self.kind is None and self.level > 0:
             raise ValueError("a level above 0 needs a kind of shift; set shift.kind, for example to mass")
         if self.kind is None and self.varies:
             raise ValueError("a spread or a drift needs a kind of shift; set shift.kind, for example to mass")
         require_room(self.spread, [self.level, self.level if self.drift.to is None else self.drift.to])
         if self.range is not None and not self.is_users_own:
-            raise ValueError("range is for your own module:Shift; a built-in shift has fixed end points")
+            raise ValueError("range is for your own module:Shift; for a built-in shift, set shift.value")
         return self
 
 

@@ -7,7 +7,7 @@ from gymnasium.envs.classic_control import PendulumEnv
 
 from twbr_rllib.envs.tasks.drone import Drone
 
-END_POINTS = {"HalfCheetah": 0.5, "Hopper": 0.9, "Walker2d": 0.75, "Pendulum": -1.0, "Drone": 0.67}
+END_POINTS = {"HalfCheetah": 0.5, "Hopper": 0.9, "Walker2d": 0.75, "Ant": 0.5, "Pendulum": -1.0, "Drone": 0.67}
 
 
 def apply(env: gymnasium.Env, factor: float) -> None:

@@ -3,7 +3,7 @@
 import gymnasium
 from gymnasium.envs.classic_control import PendulumEnv
 
-END_POINTS = {"HalfCheetah": 2.0, "Hopper": 1.25, "Walker2d": 1.5, "Pendulum": 1.5}
+END_POINTS = {"HalfCheetah": 2.0, "Hopper": 1.25, "Walker2d": 1.5, "Ant": 2.0, "Pendulum": 1.5}
 
 
 def apply(env: gymnasium.Env, factor: float) -> None:

@@ -1,10 +1,13 @@
 """Every body is heavier, with the same shape."""
 
+import math
+
 import gymnasium
 import mujoco
 from gymnasium.envs.classic_control import PendulumEnv
 
-END_POINTS = {"HalfCheetah": 2.0, "Hopper": 1.25, "Walker2d": 1.25, "Pendulum": 2.0}
+END_POINTS = {"HalfCheetah": 2.0, "Hopper": 1.25, "Walker2d": 1.25, "Ant": 5.0, "Pendulum": 2.0}
+LIMITS = (0.01, math.inf)
 
 
 def apply(env: gymnasium.Env, factor: float) -> None:

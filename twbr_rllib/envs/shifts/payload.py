@@ -1,12 +1,15 @@
 """The torso carries a load, given as a share of the whole system's mass."""
 
+import math
+
 import gymnasium
 import mujoco
 
 from twbr_rllib.envs.tasks.drone import Drone
 
 NOMINAL = 0.0
-END_POINTS = {"HalfCheetah": 0.5, "Hopper": 0.1, "Walker2d": 0.25, "Drone": 0.5}
+END_POINTS = {"HalfCheetah": 0.5, "Hopper": 0.1, "Walker2d": 0.25, "Ant": 2.0, "Drone": 0.5}
+LIMITS = (0.0, math.inf)
 
 
 def apply(env: gymnasium.Env, share: float) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 NOMINAL = 0.0
-END_POINTS = {"HalfCheetah": 2.0, "Hopper": 2.0, "Walker2d": 2.0, "Pendulum": 5.0, "Drone": 5.0}
-_LIMITS = {"HalfCheetah": 4.0, "Hopper": 1.5, "Walker2d": 2.0, "Pendulum": 4.0, "Drone": 1.0}
+END_POINTS = {"HalfCheetah": 2.0, "Hopper": 2.0, "Walker2d": 2.0, "Ant": 2.0, "Pendulum": 5.0, "Drone": 5.0}
+_LIMITS = {"HalfCheetah": 4.0, "Hopper": 1.5, "Walker2d": 2.0, "Ant": 2.0, "Pendulum": 4.0, "Drone": 1.0}
 
 
 def apply(env: gymnasium.Env, fine: float) -> gymnasium.Env:

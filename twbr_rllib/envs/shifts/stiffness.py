@@ -1,9 +1,12 @@
 """Each driven joint gains a spring, in newton metres a radian. It adds, since Hopper and Walker2d have none."""
 
+import math
+
 import gymnasium
 
 NOMINAL = 0.0
-END_POINTS = {"HalfCheetah": 120.0, "Hopper": 40.0, "Walker2d": 40.0}
+END_POINTS = {"HalfCheetah": 120.0, "Hopper": 40.0, "Walker2d": 40.0, "Ant": 40.0}
+LIMITS = (0.0, math.inf)
 
 
 def apply(env: gymnasium.Env, stiffness: float) -> None:
