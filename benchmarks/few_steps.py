@@ -80,6 +80,7 @@ SUITES = {
     "small": (list(SMALL), BASELINES),
     "held-out": (list(HELD_OUT), ("online_only",)),
     "ablations": (["HalfCheetah, motors ×0.5", "Two drones, mixed data", "Dosing, mixed data"], ABLATIONS),
+    "threshold": (["Hopper, mass ×1.25", "Walker2d, mass ×1.25"], ("twbr_fixed_threshold",)),
 }
 
 

@@ -50,15 +50,26 @@ wsrl:
   learner:
     update_ratio: 4
     actor_every: 4
+    actor_follows: lowest
     critic_subset: 2
     critic_warmup: 0
     warmup_steps: 5000
     entropy: {temperature: 0.2, target: -1, in_targets: false}
   kl: {weight: 0}
-bc_sac: {base: naive, learner: {entropy: {temperature: 0.2}, cloning_weight: 0.2}, kl: {weight: 0}, replay: {ramp_steps: 0}}
+bc_sac:
+  base: naive
+  learner: {update_ratio: 10, actor_every: 1, critic_warmup: 0, entropy: {temperature: 0.2}, cloning_weight: 0.4}
+  kl: {weight: 0}
+  replay: {ramp_steps: 0}
+bc_par:
+  base: bc_sac
+  learner: {cloning_weight: 0.2, loss_term: "twbr_rllib.learning.rivals:RepresentationPenalty"}
+h2o:
+  base: bc_sac
+  learner: {cloning_weight: 0, loss_term: "twbr_rllib.learning.rivals:DynamicsAwareCql"}
 darc:
   base: naive
-  learner: {entropy: {temperature: 0.2}}
+  learner: {update_ratio: 10, actor_every: 1, entropy: {temperature: 0.2}}
   kl: {weight: 0}
   replay: {weight: hard, reward: relabel}
   mismatch: {estimator: {type: reward_correction}}

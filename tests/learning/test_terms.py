@@ -102,7 +102,7 @@ class Vector:
     ("term", "message"),
     [
         (Vector, r"shape \[64\]. Return a tensor that holds one number"),
-        (nn.Identity, "no method `critic_loss` or `actor_loss`"),
+        (nn.Identity, "no method `adjust`, `critic_loss` or `actor_loss`"),
         ({"type": Toward, "acton": 1}, "keyword arguments"),
         ("cql", "there is no `cql`. Give module:object"),
     ],

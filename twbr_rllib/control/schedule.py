@@ -203,7 +203,8 @@ class Schedule:
     def _advance(self, steps: int) -> None:
         elapsed = steps / self._settings.budget
         remaining = 0.5 ** (elapsed / self._settings.setback.half_life)
-        self._updates += steps * self._settings.learner.update_ratio * self.multipliers.update_ratio
+        earning = min(steps, max(0, self._clock + steps - self._settings.learner.warmup_steps))
+        self._updates += earning * self._settings.learner.update_ratio * self.multipliers.update_ratio
         self._kl_setbacks *= remaining
         self._replay_setbacks *= remaining
         self._regimes.advance(self.prior, elapsed)

@@ -18,20 +18,29 @@ from twbr_rllib.nets.rows import PackedRows
 from twbr_rllib.settings.learning import LearnerSettings, LossTermSettings
 from twbr_rllib.settings.plugins import build_plugin
 
-LOSSES = ("critic_loss", "actor_loss")
+HOOKS = ("adjust", "critic_loss", "actor_loss")
 
 
 @dataclass
 class Update:
     """What a term sees of one update. Observations are standardised, and actions lie in [-1, 1]."""
 
+    number: int  # of the updates before this one
     batch: PackedRows
-    is_offline: Tensor  # [B]
+    offline: slice  # of the batch, whose last rows they are
     row_weights: Tensor  # [B], each row's weight in equation 5
     networks: ActorCritic
     settings: LearnerSettings
     generator: torch.Generator  # saved in checkpoints, unlike torch's global one
     _targets: Callable[[], Tensor]
+
+    @property
+    def online(self) -> slice:
+        return slice(self.offline.start)
+
+    @cached_property
+    def is_offline(self) -> Tensor:
+        return torch.arange(len(self.batch), device=self.generator.device) >= self.offline.start
 
     @cached_property
     def targets(self) -> Tensor:
@@ -70,6 +79,13 @@ class LossTerm(nn.Module):
             parameter.data = parameter.data.contiguous()  # as the optimiser's kernel needs it
         self.optimisers = nn.ModuleList(map(Adam, self._own))
 
+    def adjust(self, update: Update) -> None:
+        if hasattr(self.term, "adjust"):
+            update.row_weights = update.row_weights.clone()  # all updates share the original
+            with torch.no_grad():
+                self.term.adjust(update)
+            vars(update).pop("targets", None)  # any that it read are from before the change
+
     def add_to_critics(self, update: Update) -> None:
         self._add("critic_loss", update, update.networks.critics.flat, update.settings.critic_step_size)
 
@@ -77,9 +93,8 @@ class LossTerm(nn.Module):
         self._add("actor_loss", update, update.networks.actor.flat, update.settings.actor_step_size)
 
     def _add(self, method: str, update: Update, flat: Tensor, step_size: float) -> None:
-        if not hasattr(self.term, method):
+        if not hasattr(self.term, method) or (loss := getattr(self.term, method)(update)) is None:
             return
-        loss = getattr(self.term, method)(update)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             given = f"a tensor of shape {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             raise InputError(f"`{method}` of {self._name} gave {given}. Return a tensor that holds one number.")
@@ -94,6 +109,8 @@ class LossTerm(nn.Module):
 
 def build_loss_term(choice: LossTermSettings) -> Any:
     term = build_plugin(choice.type, choice.options)
-    if not any(callable(getattr(term, method, None)) for method in LOSSES):
-        raise InputError(f"{choice.type} has no method `critic_loss` or `actor_loss`. docs/loss-terms.md shows them.")
+    if not any(callable(getattr(term, method, None)) for method in HOOKS):
+        raise InputError(
+            f"{choice.type} has no method `adjust`, `critic_loss` or `actor_loss`. See docs/loss-terms.md."
+        )
     return term

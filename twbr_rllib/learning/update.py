@@ -60,7 +60,7 @@ class Updater(nn.Module):
         critics, targets = self.networks.critics.flat.detach(), self.networks.target_critics.flat.detach()
         row_weights = replay.row_weights(settings.batch_size, offline_mass)
         _, offline_rows = replay.split(settings.batch_size, offline_mass)
-        is_offline = torch.arange(settings.batch_size, device=generator.device) >= settings.batch_size - offline_rows
+        offline = slice(settings.batch_size - offline_rows, settings.batch_size)
         prior_heads = replay.heads_of(anchor.actors[0])
         step_critics = self.critic_optimiser.bind(critics.new_tensor(settings.critic_step_size))
         step_actor = self.actor_optimiser.bind(critics.new_tensor(settings.actor_step_size * step_scale))
@@ -74,10 +74,14 @@ class Updater(nn.Module):
             for indices, rows, critic_noise, actor_noise in zip(batches, drawn, *noises.unbind(dim=1), strict=True):
                 batch = PackedRows(rows, self.networks.system.observation_size)
                 extra.draw_critics(generator)
-                gradients.of_critics(batch, row_weights, critic_noise)
                 if term:
                     bellman = partial(gradients.targets, batch, critic_noise)
-                    update = Update(batch, is_offline, row_weights, self.networks, settings, generator, bellman)
+                    update = Update(
+                        self.updates, batch, offline, row_weights, self.networks, settings, generator, bellman
+                    )
+                    term.adjust(update)
+                gradients.of_critics(batch, update.row_weights if term else row_weights, critic_noise)
+                if term:
                     term.add_to_critics(update)
                 step_critics()
                 targets.lerp_(critics, settings.polyak)

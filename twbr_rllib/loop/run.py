@@ -261,7 +261,8 @@ class Run(BaseRun[OnlineController]):
         assert valuation is not None
 
         def measure(policy: Policy, count: int) -> list[float]:
-            episodes = self._sample(policy, Purpose.AUDIT, count, controller.plan.episode_steps)
+            audited = without_noise(policy) if self.settings.audit.deterministic else policy
+            episodes = self._sample(audited, Purpose.AUDIT, count, controller.plan.episode_steps)
             return [valuation.reported(one.total_reward(discount), len(one), failed=one.failed) for one in episodes]
 
         return self.state.auditor.audit(

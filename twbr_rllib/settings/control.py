@@ -104,6 +104,8 @@ class AuditSettings(Section):
     """In place of `episodes` for the two ends of the curve: each prior, and the last policy."""
     worst_episodes: int = Field(0, ge=0, le=MAX_EPISODES)
     """Fresh episodes, when the run ends, of its worst deployed policy and of the priors that may be the best."""
+    deterministic: bool = False
+    """Audit each policy's noise-free action, as benchmarks do. Otherwise it plays as it is deployed."""
 
 
 class ControlSettings(Section):

@@ -26,6 +26,7 @@ _DEFINING_KEYS = {
     "twbr_no_monitor": ("gate.enabled",),
     "twbr_no_regimes": ("regimes.enabled",),
     "darc": ("replay.reward", "mismatch.estimator.type"),
+    **dict.fromkeys(("bc_par", "h2o"), ("learner.loss_term.type",)),
     "keep_prior": ("learner.update_ratio",),
     "oracle": ("mismatch.estimator",),
 }
