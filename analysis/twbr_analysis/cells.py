@@ -39,6 +39,10 @@ class Cell:
         return self.runs["method"].iloc[0]
 
     @cached_property
+    def env(self) -> str:
+        return self.runs["env"].iloc[0]
+
+    @cached_property
     def level(self) -> float:
         return float(self.runs["shift_level"].iloc[0])
 

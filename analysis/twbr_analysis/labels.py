@@ -14,7 +14,12 @@ from twbr_analysis.keys import HASHES, Settings, as_json, group, pick, poses_pro
 from twbr_analysis.sweeps import Entry, by_sweep, join_sweeps
 
 _ALWAYS_NAMED = ("env", "shift.kind", "shift.level")
-_MOVING_SHIFT = {"shift.range": "null", "shift.spread": "0.0", "shift.drift.to": "null"}  # named unless so
+_MOVING_SHIFT = {
+    "shift.value": "null",
+    "shift.range": "null",
+    "shift.spread": "0.0",
+    "shift.drift.to": "null",
+}  # named unless so
 _UNSAID = _MOVING_SHIFT | {"data.shift.levels": "[]", "data.shift.spread": "0.0"}
 
 

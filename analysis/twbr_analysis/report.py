@@ -24,9 +24,19 @@ def load_tables(
     baseline: str | None = None,
     method: str | None = None,
     rivals: Sequence[str] = (),
+    reference: str | Path | None = None,
+    published: str | Path | None = None,
 ) -> dict[str, pd.DataFrame]:
     """The report's tables by name, as its CSV files hold them. The options are those of `write_report`."""
-    study = build_study(folders, metric=metric, baseline=baseline, method=method, rivals=rivals)
+    study = build_study(
+        folders,
+        metric=metric,
+        baseline=baseline,
+        method=method,
+        rivals=rivals,
+        reference=reference,
+        published=published,
+    )
     return {name: table.frame for name, table in build_tables(study).items()}
 
 
@@ -40,16 +50,27 @@ def write_report(
     rivals: Sequence[str] = (),
     by: str = "shift.level",
     all_figures: bool = False,
+    reference: str | Path | None = None,
+    published: str | Path | None = None,
 ) -> Path:
     """Writes `report.html`, `figures/` and `tables/` into the local folder `out`, and gives the page's path.
 
     `metric` is a column of the runs table, and `by` the dotted settings key to plot against. Every arm is compared
     with `baseline`, by default `online_only`. `method`, by default `twbr`, is compared with every other arm, and with
     the best of `rivals`, by default `online_only` and `naive`. A large study's least important figures are left out,
-    unless `all_figures` is set.
+    unless `all_figures` is set. `reference` and `published` are CSV files, as docs/report.md describes them.
     """
     sources = [folders] if isinstance(folders, Place) else folders
-    study = build_study(sources, metric=metric, baseline=baseline, method=method, rivals=rivals, by=by)
+    study = build_study(
+        sources,
+        metric=metric,
+        baseline=baseline,
+        method=method,
+        rivals=rivals,
+        by=by,
+        reference=reference,
+        published=published,
+    )
     return write_study(study, out, all_figures=all_figures)
 
 

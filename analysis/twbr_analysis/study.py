@@ -1,9 +1,10 @@
 """Results, arranged for one question. The conclusion, the tables and the figures all read from here."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from twbr_analysis.answers import Ending, find_endings
 from twbr_analysis.cells import BUDGET, Cell, find_cells
@@ -11,6 +12,7 @@ from twbr_analysis.comparisons import Comparison, Match, against_baseline, head_
 from twbr_analysis.curves import BALANCE, FAILURES_SO_FAR, RETURN, Curve, run_curves
 from twbr_analysis.keys import group, is_within
 from twbr_analysis.metrics import COUNTS, DIAGNOSTICS, FINAL_RETURN, MEAN_RETURN, PLAYED_RETURN, Metric, find_metric
+from twbr_analysis.references import References, names_of, read_references, task_key
 from twbr_analysis.results import Results, is_archive, load_labelled
 from twbr_analysis.scores import Lead, Pool, Scale, find_leads, find_pools, find_scales
 from twbr_analysis.unaudited import Observation
@@ -32,6 +34,7 @@ class Study:
     methods: list[str]  # what is on trial
     rivals: list[str]  # the best of which it should match
     by: str
+    references: References
 
     @property
     def returns(self) -> Metric:
@@ -65,7 +68,14 @@ class Study:
 
     @cached_property
     def scales(self) -> dict[str, Scale]:
-        return find_scales(self.cells, self.returns)
+        """A task's fixed one, where all its levels share one."""
+        fixed = {task: {self.fixed_scales.get(cell) for cell in cells} for task, cells in self.tasks.items()}
+        shared = {task: scale for task, (scale, *others) in fixed.items() if scale and not others}
+        return find_scales(self.cells, self.returns) | shared
+
+    @cached_property
+    def fixed_scales(self) -> dict[Cell, Scale]:
+        return {cell: Scale(*returns) for cell in self.cells if (returns := self.references.returns_of(cell))}
 
     @cached_property
     def leads(self) -> list[Lead]:
@@ -129,11 +139,15 @@ def build_study(
     method: str | None = None,
     rivals: Sequence[str] = (),
     by: str = "shift.level",
+    reference: str | Path | None = None,
+    published: str | Path | None = None,
 ) -> Study:
-    chosen = find_metric(metric)
+    chosen, references = find_metric(metric), read_references(reference, published)
     results, labels = load_labelled(folders)
     cells = find_cells(results.runs, labels)
     _check_axis(by, cells)
+    _check_names(reference, references.given, cells)
+    _check_names(published, [each.task for each in references.published], [*filter(references.returns_of, cells)])
     present = sorted({cell.method for cell in cells})
     rivals = [rivals] if isinstance(rivals, str) else rivals
     if method in rivals:
@@ -142,7 +156,7 @@ def build_study(
     others = _choose("rival", rivals, [name for name in _USUAL_RIVALS if name != method], present)
     candidates = [name for name in present if name not in others]
     methods = _choose("method", [method] if method else [], _USUAL_METHODS, candidates if method is None else present)
-    return Study(results, cells, chosen, baselines, methods or candidates[:1], others, by)
+    return Study(results, cells, chosen, baselines, methods or candidates[:1], others, by, references)
 
 
 def _choose(role: str, wanted: Sequence[str], usual: Sequence[str], present: Sequence[str]) -> list[str]:
@@ -150,6 +164,12 @@ def _choose(role: str, wanted: Sequence[str], usual: Sequence[str], present: Seq
         if name not in present:
             raise InputError(f"No run has the method {name!r}. Choose a {role} from: {', '.join(present)}.")
     return list(dict.fromkeys(wanted)) or [name for name in usual if name in present]
+
+
+def _check_names(file: str | Path | None, tasks: Iterable[str], cells: Sequence[Cell]) -> None:
+    if file and {name for cell in cells for name in names_of(cell)}.isdisjoint(map(task_key, tasks)):
+        known = "; ".join(dict.fromkeys(cell.task for cell in cells[:50])) or "none, so give --reference too"
+        raise InputError(f"No task in {file} can be scored in these results. Those that can are: {known}.")
 
 
 def _check_axis(by: str, cells: Sequence[Cell]) -> None:

@@ -29,6 +29,12 @@ def command(
     all_figures: Annotated[
         bool, typer.Option("--all-figures", help="Draw every figure of a large study, however long that takes.")
     ] = False,
+    reference: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A CSV of the returns that score 0 and 100: task, low, high.")
+    ] = None,
+    published: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A CSV of other papers' figures: task, method, score or return.")
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write report.html, with a conclusion, figures and tables."""
@@ -37,7 +43,16 @@ def command(
     from twbr_analysis.study import build_study
 
     folder = check_out(out or folders[0])
-    study = build_study(folders, metric=metric, baseline=baseline, method=method, rivals=rivals or (), by=by)
+    study = build_study(
+        folders,
+        metric=metric,
+        baseline=baseline,
+        method=method,
+        rivals=rivals or (),
+        by=by,
+        reference=reference,
+        published=published,
+    )
     page = write_study(study, folder, all_figures=all_figures)
     sentences = [sentence for section in conclude(study).values() for sentence in section]
     result = {"report": page, "metric": metric, "baseline": next(iter(study.baselines), None), "conclusion": sentences}

@@ -98,8 +98,8 @@ def _score_tables(study: Study) -> Iterator[Table]:
     rows = frame_of({"pool": pool.name, "condition": name} for pool in study.pools for name in pool.conditions)
     yield Table("pools", "The conditions in each pool", "Each condition weighs the same.", rows)
     note = (
-        f"A score is (return - low) / (high - low), where low and high are the task's lowest and highest mean "
-        f"{study.returns.title} of any cell or prior. A task whose means are all equal has no scores."
+        f"A score is (return - low) / (high - low), where low and high are the task's reference returns, or else its "
+        f"lowest and highest mean {study.returns.title} of any cell or prior. If those are equal, it has no scores."
     )
     rows = frame_of({"task": task, "low": scale.low, "high": scale.high} for task, scale in study.scales.items())
     yield Table("scales", "How scores are normalised", note, rows)
@@ -108,7 +108,7 @@ def _score_tables(study: Study) -> Iterator[Table]:
         for cell in study.cells
         if (scale := study.scales.get(cell.task))
     )
-    yield Table("scores", "Normalised scores", "0 is the task's lowest mean, and 1 its highest.", rows)
+    yield Table("scores", "Normalised scores", "0 is the task's low return, and 1 its high one.", rows)
 
 
 def _aggregates(pool: Pool) -> Iterator[Row]:
