@@ -23,6 +23,7 @@ from scipy import stats
 from twbr_rllib.data.collection import collect
 from twbr_rllib.data.formats import parquet
 from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.envs.odrl import PLAIN_ANT
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
@@ -50,11 +51,6 @@ def target(env: str, data: Any, budget: int, kind: str | None = None, level: flo
     )
 
 
-def unseen(env: str, budget: int, kind: str, factor: float, **more: Any) -> Values:
-    shift = {"kind": f"twbr_rllib.envs.shifts.{kind}:apply", "range": [1, factor], "level": 1}
-    return target(env, None, budget, **more) | {"shift": shift}
-
-
 TWO_TYPES = {"recipe": "mixed", "shift.levels": [0, 1]}
 LOCOMOTION = {
     "HalfCheetah, no shift": target("HalfCheetah-v5", "mixed", 15_000),
@@ -71,8 +67,13 @@ SMALL = {
     "Dosing, mixed data": target("twbr/Dosing-v0", TWO_TYPES, 1280, "patient"),
 }
 HELD_OUT = {
-    "Ant, mass ×1.5": unseen("Ant-v5", 30_000, "mass", 1.5, env_config={"include_cfrc_ext_in_observation": False}),
-    "Pusher, motors ×0.5": unseen("Pusher-v5", 10_000, "actuator", 0.5),
+    "Ant, mass ×1.5": target("Ant-v5", "medium", 30_000, env_config=PLAIN_ANT, shift={"kind": "mass", "value": 1.5}),
+    "Pusher, motors ×0.5": target(
+        "Pusher-v5",
+        None,
+        10_000,
+        shift={"kind": "twbr_rllib.envs.shifts.actuator:apply", "range": [1, 0.5], "level": 1},
+    ),
 }
 TARGETS = LOCOMOTION | SMALL | HELD_OUT
 SUITES = {

@@ -1,125 +1,83 @@
 """Train the behaviour policies that the data recipes play.
 
-    python scripts/train_behaviour.py HalfCheetah-v5
+    python scripts/train_behaviour.py Ant-v5
 
-Our own learner starts from scratch, anchored to a wide Gaussian, which acts as an entropy bonus. The expert is the best
-snapshot. The medium policy is the snapshot nearest to 40% of the way from a random policy's return to the expert's.
-`medium-replay` plays snapshots from even steps of the way to the medium policy's return.
+TWBR without its gate starts from a random policy's rows. The expert is the best snapshot, and the medium policy the one
+nearest to 40% of the way from a random policy's return to the expert's. `medium-replay` plays snapshots from even steps
+of the way to the medium policy's return.
 
-Policies that are in the folder already are kept, since stored runs know a recipe's data by its hash.
+A medium policy that is in the folder is kept, with its expert, since stored runs know a recipe's data by its hash.
 """
 
-import copy
-import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import gymnasium
 import numpy as np
-import torch
 import typer
 
+from twbr_rllib.data.collection import collect
+from twbr_rllib.data.formats import parquet
 from twbr_rllib.data.recipes import BEHAVIOUR_FOLDER, REPLAY_STAGES
 from twbr_rllib.envs.factory import describe, make_env
 from twbr_rllib.envs.odrl import PLAIN_ANT
-from twbr_rllib.learning.actors import snapshot
-from twbr_rllib.learning.gradients import Anchor
-from twbr_rllib.learning.replay import ReplayBuffer
-from twbr_rllib.learning.update import Updater
-from twbr_rllib.nets.networks import ActorCritic, logit_of_std
+from twbr_rllib.loop.assembly import build_learner
+from twbr_rllib.loop.derivation import with_derived
+from twbr_rllib.loop.run import Run
+from twbr_rllib.loop.sampler import LocalEpisodes
+from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.policies.files import load_policy, save_policy
-from twbr_rllib.policies.gaussian import GaussianPolicy
+from twbr_rllib.policies.modes import exploring
 from twbr_rllib.policies.rollout import play_episode
-from twbr_rllib.settings.learning import LearnerSettings, NetworkSettings
+from twbr_rllib.policies.uniform import UniformPolicy
+from twbr_rllib.settings.resolve import resolve_run
 from twbr_rllib.settings.task import TaskSettings
 
-MEDIUM_SHARE = 0.4
-EVALUATION_SEEDS_FROM = 10**9
+MEDIUM_SHARE, RANDOM_ROWS = 0.4, 10_000
+EVALUATION_SEEDS = range(10**9, 10**9 + 5)
 
 
-@dataclass(frozen=True)
-class Plan:
-    steps: int
-    random_steps: int
-    snapshot_every: int
-    evaluation_episodes: int
-    hidden: tuple[int, ...] = (128, 128)
-    kl_weight: float = 0.01
-    batch_size: int = 256
-    update_ratio: float = 1.0
-    enough: float = math.inf  # training ends at the first snapshot with this return
-    env_config: dict[str, Any] = field(default_factory=dict)
+def mean_return(env: gymnasium.Env, policy: Policy) -> float:
+    return fmean(play_episode(env, policy, seed).total_reward() for seed in EVALUATION_SEEDS)
 
 
-PLANS = {
-    "Pendulum-v1": Plan(16_000, 1_000, snapshot_every=200, evaluation_episodes=20, hidden=(64, 64)),
-    "HalfCheetah-v5": Plan(160_000, 5_000, snapshot_every=5_000, evaluation_episodes=4),
-    "Hopper-v5": Plan(900_000, 5_000, 10_000, 10, batch_size=128, update_ratio=0.5, enough=3_000),
-    "Walker2d-v5": Plan(900_000, 5_000, 10_000, 10, batch_size=128, update_ratio=0.5, enough=3_600),
-    "Ant-v5": Plan(
-        600_000, 5_000, 10_000, 3, hidden=(64, 64), batch_size=128, update_ratio=3, enough=3_500, env_config=PLAIN_ANT
-    ),
-}
+def snapshots_of(task: TaskSettings, budget: int, every: int, seed: int) -> Iterator[tuple[float, Policy]]:
+    """With their mean returns, a random policy first."""
+    with TemporaryDirectory() as scratch, make_env(task) as env:
+        random, rows = UniformPolicy(describe(env)), Path(scratch, "random.parquet")
+        yield mean_return(env, random), random
+        parquet.write(collect(env, [random], RANDOM_ROWS, seed), None, rows)
+        values = {"data": str(rows), "method": "twbr_no_monitor", "budget": budget, "seed": seed, "audit.episodes": 0}
+        values |= {"env": task.env, "env_config": task.env_config, "collect.steps": 1000}
+        settings = with_derived(resolve_run(values), Path(scratch))
+        run = Run(settings, describe(env).max_episode_steps, build_learner(settings, Path(scratch)), LocalEpisodes(env))
+        for due in range(every, budget + 1, every):
+            while run.steps < due:
+                run.step()
+            policy = exploring(run.deployed)
+            print(f"{run.steps:>8} steps: {(mean := mean_return(env, policy)):8.1f}", flush=True)
+            yield mean, policy
 
 
-def wide_networks(env: gymnasium.Env, plan: Plan, seed: int) -> ActorCritic:
-    """Fresh networks, whose actor draws N(0, 1) before the tanh in every state."""
-    networks = ActorCritic(describe(env), NetworkSettings(hidden=plan.hidden))
-    networks.initialise(torch.Generator().manual_seed(seed))
-    weight, bias = networks.actor.layers()[-1]
-    weight.zero_()
-    bias.zero_()[..., networks.system.action_size :] = logit_of_std(1.0)
-    return networks
-
-
-def mean_return(env: gymnasium.Env, policy: Policy, episodes: int) -> float:
-    seeds = range(EVALUATION_SEEDS_FROM, EVALUATION_SEEDS_FROM + episodes)
-    return float(np.mean([play_episode(env, policy, seed).total_reward() for seed in seeds]))
-
-
-def train(env: gymnasium.Env, plan: Plan, seed: int) -> list[tuple[float, GaussianPolicy]]:
-    """Snapshots with their mean returns, the untrained policy first."""
-    networks = wide_networks(env, plan, seed)
-    settings = LearnerSettings(critic_warmup=0, batch_size=plan.batch_size)
-    system, anchor = networks.system, Anchor([copy.deepcopy(networks.actor)])
-    replay = ReplayBuffer(
-        system, pool_rows=0, online_rows=plan.steps + system.max_episode_steps, device=torch.device("cpu")
-    )
-    updater = Updater(networks, settings, seed)
-    snapshots: list[tuple[float, GaussianPolicy]] = []
-    while (steps := len(replay.online)) < plan.steps:
-        policy = snapshot(networks)
-        if steps >= len(snapshots) * plan.snapshot_every:
-            mean = mean_return(env, policy, plan.evaluation_episodes)
-            snapshots.append((mean, policy))
-            print(f"{steps:>8} steps: {mean:8.1f}", flush=True)
-            if mean >= plan.enough:
-                break
-        episode = play_episode(env, policy, seed * plan.steps + steps)
-        replay.add_online(networks.scaling.pack(episode.transitions))
-        if steps >= plan.random_steps:
-            updater.run(round(plan.update_ratio * len(episode)), replay, anchor, kl_weight=plan.kl_weight)
-    return snapshots
-
-
-def main(env_id: str, seed: int = 0, out: Path = BEHAVIOUR_FOLDER) -> None:
-    torch.set_num_threads(1)
-    plan, chosen = PLANS[env_id], {}
-    env = make_env(TaskSettings(env=env_id, env_config=plan.env_config))
-    if (shipped := out / f"{env_id}-medium.safetensors").exists():
-        medium_return = mean_return(env, load_policy(shipped), plan.evaluation_episodes)
-        snapshots = train(env, replace(plan, enough=medium_return), seed)
-    else:
-        snapshots = train(env, plan, seed)
+def main(env_id: str, budget: int = 100_000, every: int = 5000, seed: int = 0, out: Path = BEHAVIOUR_FOLDER) -> None:
+    use_one_thread()
+    task, snapshots, chosen = TaskSettings(env=env_id, env_config=PLAIN_ANT if env_id == "Ant-v5" else {}), [], {}
+    shipped = out / f"{env_id}-medium.safetensors"
+    enough = mean_return(make_env(task), load_policy(shipped)) if shipped.exists() else np.inf
+    for snapshot in snapshots_of(task, budget, every, seed):
+        snapshots.append(snapshot)
+        if snapshot[0] >= enough:
+            break
+    if not shipped.exists():
         random_return, expert = snapshots[0][0], max(snapshots, key=lambda entry: entry[0])
         aim = random_return + MEDIUM_SHARE * (expert[0] - random_return)
-        medium = min(range(len(snapshots)), key=lambda index: abs(snapshots[index][0] - aim))
+        medium = min(range(1, len(snapshots)), key=lambda index: abs(snapshots[index][0] - aim))
         chosen, snapshots = {"medium": snapshots[medium], "expert": expert}, snapshots[: medium + 1]
-    if env_id != "Pendulum-v1":
-        spaced = np.linspace(0, len(snapshots) - 1, len(REPLAY_STAGES) + 2).round().astype(int)[1:-1]
-        chosen |= {stage: snapshots[index] for stage, index in zip(REPLAY_STAGES, spaced, strict=True)}
+    spaced = np.linspace(0, len(snapshots) - 1, len(REPLAY_STAGES) + 2).round().astype(int)[1:-1]
+    chosen |= {stage: snapshots[max(index, 1)] for stage, index in zip(REPLAY_STAGES, spaced, strict=True)}
     out.mkdir(parents=True, exist_ok=True)
     for name, (mean, policy) in chosen.items():
         save_policy(policy, out / f"{env_id}-{name}.safetensors")

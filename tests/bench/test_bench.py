@@ -3,6 +3,7 @@
 import json
 import os
 import time
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -13,6 +14,8 @@ from twbr_rllib.bench import learners, parts
 from twbr_rllib.bench.arena import Rate, Turn, overall_rate, take_turns
 from twbr_rllib.bench.commands import time_command
 from twbr_rllib.bench.learners import Shape
+from twbr_rllib.bench.to_return import GOALS, Arrival, Goal, Peer, lead, ours, theirs
+from twbr_rllib.envs.tasks.pasteuriser import historian_log
 from twbr_rllib.records.messages import silent
 
 SMALL = Shape((24, 16), batch_size=32, actor_every=1)
@@ -88,3 +91,36 @@ def test_the_quick_benchmark_reports_ratios_of_medians_and_nulls_for_the_rest(tw
     from twbr_rllib.bench.summary import as_text
 
     assert "A peer is missing" in as_text(figures)
+
+
+def test_the_lead_is_over_the_fastest_peer_and_one_that_gave_up_counts_with_what_it_had_spent():
+    own, slow, quick = Arrival(True, 10, 1000), Arrival(True, 80, 2000), Arrival(True, 20, 9000)
+    gave_up = Arrival(False, 30, 500), Arrival(False, 90, 5000)
+    assert (lead(own, slow, quick), lead(own, *gave_up), lead(own, slow, gave_up[0])) == ((2, 9), (3, 5), (3, 2))
+    assert lead(Arrival(False, 10, 1000), slow) == (0, 0)
+
+
+def test_a_peer_gets_the_old_rows_in_its_own_units_and_stops_at_the_goal_or_its_cap(monkeypatch):
+    from stable_baselines3 import SAC
+
+    buffers = []
+    monkeypatch.setattr(SAC, "train", lambda model, **_: buffers.append(model.replay_buffer))
+    peer, goal, own = (
+        Peer("stable_baselines3", "SAC", runs_to_the_step_cap=True),
+        GOALS["the pasteuriser"],
+        Arrival(True, 0, 50),
+    )
+    gave_up, arrived = (theirs(peer, replace(goal, episode_return=aim), own) for aim in (0, -1e6))
+    assert [(each.has_arrived, each.steps) for each in (gave_up, arrived)] == [(False, 360), (True, 120)]
+    old, valves = slice(40 * 119), historian_log().groupby("batch").head(119)["steam [%]"]
+    assert buffers[0].actions[old, 0, 0] == pytest.approx(valves / 50 - 1, abs=1e-5)
+    assert buffers[0].observations[old, 0].std(axis=0) == pytest.approx(1, abs=1e-3)
+
+
+def test_our_arrival_counts_pretraining_and_comes_before_the_run_ends():
+    small = {"pretrain": {"cloning_updates": 50, "offline_updates": 50}, "mismatch.pretrain_updates": 50}
+    settings = {"env": "twbr/Drone-v0", "data.rows": 500, "budget": 640, "learner.update_ratio": 0.5, **small}
+    easy, hopeless = (ours(Goal(aim, settings)) for aim in (-1e6, 1))
+    assert (easy.has_arrived, hopeless.has_arrived, hopeless.steps) == (True, False, 640)
+    assert 0 < easy.steps < 640
+    assert 0 < easy.pretraining_seconds < easy.seconds < easy.whole_run["seconds"]

@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 import torch
 
-from twbr_rllib.nets.backprop import Adam, Backprop, flushing_denormals
+from twbr_rllib.nets.backprop import Adam, Backprop, Predictor, flushing_denormals
 from twbr_rllib.nets.networks import StackedMLP
 
 ROWS = 7
@@ -64,3 +64,11 @@ def test_denormals_are_back_after_learning():
     with flushing_denormals():
         pass
     assert tiny * 2 > 0
+
+
+@pytest.mark.parametrize("rows", [0, 1, 16, 37])
+def test_a_predictor_takes_any_number_of_rows_and_follows_the_weights(rows):
+    network, inputs = random_network((3, 4, 2), "relu"), torch.randn(rows, 3)
+    predictor = Predictor(network, rows_a_pass=16)
+    network.flat.detach().mul_(2)
+    torch.testing.assert_close(predictor(inputs), network(inputs))

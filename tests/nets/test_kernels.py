@@ -5,7 +5,7 @@ import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from twbr_rllib.nets.kernels import bind, compiled_kernels
+from twbr_rllib.nets.kernels import bind, compiled_kernels, in_turn
 
 SIZES = st.integers(1, 70)
 
@@ -28,6 +28,10 @@ def lanes(request):
 @example(shape=(1100, 600, 33), flips=(True, False))
 @example(shape=(513, 289, 64), flips=(False, True))
 @example(shape=(600, 257, 256), flips=(True, False))
+@example(shape=(128, 65, 128), flips=(False, False))
+@example(shape=(70, 68, 128), flips=(False, True))
+@example(shape=(65, 133, 128), flips=(True, True))
+@example(shape=(40, 1, 33), flips=(False, False))
 @example(shape=(9, 300, 1), flips=(False, False))
 @example(shape=(129, 40, 1), flips=(True, False))
 def test_a_product_of_any_shape_and_layout_is_right_and_writes_nothing_else(shape, flips):
@@ -59,3 +63,29 @@ def test_no_activation_hides_a_nan(activation):
     before, after = torch.full((1, 2, 40), torch.nan), torch.zeros(1, 2, 40)
     bind(activation, before, after)()
     assert after.isnan().all()
+
+
+@pytest.mark.usefixtures("kernels")
+def test_the_cosine_is_accurate_over_many_turns():
+    angles = torch.linspace(-50, 50, 40_001).view(1, 1, -1)
+    out = torch.empty_like(angles)
+    bind("cosine", angles, out)()
+    torch.testing.assert_close(out, angles.double().cos().float(), rtol=0, atol=1e-5)
+
+
+@pytest.mark.usefixtures("kernels")
+def test_the_gradient_of_wear_is_that_of_the_price_of_each_move():
+    torch.manual_seed(0)
+    head, commands = torch.randn(1, 40, 6, requires_grad=True), 2 * torch.rand(1, 40, 3) - 1
+    prices, out = torch.rand(1, 1, 3), torch.empty(1, 40, 3)
+    starts, ends = (commands + 0.5 * head[..., :3].tanh()).clamp(-1, 1).view(20, 2, 3).unbind(dim=1)
+    (prices * (ends - starts).abs()).sum().backward()
+    bind("wear_backward", head.detach(), commands, prices, torch.full((1, 1, 1), 0.5), out)()
+    torch.testing.assert_close(out, head.grad[..., :3])
+
+
+@pytest.mark.usefixtures("kernels")
+def test_steps_in_turn_keep_their_order_around_one_in_python():
+    first, second, third, fourth = torch.tensor([-1.0, 2.0]).expand(4, 1, 1, 2).clone()
+    in_turn(bind("relu", first, second), bind("copy", second, third), third.neg_, bind("copy", third, fourth))()
+    assert fourth.flatten().tolist() == [0, -2]

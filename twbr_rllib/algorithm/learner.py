@@ -12,7 +12,7 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.nets.kernels import numeric_path
 from twbr_rllib.nets.threads import use_one_thread
 from twbr_rllib.policies.base import Policy
-from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap
+from twbr_rllib.records.messages import Hyperparameters, Losses, Overlap, printing_progress
 from twbr_rllib.records.transitions import Transitions
 
 
@@ -26,7 +26,9 @@ class TWBRLearner(TorchLearner):
         super().build()
         networks = self.module[DEFAULT_MODULE_ID].networks
         settings = self.config.derived_settings()
-        self.deep = build_learner(settings, self.config.cache(), networks=networks, device=self.device)
+        self.deep = build_learner(
+            settings, self.config.cache(), networks=networks, device=self.device, show=printing_progress()
+        )
 
     def configure_optimizers(self) -> None:
         """The deep learner has its own."""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TypeVar
 
 import psutil
 
@@ -16,6 +17,7 @@ from twbr_rllib.sweep.environment import ONE_THREAD, environment
 
 # A generator function. It sets up and warms up before its first yield, and then yields the units of each turn's work.
 Work = Callable[[], Iterator[float]]
+Result = TypeVar("Result")
 
 _ON_ONE_CORE = ONE_THREAD | {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
 
@@ -68,21 +70,34 @@ def take_turns(contenders: Mapping[str, Work], label: str, show: ShowProgress) -
     return turns
 
 
+def run_alone(work: Callable[[], Result]) -> Result:
+    """In a process of its own, on one core."""
+    with (
+        environment(_ON_ONE_CORE),
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _take_seat, (0,)) as pool,
+    ):
+        return pool.submit(work).result()
+
+
 _work: Iterator[float] = iter(())  # this process's contender
 
 
-def _start(work: Work, seat: int) -> None:
-    global _work
+def _take_seat(seat: int) -> None:
+    """JAX sizes its thread pool from the affinity."""
     os.dup2(2, 1)  # what a peer prints must not reach standard output
     if hasattr(os, "sched_setaffinity"):
-        cores = sorted(os.sched_getaffinity(0))
-        # JAX sizes its thread pool from the affinity. Contenders warm up side by side, and are timed on one core.
-        os.sched_setaffinity(0, {cores[seat % len(cores)]})
+        cores = sorted(os.sched_getaffinity(os.getppid()))
+        for thread in psutil.Process().threads():
+            os.sched_setaffinity(thread.id, {cores[seat % len(cores)]})
+
+
+def _start(work: Work, seat: int) -> None:
+    """Contenders warm up side by side, and are timed on one core."""
+    global _work
+    _take_seat(seat)
     _work = work()
     next(_work)
-    if hasattr(os, "sched_setaffinity"):
-        for thread in psutil.Process().threads():
-            os.sched_setaffinity(thread.id, {cores[0]})
+    _take_seat(0)
 
 
 def _take_turn() -> Turn | None:

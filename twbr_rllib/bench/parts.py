@@ -7,10 +7,11 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-from twbr_rllib.bench import learners, runs
-from twbr_rllib.bench.arena import Rate, Work, overall_rate, take_turns
+from twbr_rllib.bench import learners, runs, to_return
+from twbr_rllib.bench.arena import Rate, Work, overall_rate, run_alone, take_turns
 from twbr_rllib.bench.commands import time_command
 from twbr_rllib.bench.learners import DEFAULT, ENV, LIKE_FOR_LIKE
+from twbr_rllib.data.recipes import recipe_rows
 from twbr_rllib.records.messages import ShowProgress
 from twbr_rllib.settings.paths import default_cache_dir
 from twbr_rllib.settings.resolve import resolve_run
@@ -20,7 +21,7 @@ Figures = dict[str, Any]
 _PEERS = {"sb3": "stable_baselines3", "sbx": "sbx"}
 _LIBRARIES = ("torch", "onednn", "numpy")
 _CELL = ("halfcheetah-actuator", "method=twbr", "shift.level=0")
-_SHORT_BUDGET = 15_000
+_SMALLEST_BUDGET, _SHORT_BUDGET = 9000, 15_000
 _LARGE_ROWS = 1_000_000
 _REFERENCE_RUN_SECONDS = 120
 
@@ -65,7 +66,9 @@ def overhead(show: ShowProgress) -> Figures:
     """Each command is set against its own runs' timers, since two long commands would differ more by noise."""
     _prepare({"env": ENV}, show)
     show("A default run, with and without Ray", 0, 2)
-    bare = time_command(["run", *_CELL, "seeds=1", "learner.update_ratio=0.01", "budget=9000", "audit.episodes=0"])
+    bare = time_command(
+        ["run", *_CELL, "seeds=1", "learner.update_ratio=0.01", f"budget={_SMALLEST_BUDGET}", "audit.episodes=0"]
+    )
     show("A default run, with and without Ray", 1, 2)
     sweep = time_command(["sweep", *_CELL, "seeds=1"])
     show("A default run, with and without Ray", 2, 2)
@@ -103,6 +106,41 @@ def data_size(show: ShowProgress) -> Figures:
     }
 
 
+def budget_size(show: ShowProgress) -> Figures:
+    """At one update a step in both. By default, the larger budget would get fewer for each step."""
+    budgets = {"usual": _SMALLEST_BUDGET, "large": 10 * _SMALLEST_BUDGET}
+    sizes = {name: {"env": ENV, "budget": steps, "learner.update_ratio": 1} for name, steps in budgets.items()}
+    row_bytes = _prepare(sizes["usual"], show) / recipe_rows(resolve_run(sizes["usual"]))
+    turns = take_turns({name: partial(runs.twbr_run, values) for name, values in sizes.items()}, "Budgets", show)
+    seconds = {name: sum(turn.seconds for turn in taken) for name, taken in turns.items()}
+    memory = {name: max(turn.resident_bytes for turn in taken) for name, taken in turns.items()}
+    return {
+        "large_budget_time": seconds["large"] / seconds["usual"],
+        "resident_bytes_by_budget": memory,
+        "large_budget_memory": (memory["large"] - memory["usual"]) / (budgets["large"] - budgets["usual"]) / row_bytes,
+    }
+
+
+def time_to_return(show: ShowProgress) -> Figures:
+    """The ratios are against the fastest peer, on the task where ours is the least ahead. One that gave up at its cap
+    counts with what it had spent by then, so a ratio can be too low, but not too high."""
+    peers = {name: peer for name, peer in to_return.PEERS.items() if find_spec(peer.package)}
+    found: dict[str, dict[str, to_return.Arrival]] = {}
+    for name, goal in to_return.GOALS.items():
+        show(f"To a return on {name}", 0, 1 + len(peers))
+        found[name] = arrivals = {"twbr": run_alone(partial(to_return.ours, goal))}
+        for label, peer in peers.items():
+            show(f"To a return on {name}", len(arrivals), 1 + len(peers))
+            arrivals[label] = run_alone(partial(to_return.theirs, peer, goal, arrivals["twbr"]))
+        show(f"To a return on {name}", len(arrivals), len(arrivals))
+    leads = [to_return.lead(*arrivals.values()) for arrivals in found.values()] if peers else []
+    return {
+        "to_return": {name: {who: asdict(each) for who, each in arrivals.items()} for name, arrivals in found.items()},
+        "to_return_time": min((lead[0] for lead in leads), default=None),
+        "to_return_steps": min((lead[1] for lead in leads), default=None),
+    }
+
+
 def _prepare(values: dict[str, Any], show: ShowProgress) -> int:
     """Fills the cache, so that no time includes pretraining. Gives the bytes of the columns that a run learns from."""
     from twbr_rllib.loop.assembly import prepare
@@ -121,4 +159,6 @@ PARTS: dict[str, Callable[[ShowProgress], Figures]] = {
     "overhead": overhead,
     "cores": cores,
     "data": data_size,
+    "budget": budget_size,
+    "to-return": time_to_return,
 }

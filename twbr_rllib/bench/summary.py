@@ -6,6 +6,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from twbr_rllib.bench.learners import DEFAULT, LIKE_FOR_LIKE, Shape
+from twbr_rllib.bench.to_return import GOALS
 
 
 def _sizes(shape: Shape) -> str:
@@ -30,6 +31,10 @@ _RATIOS = {
     "two_core_speedup": "Two cores finish a sweep {:.2f} times as fast as one.",
     "large_data_time": "With ten times the offline rows, fine-tuning takes {:.2f} times as long.",
     "large_data_memory": "Memory then grows by {:.2f} times the added rows' size.",
+    "large_budget_time": "Ten times the budget takes {:.1f} times as long.",
+    "large_budget_memory": "Memory then grows by {:.1f} times the added steps' size.",
+    "to_return_time": "To reach a return, the fastest peer needs at least {:.1f} times our CPU time.",
+    "to_return_steps": "It needs at least {:.1f} times our steps on the target.",
 }
 HEADLINES = tuple(_RATIOS)
 
@@ -65,8 +70,21 @@ def _lines(figures: Mapping[str, Any]) -> Iterator[str]:
         yield f"\nSteps a CPU-second in a whole run at {_sizes(DEFAULT)}, with one update of all networks a step"
         yield f"  {'TWBR':<42}{steps['twbr']:7.1f}"
         yield f"  {'RLlib SAC':<42}{_spread(steps['rllib_sac'])}"
+    for task, arrivals in figures.get("to_return", {}).items():
+        yield f"\nTo a return of {GOALS[task].episode_return:,g} on {task}: CPU-seconds, and steps on the target"
+        yield from (f"  {name:<24}{_arrival(arrival)}" for name, arrival in arrivals.items())
     yield ""
     yield from (sentence.format(figures[name]) for name, sentence in _RATIOS.items() if figures[name] is not None)
+
+
+def _arrival(arrival: Mapping[str, Any]) -> str:
+    text = "{seconds:7.1f}{steps:10,}".format(**arrival)
+    if not arrival["has_arrived"]:
+        text += "  not there by then; its best episode returned {best_episode:,.0f}".format(**arrival)
+    if arrival["whole_run"]:
+        run = "{answer} after {seconds:.1f} s, with a return of {final_return:,.0f}".format(**arrival["whole_run"])
+        text += f"  of which {arrival['pretraining_seconds']:.1f} s are pretraining. The run ended {run}"
+    return text
 
 
 def _spread(rate: Mapping[str, float]) -> str:

@@ -17,6 +17,8 @@ class Part(StrEnum):
     OVERHEAD = "overhead"
     CORES = "cores"
     DATA = "data"
+    BUDGET = "budget"
+    TO_RETURN = "to-return"
 
 
 def command(
@@ -26,7 +28,8 @@ def command(
 ) -> None:
     """Measure our speed beside the peers'.
 
-    All parts take about 25 minutes, and need the machine to themselves. A figure that was not measured is null.
+    All parts take about an hour, most of it the peers' in `to-return`, and need the machine to themselves.
+    A figure that was not measured is null.
     """
     if quick and only:
         raise InputError("--quick chooses its own parts. Give either it or --only.")

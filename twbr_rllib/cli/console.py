@@ -31,14 +31,19 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
+    from twbr_rllib.records.messages import printing_progress, silent
+
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     bars: dict[str, TaskID] = {}
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=2) as progress:
+    console = Console(stderr=True)
+    print_line = silent if console.is_terminal or console.is_jupyter else printing_progress()
+    with Progress(*columns, console=console, redirect_stdout=False, refresh_per_second=2) as progress:
 
         def show(label: str, done: int, total: int) -> None:
             if (name := label.partition(" (")[0]) not in bars:
                 bars[name] = progress.add_task(label)
             progress.update(bars[name], description=label, completed=done, total=total)
+            print_line(label, done, total)
 
         yield show
 

@@ -17,6 +17,7 @@ from torch import Tensor
 from twbr_rllib.learning.replay import ReplayBuffer, draw_pool
 from twbr_rllib.learning.update import stream_generator
 from twbr_rllib.nets.backprop import Adam, Backprop, annealed, flushing_denormals
+from twbr_rllib.nets.kernels import in_turn
 from twbr_rllib.nets.networks import LOG_STD_RANGE, ActorCritic, Gaussian, StackedMLP, logit_of_std
 from twbr_rllib.nets.rows import Scaling
 from twbr_rllib.policies.base import Policy
@@ -150,14 +151,15 @@ def clone(
     """Fit the actor's mean action by least squares, and fix its noise. Shapes, both scaled: [N, O], [N, A]."""
     action_size = actions.shape[1]
     fix_noise(actor, noise)
-    backprop, optimiser = Backprop(actor, _BATCH_SIZE), Adam(actor.flat)
-    by_head = actions.new_zeros(1, _BATCH_SIZE, 2 * action_size)
+    backprop, size = Backprop(actor, _BATCH_SIZE), actions.new_zeros(())
+    step = in_turn(backprop.backward_pass, Adam(actor.flat).bind(size))
+    by_mean = backprop.output_gradient[0, :, :action_size]
     for step_size in annealed(_STEP_SIZE, updates):
         rows = torch.randint(len(actions), (_BATCH_SIZE,), generator=generator, device=generator.device)
-        predicted = backprop.forward(observations[rows])[0, :, :action_size].tanh()
-        by_head[0, :, :action_size] = (predicted - actions[rows]) * (1 - predicted.square())
-        backprop.to_parameters(by_head)
-        optimiser.step(step_size)
+        predicted = backprop.forward(observations.index_select(0, rows))[0, :, :action_size].contiguous().tanh_()
+        by_mean.copy_((predicted - actions.index_select(0, rows)) * (1 - predicted.square()))
+        size.fill_(step_size)
+        step()
 
 
 def fix_noise(actor: StackedMLP, std: float) -> None:

@@ -100,13 +100,15 @@ def fit_reward(
     prior = float(excess.clamp(_PRIOR_SHIFT**2, _WIDEST_REWARD_PRIOR**2).sqrt())
     # A wholly new reward may still be easy to fit, so its noise is capped. What the fit leaves widens the spread below.
     variances = doubt + model.reward_error**2 + (_LEAST_NOISE * min(prior, 1.0)) ** 2
-    features, shift = predicted.features, slice(predicted.features.shape[1])
+    features, size = predicted.features.double(), predicted.features.shape[1]
+    basis = torch.eye(size, dtype=torch.float64, device=features.device)
     if own_error is not None:
-        features = torch.cat([features, features @ own_error / prior], dim=1)
-    posterior = regress(features.double(), misses[:, None].double(), counts / variances, prior_std=prior)
-    left = misses - posterior.mean(features)[:, 0]
+        basis = torch.cat([basis, own_error / prior], dim=1)
+    posterior = regress(features, misses[:, None].double(), counts / variances, prior_std=prior, basis=basis)
+    left = misses - (features @ (basis @ posterior.coefficients.double()))[:, 0].float()
     overconfidence = (counts @ (left.square() / variances) / counts.sum()).sqrt().clamp(min=1)
-    return Posterior(posterior.coefficients[shift], overconfidence * posterior.whitening[shift])
+    square_whitening = torch.linalg.qr(posterior.whitening[:size].T, mode="r").R.T
+    return Posterior(posterior.coefficients[:size], overconfidence * square_whitening)
 
 
 def target_code(model: DynamicsModel, online: PackedRows, counts: Tensor) -> Tensor:
@@ -249,12 +251,20 @@ def rms(values: Tensor) -> Tensor:
     return values.square().mean(dim=-1).sqrt()
 
 
-def regress(features: Tensor, targets: Tensor, precisions: Tensor, *, prior_std: float) -> Posterior:
-    """Each row's noise has its own precision. Shapes: [N, F], [N, D], [N]."""
+def regress(
+    features: Tensor, targets: Tensor, precisions: Tensor, *, prior_std: float, basis: Tensor | None = None
+) -> Posterior:
+    """Each row's noise has its own precision. Shapes: [N, F], [N, D], [N].
+
+    With a `basis` [F, G], it is the regression on `features @ basis`, which costs less than forming those.
+    """
     weighted = features * precisions[:, None]
-    identity = torch.eye(features.shape[1], dtype=torch.float64, device=features.device)
-    factor, failed = torch.linalg.cholesky_ex((weighted.T @ features).double() + identity / prior_std**2)
-    coefficients = torch.cholesky_solve((weighted.T @ targets).double(), factor)
+    gram, moments = (weighted.T @ features).double(), (weighted.T @ targets).double()
+    if basis is not None:
+        gram, moments = basis.T @ gram @ basis, basis.T @ moments
+    identity = torch.eye(len(gram), dtype=torch.float64, device=features.device)
+    factor, failed = torch.linalg.cholesky_ex(gram + identity / prior_std**2)
+    coefficients = torch.cholesky_solve(moments, factor)
     if failed or not coefficients.isfinite().all():
         raise EstimateError("the rows are too far apart in scale for a regression")
     whitening = torch.linalg.solve_triangular(factor.T, identity, upper=True)

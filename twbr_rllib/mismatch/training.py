@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.nets.backprop import Adam, Backprop, annealed, flushing_denormals
+from twbr_rllib.nets.kernels import bind, in_turn
 from twbr_rllib.nets.networks import StackedMLP
 
 Slope = Callable[[Tensor, Tensor], Tensor]  # a loss's gradient by the outputs, given them and their targets
@@ -35,23 +36,22 @@ class Trainer:
     @flushing_denormals()
     def run(self, examples: Tensor, step_sizes: list[float], input_noise: float = 0.0) -> None:
         """One update for each step size. A row of `examples` holds the inputs, and then the targets."""
-        network, generator = self._network, self._generator
-        members, inputs = network.members, network.sizes[0]
-        size = examples.new_zeros(())
-        step = self._optimiser.bind(size)
+        network, generator, backprop = self._network, self._generator, self._backprop
+        weights, size = network.flat.detach(), examples.new_zeros(())
+        batch = examples.new_empty(network.members * self._batch_size, examples.shape[1])
+        seen, targets = batch.view(network.members, self._batch_size, -1).tensor_split([network.sizes[0]], dim=-1)
+        forward = in_turn(bind("copy", seen, backprop.inputs), backprop.forward_pass)
+        backward = in_turn(backprop.backward_pass, self._optimiser.bind(size))
+        rows = torch.empty(len(batch), dtype=torch.int64, device=generator.device)
         for step_size in step_sizes:
-            rows = torch.randint(
-                len(examples), (members * self._batch_size,), generator=generator, device=generator.device
-            )
-            batch = examples.index_select(0, rows).view(members, self._batch_size, -1)
-            seen = batch[..., :inputs]
-            outputs = self._backprop.forward(
-                torch.normal(seen, input_noise, generator=generator) if input_noise else seen
-            )
-            self._backprop.to_parameters(self._slope(outputs, batch[..., inputs:]))
+            torch.index_select(examples, 0, rows.random_(len(examples), generator=generator), out=batch)
+            if input_noise:
+                seen.copy_(torch.normal(seen, input_noise, generator=generator))
+            forward()
+            backprop.output_gradient.copy_(self._slope(backprop.outputs, targets))
             size.fill_(step_size)
-            step()
-            network.flat.detach().mul_(1 - step_size * _WEIGHT_DECAY)
+            backward()
+            weights.mul_(1 - step_size * _WEIGHT_DECAY)
         self.updates += len(step_sizes)
 
     def run_while_it_helps(self, examples: Tensor, step_size: float, most: int) -> Iterator[int]:

@@ -1,10 +1,14 @@
 """The plain values that the parts hand to one another: about the system, about learning, and about progress."""
 
+import sys
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 Blend = Literal["mixture", "product"]
+SECONDS_BETWEEN_LINES = 10.0
+
 ShowProgress = Callable[[str, int, int], None]  # long work reports a label, how much is done, and the total
 
 
@@ -66,3 +70,16 @@ class Losses:
 
 def silent(label: str, done: int, total: int) -> None:
     """The `ShowProgress` that shows nothing."""
+
+
+def printing_progress() -> ShowProgress:
+    """For where no bar can be drawn, as in a log or a worker: a line on standard error, now and then."""
+    due_at = time.monotonic() + SECONDS_BETWEEN_LINES
+
+    def show(label: str, done: int, total: int) -> None:
+        nonlocal due_at
+        if done < total and time.monotonic() >= due_at:
+            due_at = time.monotonic() + SECONDS_BETWEEN_LINES
+            print(f"{label}: {done:,} of {total:,}", file=sys.stderr, flush=True)
+
+    return show

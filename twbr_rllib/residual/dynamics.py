@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from twbr_rllib.nets.kernels import bind
 from twbr_rllib.nets.rows import PackedRows, spread_of
 from twbr_rllib.residual.disturbances import Disturbances
 
@@ -45,15 +46,20 @@ class Features:
 
     def __call__(self, state_actions: Tensor) -> Tensor:
         """Shapes: [..., O + A] -> [..., F]."""
-        cosines = (state_actions @ self.frequencies).add_(self.phases).cos_().mul_(math.sqrt(2 / _COSINES))
+        cosines = self._cosines(state_actions).mul_(math.sqrt(2 / _COSINES))
         return torch.cat([torch.ones_like(state_actions[..., :1]), state_actions, cosines], dim=-1)
 
     def times(self, state_actions: Tensor, coefficients: Tensor) -> Tensor:
         """`self(state_actions) @ coefficients`, without ever holding all the features. Rows are on axis -2."""
         constant, linear, curved = coefficients.tensor_split([1, 1 + len(self.frequencies)], dim=-2)
         curved, rows = curved * math.sqrt(2 / _COSINES), max(1, _ROWS_A_PASS // math.prod(state_actions.shape[:-2]))
-        parts = [(part @ self.frequencies).add_(self.phases).cos_() @ curved for part in state_actions.split(rows, -2)]
+        parts = [self._cosines(part) @ curved for part in state_actions.split(rows, dim=-2)]
         return torch.cat(parts, dim=-2).add_(state_actions @ linear).add_(constant)
+
+    def _cosines(self, state_actions: Tensor) -> Tensor:
+        angles = torch.addmm(self.phases, state_actions.flatten(end_dim=-2), self.frequencies)[None]
+        bind("cosine", angles, angles)()
+        return angles.view(*state_actions.shape[:-1], _COSINES)
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ from twbr_rllib.sweep.summary import brief, cell_label
 
 # On one core of an AMD EPYC, with the compiled kernels.
 SECONDS_A_STEP = 100e-6  # of a MuJoCo simulator, with its policy
-_SECONDS_AN_UPDATE = 0.25e-3  # whatever its size
-_MULTIPLICATIONS_A_SECOND = 40e9
+_SECONDS_AN_UPDATE = 0.1e-3  # whatever its size
+_MULTIPLICATIONS_A_SECOND = 42e9
 _MISMATCH_SHARE, _ROLLOUT_SHARE = 0.05, 0.45
 
 _PASSES = 3  # through a network that learns: one forward, and two backward
@@ -134,7 +134,8 @@ def estimate(forecast: Forecast, system: System, *, is_residual: bool = False) -
     pretraining = _pretraining_seconds(settings, system, is_residual=is_residual)
     settings = _as_a_correction(settings) if is_residual else settings
     (actor, critic), has_rollouts = _weights(settings, system), settings.replay.imagined_mass > 0
-    learning = settings.budget * settings.learner.update_ratio * _update_seconds(settings, actor, critic)
+    learning = max(0, settings.budget - settings.learner.warmup_steps) * settings.learner.update_ratio
+    learning *= _update_seconds(settings, actor, critic)
     learning *= 1 + _MISMATCH_SHARE * settings.replay.weight.needs_scores + _ROLLOUT_SHARE * has_rollouts
     is_deep, policy_bytes = not settings.linear.enabled, _FLOAT_BYTES * actor
     replay = (settings.budget + settings.replay.pool_rows) * (2 * system.observation_size + system.action_size + 3)

@@ -79,3 +79,17 @@ void silu_backward(const Stack *before, const Stack *gradient) {
         }
     }
 }
+
+// cos(x) = sin(y), with y within a quarter turn of zero, and a series for that.
+void cosine(const Stack *angles, const Stack *out) {
+    EACH_ROW(out) {
+        const float *x = ROW(angles);
+        float *result = ROW(out);
+#pragma omp simd
+        for (int64_t k = 0; k < out->columns; k++) {
+            float turns = x[k] * 0.159154943f;
+            float y = 6.283185307f * (0.25f - __builtin_fabsf(turns - __builtin_rintf(turns))), q = -y * y;
+            result[k] = y * (1 + q * (1 / 6.f + q * (1 / 120.f + q * (1 / 5040.f + q * (1 / 362880.f + q * (1 / 39916800.f))))));
+        }
+    }
+}

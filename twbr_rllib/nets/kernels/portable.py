@@ -46,6 +46,10 @@ def silu_backward(before: Tensor, gradient: Tensor) -> None:
     torch.ops.aten.silu_backward.grad_input(gradient, before, grad_input=gradient)
 
 
+def cosine(angles: Tensor, out: Tensor) -> None:
+    torch.cos(angles, out=out)
+
+
 def squashed_sample(head: Tensor, noise: Tensor, actions: Tensor) -> None:
     torch.tanh(Gaussian.from_head(head).sample(noise), out=actions)
 
