@@ -42,7 +42,7 @@ Values = dict[str, Any]
 TABLE = Path(__file__).parent / "tables" / "few_steps.jsonl"
 FIRST_TEST_SEED, TEST_STEPS, MOST_TEST_EPISODES = 2**31 - 1000, 10_000, 100
 BASELINES = ("online_only", "naive")
-ABLATIONS = ("twbr_fixed_anchor", "twbr_fixed_threshold", "twbr_no_rollouts", "twbr_paper")
+ABLATIONS = ("twbr_fixed_anchor", "twbr_no_rollouts", "twbr_paper")
 
 
 def target(env: str, data: Any, budget: int, kind: str | None = None, level: float = 1.0, **more: Any) -> Values:
@@ -80,8 +80,8 @@ SUITES = {
     "locomotion": (list(LOCOMOTION), BASELINES),
     "small": (list(SMALL), BASELINES),
     "held-out": (list(HELD_OUT), ("online_only",)),
-    "ablations": (["HalfCheetah, motors ×0.5", "Two drones, mixed data", "Dosing, mixed data"], ABLATIONS),
-    "threshold": (["Hopper, mass ×1.25", "Walker2d, mass ×1.25"], ("twbr_fixed_threshold",)),
+    "ablations": (["HalfCheetah, motors ×0.5", "Two drones, mixed data"], ABLATIONS),
+    "threshold": ([*LOCOMOTION, *SMALL], ("twbr_moving_threshold",)),
 }
 
 

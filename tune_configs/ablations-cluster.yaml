@@ -18,7 +18,7 @@ grid:
     - twbr_no_monitor
     - twbr
     - twbr_fixed_anchor
-    - twbr_fixed_threshold
+    - twbr_moving_threshold
     - twbr_no_rollouts
     - twbr_paper
     - twbr_fixed_prior

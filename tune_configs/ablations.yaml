@@ -16,7 +16,7 @@ grid:
     - twbr
     # The other ablations, baselines and controls.
     - twbr_fixed_anchor
-    - twbr_fixed_threshold
+    - twbr_moving_threshold
     - twbr_no_rollouts
     - twbr_paper
     - twbr_fixed_prior

@@ -2,20 +2,20 @@
 # twbr_rllib/settings/resolve.py lists.
 twbr: {}
 
-# The method as the paper has it: a fixed anchor, a fixed threshold, no rollouts, and the regimes' multipliers.
+# The method as the paper has it: a fixed anchor, no rollouts, and the regimes' multipliers.
 twbr_paper:
   kl: {anchor: prior}
-  replay: {adaptive: false, imagined_mass: 0}
+  replay: {imagined_mass: 0}
   regimes:
     threshold: [1.1, 0.9, 1, 0.8]
     offline_mass: [1, 1, 1, 0.8]
     exploration: [1, 1.8, 1, 1.8]
     gate_frequency: [1, 1, 1, 1.25]
 
-# Each of the three additions taken away in turn.
+# Each of the two additions taken away, and a third that has shown no gain.
 twbr_fixed_anchor: {base: twbr, kl: {anchor: prior}}
-twbr_fixed_threshold: {base: twbr, replay: {adaptive: false}}
 twbr_no_rollouts: {base: twbr, replay: {imagined_mass: 0}}
+twbr_moving_threshold: {base: twbr, replay: {adaptive: true}}
 
 # The paper's baselines. They are ungated, like the rivals below; `gate.enabled: true` puts any of them behind the gate.
 online_only: {replay: {weight: none}, gate: {enabled: false}, regimes: {enabled: false}}

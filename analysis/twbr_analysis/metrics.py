@@ -33,6 +33,7 @@ PLAYED_RETURN = Metric("played_return", "played return", 1)  # of all the budget
 FINAL_GAIN = Metric("final_gain", "final gain", 1)
 BEST_GAIN = Metric("best_gain", "best gain", 1)
 WORST_DROP = Metric("worst_drop", "worst drop", 1)  # a return less the best prior's, so a drop is negative
+WORST_EPISODE = Metric("worst_episode", "worst episode", 1)
 STABILITY_GAP = Metric("stability_gap", "stability gap", -1, (0, math.inf))
 VIOLATION = Metric("floor_violated", "violation probability", -1, (0, 1), is_event=True)
 WORST_VIOLATION = Metric("worst_violated", "worst policy's violation probability", -1, (0, 1), is_event=True)
@@ -50,7 +51,8 @@ DIAGNOSTICS = (ADMIT_RATE, TD_DRIFT, TD_DRIFT_ADMITTED)
 _WORST_RETURN = Metric("worst_return", "worst return", 1)
 _NUMBERS = [field.name for field in fields(RunSummary) if field.type in (int, float, int | None, float | None)]
 _METRICS = {column: Metric(column, column.replace("_", " ")) for column in _NUMBERS} | {
-    metric.column: metric for metric in (*RETURNS, *COUNTS, STABILITY_GAP, WORST_DROP, *DIAGNOSTICS, _WORST_RETURN)
+    metric.column: metric
+    for metric in (*RETURNS, *COUNTS, STABILITY_GAP, WORST_DROP, WORST_EPISODE, *DIAGNOSTICS, _WORST_RETURN)
 }
 
 

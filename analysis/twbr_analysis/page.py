@@ -19,7 +19,7 @@ from twbr_analysis.wording import INTERVAL, counted, listed
 # Each heading's figures, by kind, and then its tables, by name.
 _OVERVIEW = {
     "Against the best rival": (["headline", "margin"], ["margin"]),
-    "Against reference returns": ([], ["benchmark_means", "benchmark"]),
+    "Against reference returns": (["benchmark"], ["benchmark_means", "benchmark"]),
     "Averaged over the shifts": (["leads", "iqm", "profile"], ["leads", "aggregates", "pools", "scales"]),
     "Across tasks": (["trends", "metrics"], []),
     "The floor": ([], ["floor"]),

@@ -56,7 +56,7 @@ def test_derived_settings_are_valid_and_final(method):
 
 def test_the_baselines_get_the_same_learner_but_no_rollouts_and_the_papers_method_no_addition():
     ours, paper, *baselines = (derived({"method": name}) for name in ("twbr", "twbr_paper", "online_only", "naive"))
-    assert (ours.kl.anchor, ours.replay.adaptive, ours.replay.imagined_mass) == ("moving", True, 1)
+    assert (ours.kl.anchor, ours.replay.adaptive, ours.replay.imagined_mass) == ("moving", False, 1)
     assert (paper.kl.anchor, paper.replay.adaptive, paper.replay.imagined_mass) == ("prior", False, 0)
     for other in baselines:
         assert (other.learner, other.kl, other.replay.imagined_mass) == (ours.learner, ours.kl, 0)

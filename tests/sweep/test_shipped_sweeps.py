@@ -9,6 +9,7 @@ import pytest
 
 from twbr_rllib.control.forecast import forecast
 from twbr_rllib.envs.factory import describe, make_env
+from twbr_rllib.envs.registry import spelt_out
 from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
@@ -44,7 +45,8 @@ def cells_of(name):
 
 
 def traits(cell):
-    settings, shift = cell.settings, cell.settings.shift
+    settings = spelt_out(cell.settings)
+    shift = settings.shift
     return {
         (settings.env, shift.kind, shift.level > 0, shift.spread > 0, shift.drift.to),
         (settings.env, settings.data.recipe, settings.data.shift),
@@ -113,8 +115,8 @@ def test_a_sweep_runs_at_a_tiny_budget(name, cache_dir):
 
 
 def test_no_shipped_sweep_tunes_the_learner_for_its_task():
-    """These sweeps are about the setting that they give, and `rivals` matches the rivals' updates to TWBR's."""
-    subjects = {"threshold", "threshold-cluster", "small-budget-cluster", "rivals"}
+    """These sweeps are about the setting that they give, and `odrl-cluster` has that benchmark's sizes."""
+    subjects = {"threshold", "threshold-cluster", "small-budget-cluster", "odrl-cluster"}
     for name in shipped_sweeps().keys() - subjects:
         ours = [cell.settings for cell in cells_of(name) if cell.settings.method == "twbr"]
         assert all(unset_keys(settings) == DERIVED_KEYS for settings in ours), name

@@ -149,6 +149,7 @@ class RunState(Generic[C]):
             last_alarm=controller.last_alarm or None,
             notices="\n".join(controller.notices.values()) or None,
             played_return=mean_return(sampler.rows, account.valuation),
+            worst_episode=min(_whole_returns(sampler.rows, account.valuation), default=None),
             failures=sum(row.failed for row in sampler.rows if row.purpose is not Purpose.AUDIT),
             candidate_failures=sum(row.failed for row in by_candidates),
             failure_return=account.valuation.failure_return if account.valuation else None,
@@ -174,11 +175,14 @@ class RunState(Generic[C]):
 
 
 def mean_return(episodes: Iterable[EpisodeRow], valuation: Valuation | None) -> float | None:
+    returns = _whole_returns(episodes, valuation)
+    return fmean(returns) if returns else None
+
+
+def _whole_returns(episodes: Iterable[EpisodeRow], valuation: Valuation | None) -> list[float]:
     """Of those that are whole and within the budget."""
     whole = [row for row in episodes if row.purpose is not Purpose.AUDIT and not row.cut_short]
-    if valuation is None or not whole:
-        return None
-    return fmean(valuation.reported(row.episode_return, row.length, failed=row.failed) for row in whole)
+    return [valuation.reported(row.episode_return, row.length, failed=row.failed) for row in whole] if valuation else []
 
 
 def _certified_from(progress: Sequence[ProgressRow], last_alarm: int) -> int | None:

@@ -171,6 +171,7 @@ class RunSummary:
     episodes_needed: int | None = None  # to certify the policy that is better so far
     statement: str | None = None  # the answer in plain words
     takeovers: int | None = None  # among the budget's steps; None where no shield is in use
+    worst_episode: float | None = None  # the lowest return among those that `played_return` averages
 
 
 def claims(gate: GateRow, delta: float) -> str:

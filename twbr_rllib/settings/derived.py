@@ -21,7 +21,7 @@ DERIVED_KEYS = (
     *("networks.hidden", "learner.batch_size", "learner.update_ratio", "learner.critic_warmup"),
     *("learner.discount", "learner.reward_scale", "learner.actor_step_size", "pretrain.action_noise"),
     *("kl.anchor", "kl.weight", "kl.decay", "prior_choice.episodes"),
-    *("replay.adaptive", "replay.imagined_mass", "replay.reward_threshold", "replay.ramp_steps"),
+    *("replay.imagined_mass", "replay.reward_threshold", "replay.ramp_steps"),
     *("replay.refresh_every", *_NEUTRAL_REGIMES),
 )
 
@@ -88,7 +88,6 @@ def _values(settings: RunSettings, system: System, offline: Transitions) -> Valu
         "kl.weight": _KL_A_STEP / (1 - discount) * (scale / natural_scale),
         "kl.decay": 1.0 if anchor == "moving" else settings.kl.decay,
         "prior_choice.episodes": min(max(round(opening), 2), 4),
-        "replay.adaptive": knows_the_gap and not _is_set(settings, "replay.threshold"),
         "replay.imagined_mass": 1.0 if knows_the_gap and not is_batch_the_users else 0.0,
         "replay.reward_threshold": 0.25,
         "replay.ramp_steps": min(1000, budget // 15),

@@ -21,7 +21,7 @@ _DEFINING_KEYS = {
     **dict.fromkeys(("twbr_soft", "twbr_clipped"), ("replay.weight.type",)),
     "twbr_paper": ("kl.anchor", "replay.imagined_mass"),
     "twbr_fixed_anchor": ("kl.anchor",),
-    "twbr_fixed_threshold": ("replay.adaptive",),
+    "twbr_moving_threshold": ("replay.adaptive",),
     "twbr_no_rollouts": ("replay.imagined_mass",),
     "twbr_no_monitor": ("gate.enabled",),
     "twbr_no_regimes": ("regimes.enabled",),

@@ -115,7 +115,7 @@ class ReplaySettings(Section):
     target's next state would be from the logged one, in standard deviations of the change over one step."""
     adaptive: bool = False
     """Move the threshold, between 1/8 and 3.5 times itself, to the mismatch that biases a Bellman target by as much as
-    the critics err without offline rows. It is derived to be on unless you set `replay.threshold`."""
+    the critics err without offline rows."""
     reward: Literal["filter", "relabel", "trust"] = "filter"
     """Where the target's reward differs: drop the row (`filter`), correct it (`relabel`), or keep it (`trust`)."""
     reward_threshold: PositiveFloat = 0.1

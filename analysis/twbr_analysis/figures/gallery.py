@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from twbr_analysis.figures.balance import balance_charts
+from twbr_analysis.figures.benchmark import benchmark_charts
 from twbr_analysis.figures.chart import Chart, Drawing, draw
 from twbr_analysis.figures.curves import diagnostic_charts, learning_charts, played_charts
 from twbr_analysis.figures.episodes import episode_charts
@@ -16,6 +17,7 @@ from twbr_analysis.wording import FROM_THE_BUDGET
 MOST_PANELS = 300
 _PANELS_A_FIGURE = 3
 _BY_IMPORTANCE = (
+    benchmark_charts,
     headline_charts,
     margin_charts,
     lead_charts,

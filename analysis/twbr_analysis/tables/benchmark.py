@@ -42,7 +42,9 @@ def benchmark_tables(study: Study) -> Iterator[Table]:
     by_arm = {
         (own[0].arm, _MEASURED): {cell.condition: cell for cell in own} for own in group(cells, lambda cell: cell.arm)
     }
-    sets = sorted(dict.fromkeys(frozenset(own) for own in (*by_arm.values(), *quoted.values())), key=len, reverse=True)
+    sets = sorted(
+        dict.fromkeys([*map(frozenset, by_arm.values()), *map(frozenset, quoted.values())]), key=len, reverse=True
+    )
     means = []
     for number, conditions in enumerate((each for each in sets if len(each) > 1), start=1):
         pool = {"set": number, "conditions": len(conditions)}
