@@ -17,7 +17,7 @@ _WEIGHT_DECAY = 0.02
 _UPDATES_A_ROUND, _AVERAGED_STATES = 200, 10
 _ENDING_SHARE = 0.25  # of the updates so far, in which the step size falls to zero
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2048
-_WORTHWHILE_SHARE, _WORTHWHILE_GAIN = 0.05, 0.003  # of the error, and in the targets' standard deviations
+_WORTHWHILE_SHARE, _WORTHWHILE_GAIN = 0.08, 0.003  # of the error, and in the targets' standard deviations
 
 
 def smooth_l1_slope(outputs: Tensor, targets: Tensor) -> Tensor:
