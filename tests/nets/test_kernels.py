@@ -32,6 +32,8 @@ def lanes(request):
 @example(shape=(70, 68, 128), flips=(False, True))
 @example(shape=(65, 133, 128), flips=(True, True))
 @example(shape=(40, 1, 33), flips=(False, False))
+@example(shape=(70, 65, 3), flips=(False, True))
+@example(shape=(65, 128, 2), flips=(True, False))
 @example(shape=(9, 300, 1), flips=(False, False))
 @example(shape=(129, 40, 1), flips=(True, False))
 def test_a_product_of_any_shape_and_layout_is_right_and_writes_nothing_else(shape, flips):
@@ -66,11 +68,22 @@ def test_no_activation_hides_a_nan(activation):
 
 
 @pytest.mark.usefixtures("kernels")
-def test_the_cosine_is_accurate_over_many_turns():
-    angles = torch.linspace(-50, 50, 40_001).view(1, 1, -1)
-    out = torch.empty_like(angles)
-    bind("cosine", angles, out)()
-    torch.testing.assert_close(out, angles.double().cos().float(), rtol=0, atol=1e-5)
+@pytest.mark.parametrize("outputs", [1, 3, 20])
+def test_a_layer_of_cosines_is_accurate_over_many_turns(outputs):
+    torch.manual_seed(0)
+    inputs, waves, weights = 10 * torch.randn(2, 101, 3), torch.randn(1, 3, 40), torch.randn(2, 40, outputs)
+    bind("cosine_layer", inputs, waves, weights, out := torch.empty(2, 101, outputs))()
+    expected = (inputs.double() @ waves.double()).cos() @ weights.double()
+    torch.testing.assert_close(out, expected.float(), rtol=0, atol=1e-4)
+
+
+@pytest.mark.usefixtures("kernels")
+def test_a_clipped_error_and_a_decay_worked_by_hand():
+    outputs, out, half = torch.tensor([[[-3.0, 0.25], [1.0, 4.0]]]), torch.empty(1, 2, 2), torch.full((1, 1, 1), 0.5)
+    in_turn(
+        bind("clipped_error", outputs, torch.ones(1, 2, 2) / 2, half, out), bind("decay", half, half, out.view(1, 1, 4))
+    )()
+    assert out.flatten().tolist() == [-0.375, -0.1875, 0.375, 0.375]
 
 
 @pytest.mark.usefixtures("kernels")

@@ -78,3 +78,11 @@ def test_a_wrapped_angle_is_no_disturbance_and_a_model_that_misses_it_is_not_tru
     rows = rows_of(spin)
     assert not fitted(rows).disturbances.is_random[0]
     assert trust(rows) == 0
+
+
+@pytest.mark.parametrize(("rows", "plants"), [((7,), ()), ((2, 60), ()), ((3, 50), (3,)), ((50,), (3,))])
+def test_the_features_times_coefficients_are_their_plain_product(rows, plants):
+    torch.manual_seed(0)
+    features, inputs = Features.draw(4, torch.default_generator), torch.randn(*rows, 4)
+    coefficients = torch.randn(*plants, 2, features(inputs).shape[-1]).mT
+    torch.testing.assert_close(features.times(inputs, coefficients), features(inputs) @ coefficients, rtol=0, atol=1e-4)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from twbr_rllib.mismatch.ensemble import DynamicsModel, rms, target_code
 from twbr_rllib.mismatch.sources import CODE_SIZE
-from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
+from twbr_rllib.mismatch.training import Trainer, cross_entropy_slope, smooth_l1_slope
 from twbr_rllib.nets.backprop import Predictor, annealed
 from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import PackedRows
@@ -95,7 +95,7 @@ class AdaptedModel(nn.Module):
             weight, bias = self.endings.layers()[-1]
             weight[:], bias[:] = 0, 1 if has_ended.any() else -1
             return
-        trainer = Trainer(self.endings, lambda logits, ended: logits.sigmoid() - ended, _BATCH_SIZE, generator)
+        trainer = Trainer(self.endings, cross_entropy_slope, _BATCH_SIZE, generator)
         examples = _mixed(examples[~has_ended], examples[has_ended], _ENDING_SHARE)
         trainer.run(examples, annealed(_ENDING_STEP_SIZE, _ENDING_UPDATES))
 

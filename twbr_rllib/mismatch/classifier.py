@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from twbr_rllib.mismatch.training import Trainer
+from twbr_rllib.mismatch.training import Trainer, cross_entropy_slope
 from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import spread_of
@@ -29,7 +29,7 @@ class Classifier:
         self._network.requires_grad_(False).initialise(generator)
         total = len(offline) + len(online)
         examples = torch.cat([self._labelled(offline, 0, total), self._labelled(online, 1, total)])
-        trainer = Trainer(self._network, _cross_entropy_slope, settings.batch_size, generator)
+        trainer = Trainer(self._network, cross_entropy_slope, settings.batch_size, generator)
         trainer.run(examples, annealed(settings.step_size, settings.updates), input_noise)
 
     def log_ratio(self, inputs: Tensor) -> Tensor:
@@ -43,8 +43,3 @@ class Classifier:
 def ratio_as_mismatch(log_ratio: Tensor, *, max_ratio: float) -> Tensor:
     """The U whose soft weight, at the default temperature, is min(ratio, max_ratio) / max_ratio."""
     return (math.log(max_ratio) - log_ratio).clamp(min=0) / DEFAULT_TEMPERATURE
-
-
-def _cross_entropy_slope(logits: Tensor, targets: Tensor) -> Tensor:
-    labels, weights = targets.split(1, dim=-1)
-    return weights * (logits.sigmoid() - labels)

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from twbr_rllib.nets.backprop import Adam, Backprop, annealed, flushing_denormals
-from twbr_rllib.nets.kernels import bind, in_turn
+from twbr_rllib.nets.kernels import Step, bind, in_turn
 from twbr_rllib.nets.networks import StackedMLP
 
-Slope = Callable[[Tensor, Tensor], Tensor]  # a loss's gradient by the outputs, given them and their targets
+# Given the outputs, their targets and a buffer, the step that writes a loss's gradient by the outputs into it.
+Slope = Callable[[Tensor, Tensor, Tensor], Step]
 
-_LINEAR_PAST = 0.05
 _WEIGHT_DECAY = 0.02
 _UPDATES_A_ROUND, _AVERAGED_STATES = 200, 10
 _ENDING_SHARE = 0.25  # of the updates so far, in which the step size falls to zero
@@ -20,9 +20,15 @@ _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 2048
 _WORTHWHILE_SHARE, _WORTHWHILE_GAIN = 0.08, 0.003  # of the error, and in the targets' standard deviations
 
 
-def smooth_l1_slope(outputs: Tensor, targets: Tensor) -> Tensor:
+def smooth_l1_slope(outputs: Tensor, targets: Tensor, out: Tensor, *, linear_past: float = 0.05) -> Step:
     """Nearly the absolute error, so that contacts do not dominate the loss."""
-    return (outputs - targets).clamp_(-_LINEAR_PAST, _LINEAR_PAST)
+    return bind("clipped_error", outputs, targets, out.new_full((1, 1, 1), linear_past), out)
+
+
+def cross_entropy_slope(logits: Tensor, targets: Tensor, out: Tensor) -> Step:
+    """A row of `targets` holds its label, and may then hold its weight."""
+    labels, weights = targets[..., :1], targets[..., 1:]
+    return lambda: out.copy_((logits.sigmoid() - labels) * weights.prod(dim=-1, keepdim=True))
 
 
 class Trainer:
@@ -37,21 +43,26 @@ class Trainer:
     def run(self, examples: Tensor, step_sizes: list[float], input_noise: float = 0.0) -> None:
         """One update for each step size. A row of `examples` holds the inputs, and then the targets."""
         network, generator, backprop = self._network, self._generator, self._backprop
-        weights, size = network.flat.detach(), examples.new_zeros(())
-        batch = examples.new_empty(network.members * self._batch_size, examples.shape[1])
+        size, batch = (
+            examples.new_zeros(1, 1, 1),
+            examples.new_empty(network.members * self._batch_size, examples.shape[1]),
+        )
         seen, targets = batch.view(network.members, self._batch_size, -1).tensor_split([network.sizes[0]], dim=-1)
-        forward = in_turn(bind("copy", seen, backprop.inputs), backprop.forward_pass)
-        backward = in_turn(backprop.backward_pass, self._optimiser.bind(size))
+        update = in_turn(
+            bind("copy", seen, backprop.inputs),
+            backprop.forward_pass,
+            self._slope(backprop.outputs, targets, backprop.output_gradient),
+            backprop.backward_pass,
+            self._optimiser.bind(size),
+            bind("decay", size, torch.full_like(size, _WEIGHT_DECAY), network.flat.detach().view(1, 1, -1)),
+        )
         rows = torch.empty(len(batch), dtype=torch.int64, device=generator.device)
         for step_size in step_sizes:
             torch.index_select(examples, 0, rows.random_(len(examples), generator=generator), out=batch)
             if input_noise:
                 seen.copy_(torch.normal(seen, input_noise, generator=generator))
-            forward()
-            backprop.output_gradient.copy_(self._slope(backprop.outputs, targets))
             size.fill_(step_size)
-            backward()
-            weights.mul_(1 - step_size * _WEIGHT_DECAY)
+            update()
         self.updates += len(step_sizes)
 
     def run_while_it_helps(self, examples: Tensor, step_size: float, most: int) -> Iterator[int]:

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from twbr_rllib.nets.kernels import bind
 from twbr_rllib.nets.rows import PackedRows, spread_of
@@ -22,7 +23,6 @@ _LINEAR_STD = 5.0
 _CURVATURES = (0.03, 0.1, 0.3, 1.0, 3.0)  # the cosines' prior standard deviation is the likeliest of these
 _SHIFTS = (0.03, 0.1, 0.3, 1.0)  # and so is the share by which the old coefficients may have changed
 _LEAST_VARIANCE = 1e-6
-_ROWS_A_PASS = 1024  # their features stay in the cache
 
 
 class Belief(NamedTuple):
@@ -46,20 +46,23 @@ class Features:
 
     def __call__(self, state_actions: Tensor) -> Tensor:
         """Shapes: [..., O + A] -> [..., F]."""
-        cosines = self._cosines(state_actions).mul_(math.sqrt(2 / _COSINES))
+        cosines = (state_actions @ self.frequencies).add_(self.phases).cos_().mul_(math.sqrt(2 / _COSINES))
         return torch.cat([torch.ones_like(state_actions[..., :1]), state_actions, cosines], dim=-1)
 
     def times(self, state_actions: Tensor, coefficients: Tensor) -> Tensor:
-        """`self(state_actions) @ coefficients`, without ever holding all the features. Rows are on axis -2."""
-        constant, linear, curved = coefficients.tensor_split([1, 1 + len(self.frequencies)], dim=-2)
-        curved, rows = curved * math.sqrt(2 / _COSINES), max(1, _ROWS_A_PASS // math.prod(state_actions.shape[:-2]))
-        parts = [self._cosines(part) @ curved for part in state_actions.split(rows, dim=-2)]
-        return torch.cat(parts, dim=-2).add_(state_actions @ linear).add_(constant)
+        """`self(state_actions) @ coefficients`, without ever holding all the features.
 
-    def _cosines(self, state_actions: Tensor) -> Tensor:
-        angles = torch.addmm(self.phases, state_actions.flatten(end_dim=-2), self.frequencies)[None]
-        bind("cosine", angles, angles)()
-        return angles.view(*state_actions.shape[:-1], _COSINES)
+        Shapes: [..., O + A] with [F, D], or with [K, F, D] either [K, N, O + A] or the same [N, O + A] for all.
+        """
+        if coefficients.dim() == 3:
+            state_actions = state_actions.expand(len(coefficients), -1, -1)
+        plants = coefficients.reshape(-1, *coefficients.shape[-2:])
+        inputs = functional.pad(state_actions, (1, 0), value=1).reshape(len(plants), -1, 1 + len(self.frequencies))
+        linear, curved = plants.tensor_split([inputs.shape[-1]], dim=1)
+        out = inputs.new_empty(*inputs.shape[:2], plants.shape[-1])
+        waves, weights = torch.cat([self.phases[None], self.frequencies]), curved * math.sqrt(2 / _COSINES)
+        bind("cosine_layer", inputs, waves[None], weights, out)()
+        return out.baddbmm_(inputs, linear).view(*state_actions.shape[:-1], out.shape[-1])
 
 
 @dataclass(frozen=True)

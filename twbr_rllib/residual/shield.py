@@ -6,11 +6,12 @@ for the peak apart, since an action that is large enough to matter at once may h
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from twbr_rllib.mismatch.training import Trainer
+from twbr_rllib.mismatch.training import Trainer, smooth_l1_slope
 from twbr_rllib.nets.backprop import annealed
 from twbr_rllib.nets.networks import StackedMLP
 from twbr_rllib.nets.rows import spread_of
@@ -64,7 +65,7 @@ def fit_shield(
     inputs, targets = states.joined, torch.cat([unknown, slopes], dim=1) / scale
     network = blank_shield(inputs.shape[1], len(scale))
     network.initialise(generator)
-    trainer = Trainer(network, lambda outputs, wanted: (outputs - wanted).clamp_(-1, 1), _BATCH_SIZE, generator)
+    trainer = Trainer(network, partial(smooth_l1_slope, linear_past=1.0), _BATCH_SIZE, generator)
     mean, spread = inputs.mean(dim=0), spread_of(inputs)
     trainer.run(torch.cat([(inputs - mean) / spread, targets], dim=1), annealed(_STEP_SIZE, _UPDATES))
     (first_weight, first_bias), *_, (weight, bias) = network.layers()

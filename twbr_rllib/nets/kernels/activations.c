@@ -81,15 +81,24 @@ void silu_backward(const Stack *before, const Stack *gradient) {
 }
 
 // cos(x) = sin(y), with y within a quarter turn of zero, and a series for that.
-void cosine(const Stack *angles, const Stack *out) {
-    EACH_ROW(out) {
-        const float *x = ROW(angles);
-        float *result = ROW(out);
-#pragma omp simd
-        for (int64_t k = 0; k < out->columns; k++) {
-            float turns = x[k] * 0.159154943f;
-            float y = 6.283185307f * (0.25f - __builtin_fabsf(turns - __builtin_rintf(turns))), q = -y * y;
-            result[k] = y * (1 + q * (1 / 6.f + q * (1 / 120.f + q * (1 / 5040.f + q * (1 / 362880.f + q * (1 / 39916800.f))))));
+static inline float cosine(float x) {
+    float turns = x * 0.159154943f;
+    float y = 6.283185307f * (0.25f - __builtin_fabsf(turns - __builtin_rintf(turns))), q = -y * y;
+    return y * (1 + q * (1 / 6.f + q * (1 / 120.f + q * (1 / 5040.f + q * (1 / 362880.f + q * (1 / 39916800.f))))));
+}
+
+// A few rows at a time, so that their cosines stay in the L1 cache.
+void cosine_layer(const Stack *inputs, const Stack *waves, const Stack *weights, const Stack *out) {
+    enum { ROWS = 48 };
+    float angles[ROWS * waves->columns];
+    for (int64_t member = 0; member < out->members; member++)
+        for (int64_t first = 0; first < out->rows; first += ROWS) {
+            int64_t count = least(ROWS, out->rows - first);
+            Stack from = rows_of(inputs, member, first, count), to = rows_of(out, member, first, count);
+            Stack own = rows_of(weights, member, 0, weights->rows);
+            Stack hidden = {angles, 1, count, waves->columns, 0, waves->columns, 1};
+            product(&from, waves, &hidden);
+            for (int64_t n = 0; n < count * waves->columns; n++) angles[n] = cosine(angles[n]);
+            product(&hidden, &own, &to);
         }
-    }
 }

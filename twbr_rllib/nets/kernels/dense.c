@@ -2,7 +2,7 @@
 #include "stack.h"
 
 // A tile of 6 rows by 2 vectors keeps its 12 sums in registers, and the panel that it multiplies stays in the L1 cache.
-enum { TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES, PANEL_DEPTH = 288, BLOCK_ROWS = 512 };
+enum { TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES, PANEL_DEPTH = 288, BLOCK_ROWS = 512, NARROW_COLUMNS = 3 };
 
 // The sums are separate variables, in a function of their own: as an array, or inlined, they spill out of registers.
 #define EACH_TILE_ROW(DO) DO(0) DO(1) DO(2) DO(3) DO(4) DO(5)
@@ -60,30 +60,43 @@ static void multiply_block(const Stack *left, const Stack *right, const Stack *o
         }
 }
 
-// The gradient of a scalar head's weights, where `left` is stored column by column.
+// A head with few outputs would leave most of a tile empty. Its forward pass is a dot product for each of them.
+static void multiply_narrow(const Stack *left, const Stack *right, const Stack *out, int64_t member) {
+    float column[PANEL_DEPTH];
+    for (int64_t n = 0; n < out->columns; n++) {
+        for (int64_t k = 0; k < left->columns; k++) column[k] = *at(right, member, k, n);
+        for (int64_t row = 0; row < out->rows; row++) ROW(out)[n] = dot(ROW(left), column, left->columns);
+    }
+}
+
+// The gradient of such a head's weights, where `left` is stored column by column.
 static void add_columns(const Stack *left, const Stack *right, const Stack *out, int64_t member) {
-    float *restrict sums = memset(at(out, member, 0, 0), 0, out->rows * sizeof(float));
-    for (int64_t k = 0; k < left->columns; k++) {
-        const float *restrict column = at(left, member, 0, k), factor = *at(right, member, k, 0);
-        for (int64_t row = 0; row < out->rows; row++) sums[row] += column[row] * factor;
+    float sums[PANEL_DEPTH];
+    for (int64_t n = 0; n < out->columns; n++) {
+        memset(sums, 0, out->rows * sizeof(float));
+        for (int64_t k = 0; k < left->columns; k++) {
+            const float *restrict column = at(left, member, 0, k), factor = *at(right, member, k, n);
+            for (int64_t row = 0; row < out->rows; row++) sums[row] += column[row] * factor;
+        }
+        for (int64_t row = 0; row < out->rows; row++) ROW(out)[n] = sums[row];
+    }
+}
+
+// The gradient of a scalar head's inputs.
+static void multiply_outer(const Stack *left, const Stack *right, const Stack *out, int64_t member) {
+    for (int64_t row = 0; row < out->rows; row++) {
+        const float factor = *ROW(left), *restrict only = at(right, member, 0, 0);
+        float *restrict products = ROW(out);
+        for (int64_t k = 0; k < out->columns; k++) products[k] = factor * only[k];
     }
 }
 
 void product(const Stack *left, const Stack *right, const Stack *out) {
-    if (out->columns == 1 && left->column_stride == 1 && right->row_stride == 1) {
-        EACH_ROW(out) *ROW(out) = dot(ROW(left), at(right, member, 0, 0), left->columns);
-        return;
-    }
-    if (left->columns == 1 && right->column_stride == 1) {
-        EACH_ROW(out) {
-            const float factor = *ROW(left), *restrict only = at(right, member, 0, 0);
-            float *restrict products = ROW(out);
-            for (int64_t k = 0; k < out->columns; k++) products[k] = factor * only[k];
-        }
-        return;
-    }
+    int is_narrow = out->columns <= NARROW_COLUMNS;
     for (int64_t member = 0; member < out->members; member++)
-        if (out->columns == 1 && left->row_stride == 1 && out->row_stride == 1) add_columns(left, right, out, member);
+        if (is_narrow && left->column_stride == 1 && left->columns <= PANEL_DEPTH) multiply_narrow(left, right, out, member);
+        else if (is_narrow && left->row_stride == 1 && out->rows <= PANEL_DEPTH) add_columns(left, right, out, member);
+        else if (left->columns == 1 && right->column_stride == 1) multiply_outer(left, right, out, member);
         else if (suits_sparse(left, right, member)) multiply_sparse(left, right, out, member);
         else
             for (int64_t row = 0; row < out->rows; row += BLOCK_ROWS) multiply_block(left, right, out, member, row);

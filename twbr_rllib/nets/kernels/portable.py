@@ -46,8 +46,9 @@ def silu_backward(before: Tensor, gradient: Tensor) -> None:
     torch.ops.aten.silu_backward.grad_input(gradient, before, grad_input=gradient)
 
 
-def cosine(angles: Tensor, out: Tensor) -> None:
-    torch.cos(angles, out=out)
+def cosine_layer(inputs: Tensor, waves: Tensor, weights: Tensor, out: Tensor) -> None:
+    """All members share `waves`."""
+    torch.bmm((inputs @ waves).cos_(), weights, out=out)
 
 
 def squashed_sample(head: Tensor, noise: Tensor, actions: Tensor) -> None:
@@ -119,6 +120,14 @@ def lowest_backward(values: Tensor, out: Tensor) -> None:
     """Of the negated mean, over the rows, of the members' lowest value."""
     is_lowest = torch.eq(values, values.amin(dim=0), out=out)
     is_lowest.div_(-values.shape[1] * is_lowest.sum(dim=0))
+
+
+def clipped_error(outputs: Tensor, targets: Tensor, limit: Tensor, out: Tensor) -> None:
+    torch.sub(outputs, targets, out=out).clamp_(-limit, limit)
+
+
+def decay(step_size: Tensor, rate: Tensor, parameter: Tensor) -> None:
+    parameter.mul_(1 - step_size * rate)
 
 
 def adam(gradient: Tensor, step_size: Tensor, steps: Tensor, mean: Tensor, square: Tensor, parameter: Tensor) -> None:

@@ -26,6 +26,10 @@ static inline float *at(const Stack *stack, int64_t member, int64_t row, int64_t
     return stack->data + member * stack->member_stride + row * stack->row_stride + column * stack->column_stride;
 }
 
+static inline Stack rows_of(const Stack *stack, int64_t member, int64_t first, int64_t count) {
+    return (Stack){at(stack, member, first, 0), 1, count, stack->columns, 0, stack->row_stride, stack->column_stride};
+}
+
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int is_zero(const float *row, int64_t length, int64_t step) {
@@ -101,5 +105,6 @@ static inline float sigmoid(float x) { return 1 / (1 + exponential(-x)); }
         for (int64_t row = 0; row < (stack)->rows; row++)
 #define ROW(stack) at(stack, member, row, 0)
 
+void product(const Stack *left, const Stack *right, const Stack *out);
 void multiply_sparse(const Stack *left, const Stack *right, const Stack *out, int64_t member);
 int suits_sparse(const Stack *left, const Stack *right, int64_t member);

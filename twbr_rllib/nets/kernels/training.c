@@ -53,6 +53,22 @@ void cloning_backward(const Stack *actions, const Stack *logged, const Stack *va
     }
 }
 
+void clipped_error(const Stack *outputs, const Stack *targets, const Stack *limit, const Stack *out) {
+    float most = limit->data[0];
+    for (int64_t member = 0; member < out->members; member++)
+        for (int64_t k = 0; k < out->columns; k++)
+            for (int64_t row = 0; row < out->rows; row++) {
+                float error = ROW(outputs)[k] - ROW(targets)[k];
+                error = error < -most ? -most : error;
+                ROW(out)[k] = error > most ? most : error;
+            }
+}
+
+void decay(const Stack *step_size, const Stack *rate, const Stack *parameter) {
+    float kept = 1 - step_size->data[0] * rate->data[0], *p = parameter->data;
+    for (int64_t k = 0; k < parameter->columns; k++) p[k] *= kept;
+}
+
 void adam(const Stack *gradient, const Stack *step_size, const Stack *steps, const Stack *mean, const Stack *square,
           const Stack *parameter) {
     double count = ++steps->data[0];
