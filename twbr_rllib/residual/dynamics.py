@@ -103,10 +103,15 @@ class Dynamics:
         state_actions = torch.cat([observations, actions], dim=-1)
         return observations + self.features.times(state_actions, self.mean if coefficients is None else coefficients)
 
+    def without_jumps(
+        self, observations: Tensor, actions: Tensor, plants: Tensor, generator: torch.Generator
+    ) -> Tensor:
+        """With noise. Shapes: [K, N, ...] as in `step`."""
+        after = self.step(observations, actions, plants).clamp_(-1e3, 1e3)
+        return after.addcmul_(self.noise, torch.randn(after.shape, generator=generator))
+
     def sample(self, observations: Tensor, actions: Tensor, plants: Tensor, generator: torch.Generator) -> Tensor:
-        """With noise and jumps. Shapes: [K, N, ...] as in `step`."""
-        after = self.step(observations, actions, plants).clamp(-1e3, 1e3)
-        after += self.noise * torch.randn(after.shape, generator=generator)
+        after = self.without_jumps(observations, actions, plants, generator)
         jumped = self.disturbances.draw(observations.flatten(end_dim=1), generator)
         after[..., self.disturbances.jumping] = jumped.unflatten(0, after.shape[:2])
         return after

@@ -38,7 +38,7 @@ class Regression:
         old, new = examples[~is_new], examples[is_new]
         trainer = Trainer(network, smooth_l1_slope, _BATCH_SIZE, generator)
         trainer.run(torch.cat([old, new.repeat(max(1, len(old) // len(new)), 1)]), annealed(_STEP_SIZE, _UPDATES))
-        return cls(Predictor(network), mean, scale)
+        return cls(Predictor(network, rows_a_pass=512), mean, scale)
 
     def __call__(self, *inputs: Tensor) -> Tensor:
         joined = torch.cat([*inputs, torch.zeros_like(inputs[0][..., :1])], dim=-1)

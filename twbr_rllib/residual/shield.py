@@ -124,9 +124,9 @@ def _cautious_peaks(
     plants, path = dynamics.draw(_PLANTS, generator), []
     for _ in range(steps):
         actions = limits.action(state, 0.0)
-        observations = dynamics.sample(state.observations, actions, plants, generator)
+        observations = dynamics.without_jumps(state.observations, actions, plants, generator)
         if len(jumping):
-            observations[..., jumping] = torch.cat([observations[0, :count, jumping], leaps])
+            observations[..., jumping] = torch.cat([disturbances.draw(state.observations[0, :count], generator), leaps])
         state = model.advance(state, actions, observations)
         path.append(limits.excess(observations))
     peaks = torch.cat([path[0], torch.stack(path).amax(dim=0)], dim=-1)
