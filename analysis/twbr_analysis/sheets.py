@@ -12,6 +12,7 @@ from twbr_rllib.errors import InputError
 
 MOST_BYTES = 10**7
 _DELIMITERS = ",;\t|"
+_BLANKS = ("", "-", "n/a", "na", "nan")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 Spellings = Mapping[str, Sequence[str]]  # of each column's name
@@ -30,7 +31,7 @@ class SheetRow:
 
     def number(self, column: str) -> float | None:
         """None for an empty cell."""
-        if not (text := self.cells.get(column, "").replace("\N{MINUS SIGN}", "-")):
+        if (text := self.cells.get(column, "").replace("\N{MINUS SIGN}", "-")).lower() in _BLANKS:
             return None
         found = f"{self.place} has the {column} `{text}`"
         if _COULD_BE_THOUSANDS.fullmatch(text.replace(".", ",") if self.has_decimal_commas else text) and (
@@ -52,7 +53,7 @@ def read_sheet(path: Path, optional: Spellings | None = None, **needed: Sequence
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+            lines = [(reader.line_num, [" ".join(cell.split()) for cell in cells]) for cells in reader]
         except csv.Error as error:
             raise InputError(f"{path} is not CSV: {error}. Save it as CSV UTF-8.") from error
         for index, (_, header) in enumerate(lines):

@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import h5py
 import numpy as np
 import pytest
 from scipy import stats
@@ -12,6 +13,7 @@ from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.oracle import Oracle
 from twbr_rllib.policies.rollout import play_episode
+from twbr_rllib.policies.uniform import UniformPolicy
 from twbr_rllib.settings.schema import validated
 from twbr_rllib.settings.task import TaskSettings
 
@@ -97,3 +99,48 @@ def test_the_oracle_takes_a_randomised_target_by_its_mean_step(tmp_path):
 def test_a_population_that_cannot_be_recorded_is_refused(source, message, tmp_path):
     with pytest.raises(InputError, match=message):
         load_offline(drone_task(source), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["HalfCheetah-v5", "Hopper-v5", "Walker2d-v5", "Ant-v5"])
+def test_medium_replay_goes_from_a_random_policy_to_the_medium_one(name, tmp_path):
+    task, system = TaskSettings(env=name, data={"recipe": "medium-replay", "rows": 600}), describe(shifted(name))
+    random, *stages, last = recipe_policies(task, system)
+    assert (type(random), len(stages)) == (UniformPolicy, 4)
+    assert [last.hash] == [policy.hash for policy in recipe_policies(TaskSettings(env=name), system)]
+    assert len(load_offline(task, tmp_path).transitions) == 600
+
+
+def test_medium_replay_is_refused_where_no_stages_are_shipped(tmp_path):
+    with pytest.raises(InputError, match="is for HalfCheetah, Hopper, Walker2d and Ant"):
+        load_offline(TaskSettings(env="Pendulum-v1", data="medium-replay"), tmp_path)
+
+
+def test_ants_policies_act_alike_with_and_without_its_contact_forces(tmp_path):
+    names = ("Ant-v5", "twbr/odrl-ant-gravity-5.0-v0")
+    full, plain = (load_offline(TaskSettings(env=name, data={"rows": 10}), tmp_path).transitions for name in names)
+    assert (full.observations.shape[1], plain.observations.shape[1]) == (105, 27)
+    np.testing.assert_allclose(full.actions, plain.actions, atol=1e-3)
+
+
+def test_ants_expert_walks_and_beats_its_medium_policy():
+    medium, expert = returns_of("Ant-v5", 6).mean(axis=1)
+    assert expert > max(medium, 1000)  # standing still earns 1,000
+
+
+@pytest.mark.parametrize("force", [0.0, 0.5])
+def test_d4rls_ant_fits_odrls_only_while_its_contact_forces_are_all_zero(force, tmp_path):
+    name = "twbr/odrl-ant-gravity-5.0-v0"
+    rows = load_offline(TaskSettings(env=name, data={"rows": 50}), tmp_path).transitions
+    with h5py.File(tmp_path / "ant.hdf5", "w") as file:
+        for key in ("observations", "next_observations"):
+            file[key] = np.pad(getattr(rows, key), ((0, 0), (0, 84)))
+        file["observations"][7, 30] = force
+        file.update(actions=rows.actions, rewards=rows.rewards, terminals=rows.terminations, timeouts=rows.truncations)
+    task = TaskSettings(env=name, data=str(tmp_path / "ant.hdf5"))
+    if force:
+        with pytest.raises(InputError, match="has 111 numbers"):
+            load_offline(task, tmp_path)
+    else:
+        dataset = load_offline(task, tmp_path)
+        np.testing.assert_array_equal(dataset.transitions.next_observations, rows.next_observations)
+        assert any("last 84 numbers" in warning for warning in dataset.warnings)

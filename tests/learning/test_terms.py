@@ -124,3 +124,24 @@ class Transposed(nn.Module):
 def test_a_terms_parameter_may_have_any_layout():
     state = trained(Transposed).get_state()["updater"]
     assert (state["loss_term.term.weights"] < 0.95).all()
+
+
+class Discount:
+    def adjust(self, update):
+        update.row_weights[update.offline] /= 2
+        update.batch.rewards[update.offline] += 1
+
+
+class DiscountByLoss:
+    """What `Discount` should amount to."""
+
+    def critic_loss(self, update):
+        errors = update.q_values(update.batch.observations, update.batch.actions) - update.targets
+        changed = (errors - update.settings.reward_scale).square() / 2 - errors.square()
+        return (update.row_weights * update.is_offline * changed).sum()
+
+
+def test_a_term_may_adjust_one_updates_rewards_and_weights_and_leaves_the_next_ones_alone():
+    plain, adjusted, added = (trained(term, 3)._networks.critics.flat.grad for term in (None, Discount, DiscountByLoss))
+    torch.testing.assert_close(adjusted, added, rtol=1e-3, atol=1e-4)
+    assert not torch.allclose(adjusted, plain, atol=1e-2)

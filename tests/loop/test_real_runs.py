@@ -9,6 +9,7 @@ from twbr_rllib.loop.assembly import build_learner
 from twbr_rllib.loop.derivation import with_derived
 from twbr_rllib.loop.run import Run
 from twbr_rllib.loop.sampler import LocalEpisodes
+from twbr_rllib.policies.modes import without_noise
 from twbr_rllib.settings.run import RunSettings
 
 TINY = {
@@ -95,3 +96,17 @@ def test_the_actor_takes_the_layers_of_a_policy_that_twbr_trained_earlier(cache_
     earlier = {"old": {"path": str(behaviour_file("Hopper-v5", "expert"))}}  # it has two layers of 128
     assert with_derived(RunSettings(**hopper), cache_dir).networks.hidden == (64, 64)
     assert with_derived(RunSettings(**hopper, priors=earlier), cache_dir).networks.hidden == (128, 128)
+
+
+@pytest.mark.parametrize("is_noise_free", [False, True])
+def test_audits_may_drop_the_noise_and_change_nothing_else(cache_dir, is_noise_free):
+    noisy = {"budget": 1200, "gate": {"enabled": False, "deterministic": False}}
+    *_, (run, _) = iterations(cache_dir, audit={"episodes": 1, "deterministic": is_noise_free}, **noisy)
+    audits = {row.policy_hash for row in run.history.episodes if row.purpose == "audit"}
+    assert (without_noise(run.deployed).hash in audits, run.deployed.hash in audits) == (
+        is_noise_free,
+        not is_noise_free,
+    )
+    assert run.deployed.hash == progress(cache_dir, **noisy)[-1].deployed_hash
+    played = [row.episode_return for row in run.history.episodes if row.purpose != "audit"]
+    assert run.summary().worst_episode == min(played)

@@ -18,7 +18,7 @@ def benchmark_tables(study: Study) -> Iterator[Table]:
     column, scales = study.returns.column, study.fixed_scales
     cells = [cell for cell in study.cells if cell in scales and len(cell.values(column))]
     scores = {cell: 100 * scales[cell].score(cell.values(column)) for cell in cells}
-    rows, unused = [], dict.fromkeys(study.references.published)
+    rows = []
     quoted: dict[tuple[str, str], dict[str, float]] = {}
     for condition in group(cells, lambda cell: cell.condition):
         first = condition[0]
@@ -27,15 +27,15 @@ def benchmark_tables(study: Study) -> Iterator[Table]:
             score, origin = _score(each, scales[first]), f"{_PUBLISHED}: {each.source}".removesuffix(": ")
             rows.append(_row(first, each.method, origin, Estimate(score), None))
             quoted.setdefault((each.method, origin), {})[first.condition] = score
-            unused.pop(each, None)
     note = (
         f"100 × ({study.returns.title} - low) / (high - low), with fixed returns as low and high. A published figure "
         "comes from its own protocol, which may have another engine, data and budget."
     )
-    if unused:
-        tasks = list(dict.fromkeys(each.task for each in unused))
+    named = {name for cell in cells for name in names_of(cell)}
+    given = dict.fromkeys([*study.references.given, *(task_key(each.task) for each in study.references.published)])
+    if unused := [task for task in given if task not in named]:
         note += (
-            f" Left out, for want of a run or of reference returns: {', '.join(tasks[:5])}{', …' * (len(tasks) > 5)}."
+            f" Left out, for want of a run or of reference returns: {', '.join(unused[:5])}{', …' * (len(unused) > 5)}."
         )
     yield Table("benchmark", "Scores against reference returns", note, frame_of(rows))
 
