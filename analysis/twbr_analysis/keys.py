@@ -12,7 +12,9 @@ Settings = Mapping[str, str | None]
 Item = TypeVar("Item")
 
 HASHES = ("data_hash", "physics_hash")
-_PROBLEM = ("env", "env_config", "shift", "data", "budget", "gate.discount", *HASHES)  # the discount defines a return
+_OF_A_RETURN = ("gate.discount", "audit.deterministic")  # these define it
+_PROBLEM = ("env", "env_config", "shift", "data", "budget", *_OF_A_RETURN, *HASHES)
+_BEFORE_THEY_EXISTED = {"audit.deterministic": "false", "shift.value": "null", "data.shift.value": "null"}
 _COLUMNS = {"shift.kind": "shift_kind", "shift.level": "shift_level"} | {
     column: column for column in ("env", "method", *HASHES)
 }
@@ -22,7 +24,7 @@ as_json = json.JSONEncoder(sort_keys=True, ensure_ascii=False).encode
 
 def settings_of(run: Mapping[Any, Any]) -> dict[str, str | None]:
     """Everything that a row of the runs table says of how the run was set up, but for its seed."""
-    flat = _flatten(json.loads(run["settings"])) | _file_hashes(json.loads(run["versions"]))
+    flat = _BEFORE_THEY_EXISTED | _flatten(json.loads(run["settings"])) | _file_hashes(json.loads(run["versions"]))
     flat.pop("seed", None)
     flat.setdefault("budget", as_json(run["budget"]))  # certifying can raise the column, and the problem stays the same
     return flat | {key: None if pd.isna(run[column]) else as_json(run[column]) for key, column in _COLUMNS.items()}

@@ -12,8 +12,10 @@ from twbr_rllib.errors import InputError
 
 MOST_BYTES = 10**7
 _DELIMITERS = ",;\t|"
+_WORDS = ("task", "method", "source")
 _BLANKS = ("", "-", "n/a", "na", "nan")
-_COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_WITH_A_MARK = re.compile(r"\W?\d+([.,])\d+")
+_COULD_BE_THOUSANDS = re.compile(r"\W?[1-9]\d{0,2}([.,])\d{3}")
 
 Spellings = Mapping[str, Sequence[str]]  # of each column's name
 
@@ -22,7 +24,7 @@ Spellings = Mapping[str, Sequence[str]]  # of each column's name
 class SheetRow:
     place: str
     cells: dict[str, str]
-    has_decimal_commas: bool  # somewhere in the file, beyond doubt
+    decimal_marks: set[str]  # those that the file uses beyond doubt
 
     def text(self, column: str) -> str:
         if not self.cells[column]:
@@ -34,10 +36,8 @@ class SheetRow:
         if (text := self.cells.get(column, "").replace("\N{MINUS SIGN}", "-")).lower() in _BLANKS:
             return None
         found = f"{self.place} has the {column} `{text}`"
-        if _COULD_BE_THOUSANDS.fullmatch(text.replace(".", ",") if self.has_decimal_commas else text) and (
-            "." in text or not self.has_decimal_commas
-        ):
-            raise InputError(f"{found}, whose mark may be for decimals or thousands. Use no thousands separator.")
+        if (doubtful := _COULD_BE_THOUSANDS.fullmatch(text)) and self.decimal_marks != {doubtful[1]}:
+            raise InputError(f"{found}, whose mark may be for decimals or thousands. Drop it, or add a fourth decimal.")
         try:
             value = float(text.replace(",", "."))
         except ValueError:
@@ -60,28 +60,27 @@ def read_sheet(path: Path, optional: Spellings | None = None, **needed: Sequence
             names = [" ".join(cell.lower().replace("_", " ").split()) for cell in header]
             places = {column: [at for at, name in enumerate(names) if name in one] for column, one in spellings.items()}
             if all(places[column] for column in needed):
-                return _rows(path, lines[index + 1 :], header, {key: at for key, at in places.items() if at})
+                return _rows(path, lines[index + 1 :], header, {key: at for key, at in places.items() if at}, delimiter)
     raise InputError(f"No line of {path} names the columns {', '.join(needed)}. Add such a header, and save it as CSV.")
 
 
 def _rows(
-    path: Path, lines: list[tuple[int, list[str]]], header: list[str], places: dict[str, list[int]]
+    path: Path, lines: list[tuple[int, list[str]]], header: list[str], places: dict[str, list[int]], delimiter: str
 ) -> list[SheetRow]:
     if repeated := [column for column, at in places.items() if len(at) > 1]:
         raise InputError(f"{path} has more than one column for `{repeated[0]}`. Keep one.")
     lines = [(number, cells) for number, cells in lines if any(cells) and cells != header]
     if not lines:
         raise InputError(f"{path} has a header, but no rows.")
-    with_commas = [cell for _, cells in lines for cell in cells if re.fullmatch(r"\W?\d+,\d+", cell)]
-    has_decimal_commas, rows = not all(_COULD_BE_THOUSANDS.fullmatch(cell) for cell in with_commas), []
+    rows = {}
     for number, cells in lines:
         if any(cells[len(header) :]):
             raise InputError(f"Line {number} of {path} has more cells than the header. Quote a cell with a separator.")
-        padded = cells + [""] * len(header)
-        rows.append(
-            SheetRow(f"Line {number} of {path}", {key: padded[at] for key, [at] in places.items()}, has_decimal_commas)
-        )
-    return rows
+        rows[number] = {key: cells[at] if at < len(cells) else "" for key, [at] in places.items()}
+    numbers = [cell for row in rows.values() for key, cell in row.items() if key not in _WORDS]
+    found = (_WITH_A_MARK.fullmatch(cell) for cell in numbers if not _COULD_BE_THOUSANDS.fullmatch(cell))
+    marks = {each[1] for each in found if each} or (set() if delimiter == ";" else {"."})
+    return [SheetRow(f"Line {number} of {path}", row, marks) for number, row in rows.items()]
 
 
 def _text_of(path: Path) -> str:

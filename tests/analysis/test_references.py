@@ -93,6 +93,8 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, text):
         ("task,low,high\nA,2,1", "Line 2 .* greater"),
         ('task,low,high\nA,0,"2,000"', "decimals or thousands"),
         ("task;low;high\nA;0,5;2.000", "decimals or thousands"),
+        ("task;low;high\nA;-280;12.135", "decimals or thousands"),
+        ('task,low,high,seeds\nA,-280,"12,135","1,2"', "decimals or thousands"),
         ("task,low,high\nA,0,2,000", "more cells than the header"),
         ("task,low,high\nA,0,9 ± 1", "one plain number"),
         ("task,low,high\nA,0,1\na,0,2", "Line 3 .* other returns"),
@@ -123,3 +125,9 @@ def test_the_figure_has_the_mean_score_at_each_step_and_the_mean_worst_episode(t
     curve, worst = (axes.lines[0] for axes in build_figure(chart).axes)
     assert np.interp([2000, 6000, 8000], *curve.get_data()) == pytest.approx([0, 50, 100])
     assert worst.get_ydata()[0] == pytest.approx(20)
+
+
+def test_returns_with_noise_and_without_are_never_compared(tmp_path):
+    add_cell(tmp_path / "a", "twbr", [2, 2], settings={"audit": {"deterministic": True}}, sweep="a")
+    add_cell(tmp_path / "b", "online_only", [1, 1], sweep="b")
+    assert len(study_of(tmp_path).tasks) == 2

@@ -96,7 +96,7 @@ def test_the_quick_benchmark_reports_ratios_of_medians_and_nulls_for_the_rest(tw
 def test_the_lead_is_over_the_fastest_peer_and_one_that_gave_up_counts_with_what_it_had_spent():
     own, slow, quick = Arrival(True, 10, 1000), Arrival(True, 80, 2000), Arrival(True, 20, 9000)
     gave_up = Arrival(False, 30, 500), Arrival(False, 90, 5000)
-    assert (lead(own, slow, quick), lead(own, *gave_up), lead(own, slow, gave_up[0])) == ((2, 9), (3, 5), (3, 2))
+    assert (lead(own, slow, quick), lead(own, *gave_up), lead(own, slow, gave_up[0])) == ((2, 2), (3, 5), (3, 2))
     assert lead(Arrival(False, 10, 1000), slow) == (0, 0)
 
 

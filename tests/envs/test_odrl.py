@@ -204,3 +204,9 @@ def test_ant_has_no_contact_forces_unless_they_are_asked_for():
 def test_a_task_of_the_benchmark_has_no_level():
     with pytest.raises(InputError, match="level"):
         gymnasium.make("twbr/odrl-hopper-morph-torso-hard-v0", level=0.5)
+
+
+@pytest.mark.parametrize("name", ["hopper-morph-torso-hard", "halfcheetah-morph-thigh-easy"])
+def test_a_recipes_level_zero_is_the_nominal_body(name):
+    at_zero = make_source(TaskSettings(env=task(name).env, data={"shift": {"levels": [0]}}))
+    assert not reshaped(at_zero.unwrapped.model, models(name)[1])

@@ -1,3 +1,4 @@
+import gymnasium
 import numpy as np
 import pytest
 
@@ -172,3 +173,19 @@ def test_every_kind_leaves_the_body_as_it_was_at_level_zero(name):
     nominal = numbers(shifted(name).unwrapped.model)
     for kind in built_in_shifts(name.removesuffix("-v5")):
         assert numbers(shifted(name, kind, 0).unwrapped.model) == pytest.approx(nominal), kind
+
+
+def hopper_on_mars():
+    env = gymnasium.make("Hopper-v5")
+    env.unwrapped.model.opt.gravity[2] = -3.7
+    return env
+
+
+def test_a_new_shape_never_undoes_the_users_own_edits():
+    with pytest.raises(InputError, match="edited after it was loaded"):
+        shifted(f"{__name__}:hopper_on_mars", "foot_size", 0)
+
+
+def test_a_test_bed_refuses_a_value_that_it_would_ignore():
+    with pytest.raises(InputError, match="only a level"):
+        make_env(TaskSettings(env="twbr/RandomLinear-v0", shift={"kind": "global", "value": 0.01}))

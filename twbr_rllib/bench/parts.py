@@ -122,8 +122,7 @@ def budget_size(show: ShowProgress) -> Figures:
 
 
 def time_to_return(show: ShowProgress) -> Figures:
-    """The ratios are against the fastest peer, on the task where ours is the least ahead. One that gave up at its cap
-    counts with what it had spent by then, so a ratio can be too low, but not too high."""
+    """The ratios are from the task where ours is the least ahead. A peer that gave up counts with what it had spent."""
     peers = {name: peer for name, peer in to_return.PEERS.items() if find_spec(peer.package)}
     found: dict[str, dict[str, to_return.Arrival]] = {}
     for name, goal in to_return.GOALS.items():

@@ -34,7 +34,7 @@ _RATIOS = {
     "large_budget_time": "Ten times the budget takes {:.1f} times as long.",
     "large_budget_memory": "Memory then grows by {:.1f} times the added steps' size.",
     "to_return_time": "To reach a return, the fastest peer needs at least {:.1f} times our CPU time.",
-    "to_return_steps": "It needs at least {:.1f} times our steps on the target.",
+    "to_return_steps": "The peers that got there or ran longest took at least {:.1f} times our steps.",
 }
 HEADLINES = tuple(_RATIOS)
 

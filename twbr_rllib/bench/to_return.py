@@ -84,11 +84,10 @@ class Arrival:
 
 
 def lead(own: Arrival, *peers: Arrival) -> tuple[float, float]:
-    """The fastest peer's time and steps, over ours. If none arrived, the steps are those of the one that took most."""
+    """The least time of any peer, over ours; and the fewest steps of one that arrived, or ran the longest."""
     if not own.has_arrived:
         return 0.0, 0.0
-    arrived = [peer for peer in peers if peer.has_arrived]
-    steps = min(arrived, key=lambda peer: peer.seconds).steps if arrived else max(peer.steps for peer in peers)
+    steps = min([max(peer.steps for peer in peers), *(peer.steps for peer in peers if peer.has_arrived)])
     return min(peer.seconds for peer in peers) / own.seconds, steps / own.steps
 
 

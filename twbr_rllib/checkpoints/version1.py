@@ -61,6 +61,7 @@ def settings_like(then: Mapping[str, Any], now: Mapping[str, Any]) -> Fields:
     }
     priors = {name: {"external": False} | prior for name, prior in settings["priors"].items()}
     settings |= {"kl": {"anchor": "prior"} | then["kl"], "replay": {"imagined_mass": 0.0} | then["replay"]}
+    settings["audit"] = {"deterministic": False} | settings["audit"]
     return sections | settings | {"gate": added | settings["gate"], "priors": priors}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from twbr_rllib.errors import InputError
 
@@ -52,10 +53,20 @@ def reshaping(env: gymnasium.Env) -> Iterator[Shape]:
     """Compiles the model anew from its file, so that masses and inertias follow the new shape."""
     simulator: Any = env.unwrapped
     spec = mujoco.MjSpec.from_file(simulator.fullpath)
-    yield Shape(spec)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = simulator.width, simulator.height
+    if not np.array_equal(_bytes_of(spec.copy().compile()), _bytes_of(simulator.model)):
+        raise InputError(
+            "its model was edited after it was loaded, and a new shape would undo that. Make those edits in its XML "
+            "file, and name that as `xml_file`."
+        )
+    yield Shape(spec)
     simulator.model = simulator.mujoco_renderer.model = spec.compile()
     simulator.data = simulator.mujoco_renderer.data = mujoco.MjData(simulator.model)
+
+
+def _bytes_of(model: mujoco.MjModel) -> NDArray[np.uint8]:
+    mujoco.mj_saveModel(model, None, buffer := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
+    return buffer
 
 
 def _found(find: Any, name: str) -> Any:

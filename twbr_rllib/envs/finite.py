@@ -37,6 +37,8 @@ class ExactBed(Protocol):
 def shifted_bed(env: gymnasium.Env, shift: ShiftSettings) -> gymnasium.Env:
     if shift.kind is None or shift.is_users_own:
         return apply_shift(env, shift)
+    if shift.value is not None:
+        raise InputError("a test bed's shift takes only a level. Remove shift.value.")
     env.get_wrapper_attr("shift")(shift.kind, shift.level)
     return env
 

@@ -22,7 +22,7 @@ _BODIES: dict[str, tuple[str, dict[str, Any]]] = {
     "ant": ("Ant-v5", PLAIN_ANT),
 }
 _FACTORS, _DIFFICULTIES = (0.1, 0.5, 2.0, 5.0), ("easy", "medium", "hard")
-_SHRINKING, _IN_TURN = (0.8, 0.5, 0.2), (0, 1, 2)
+_SHRINKING, _IN_TURN = (0.8, 0.5, 0.2), (1, 2, 3)
 _LARGER_TORSO = (f"{__name__}:enlarge_torso", _IN_TURN)
 
 # Each one's kind of shift, and its value at each difficulty.
@@ -64,7 +64,7 @@ class OdrlTask:
 
 def enlarge_torso(env: gymnasium.Env, difficulty: float) -> None:
     """Hopper's or Walker2d's grows longer and thicker, by factors that follow no one rule."""
-    length, radius = ((1.2, 1.5), (1.6, 2.0), (2.0, 2.5))[round(difficulty)]
+    length, radius = ((1.0, 1.0), (1.2, 1.5), (1.6, 2.0), (2.0, 2.5))[round(difficulty)]
     with reshaping(env) as shape:
         stretch_upright(shape, length)
         shape.geom("torso_geom").size[0] *= radius
@@ -72,6 +72,8 @@ def enlarge_torso(env: gymnasium.Env, difficulty: float) -> None:
 
 def rebuild_legs(env: gymnasium.Env, difficulty: float) -> None:
     """HalfCheetah's thighs shorten and turn. Its shins change too, alike at every difficulty."""
+    if not (index := round(difficulty)):
+        return
     knees = {
         "b": ((0.11, -0.11), (0.08, -0.08), (0.02, -0.02)),
         "f": ((-0.09, -0.1), (-0.07, -0.08), (-0.04, -0.05)),
@@ -80,7 +82,7 @@ def rebuild_legs(env: gymnasium.Env, difficulty: float) -> None:
     with reshaping(env) as shape:
         for end in "bf":
             for limb, next_limb, (x, z) in (
-                ("thigh", "shin", knees[end][round(difficulty)]),
+                ("thigh", "shin", knees[end][index - 1]),
                 ("shin", "foot", ankles[end]),
             ):
                 shape.place_capsule(end + limb, (0, 0, 0), (x, 0, z))

@@ -37,9 +37,9 @@ class RepresentationPenalty(nn.Module):
         if len(rows := update.batch[update.offline]):
             rows.rewards.sub_(_misses(rows, *self._predictors), alpha=self._weight)
 
-    def critic_loss(self, update: Update) -> Tensor | None:
+    def critic_loss(self, update: Update) -> Tensor:
         if update.number % self._train_every:
-            return None
+            return torch.zeros(())
         return _misses(update.batch[update.online], *self.encoders).mean()
 
     @cached_property
@@ -75,9 +75,9 @@ class DynamicsAwareCql(nn.Module):
         by_step, by_start = self._logits(update.batch[update.offline], update, noise=0.0)
         update.row_weights[update.offline] *= (by_step - by_start).exp().clamp(_SMALLEST_RATIO, _LARGEST_RATIO)
 
-    def critic_loss(self, update: Update) -> Tensor | None:
+    def critic_loss(self, update: Update) -> Tensor:
         if not len(rows := update.batch[update.offline]):
-            return None
+            return torch.zeros(())
         # The original's constants are in unscaled rewards, and a squared TD error has the scale twice.
         scale = update.settings.reward_scale
         gaps = self._soft_maximum(rows, update) - update.q_values(rows.observations, rows.actions) / scale

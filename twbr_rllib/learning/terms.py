@@ -93,8 +93,9 @@ class LossTerm(nn.Module):
         self._add("actor_loss", update, update.networks.actor.flat, update.settings.actor_step_size)
 
     def _add(self, method: str, update: Update, flat: Tensor, step_size: float) -> None:
-        if not hasattr(self.term, method) or (loss := getattr(self.term, method)(update)) is None:
+        if not hasattr(self.term, method):
             return
+        loss = getattr(self.term, method)(update)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             given = f"a tensor of shape {list(loss.shape)}" if isinstance(loss, Tensor) else type(loss).__name__
             raise InputError(f"`{method}` of {self._name} gave {given}. Return a tensor that holds one number.")

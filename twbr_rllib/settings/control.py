@@ -105,7 +105,7 @@ class AuditSettings(Section):
     worst_episodes: int = Field(0, ge=0, le=MAX_EPISODES)
     """Fresh episodes, when the run ends, of its worst deployed policy and of the priors that may be the best."""
     deterministic: bool = False
-    """Audit each policy's noise-free action, as benchmarks do. Otherwise it plays as it is deployed."""
+    """Audit each policy's noise-free action, as benchmarks do, though the policy may be deployed with noise."""
 
 
 class ControlSettings(Section):
