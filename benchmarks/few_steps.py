@@ -152,6 +152,8 @@ def measured() -> pd.DataFrame:
 
 
 def interval(values: pd.Series) -> str:
+    if not values.sem() > 0:
+        return f"{values.mean():+.3g}"
     low, high = stats.t.interval(0.95, len(values) - 1, values.mean(), values.sem())
     return f"{values.mean():+.3g} ({low:+.3g} to {high:+.3g})"
 

@@ -11,6 +11,8 @@ from twbr_rllib.envs.odrl import ODRL_TASKS
 from twbr_rllib.errors import InputError
 from twbr_rllib.settings.task import TaskSettings
 
+pytestmark = pytest.mark.filterwarnings("error:.*settotalmass")
+
 BODIES = ("halfcheetah", "hopper", "walker2d", "ant")
 FACTORS, LEVELS = ("0.1", "0.5", "2.0", "5.0"), ("easy", "medium", "hard")
 FEET, BENDS = [(-36, 36), (-22.5, 22.5), (-9, 9)], [(-120, 0), (-75, 0), (-30, 0)]

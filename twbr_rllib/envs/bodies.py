@@ -1,5 +1,6 @@
 """Changing the joints and the shape of a MuJoCo body."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -54,14 +55,20 @@ def reshaping(env: gymnasium.Env) -> Iterator[Shape]:
     simulator: Any = env.unwrapped
     spec = mujoco.MjSpec.from_file(simulator.fullpath)
     spec.visual.global_.offwidth, spec.visual.global_.offheight = simulator.width, simulator.height
-    if not np.array_equal(_bytes_of(spec.copy().compile()), _bytes_of(simulator.model)):
+    if not np.array_equal(_bytes_of(_compiled(spec.copy())), _bytes_of(simulator.model)):
         raise InputError(
             "its model was edited after it was loaded, and a new shape would undo that. Make those edits in its XML "
             "file, and name that as `xml_file`."
         )
     yield Shape(spec)
-    simulator.model = simulator.mujoco_renderer.model = spec.compile()
+    simulator.model = simulator.mujoco_renderer.model = _compiled(spec)
     simulator.data = simulator.mujoco_renderer.data = mujoco.MjData(simulator.model)
+
+
+def _compiled(spec: mujoco.MjSpec) -> mujoco.MjModel:
+    with warnings.catch_warnings():  # about Gymnasium's own HalfCheetah, which the user cannot mend
+        warnings.filterwarnings("ignore", ".*settotalmass")
+        return spec.compile()
 
 
 def _bytes_of(model: mujoco.MjModel) -> NDArray[np.uint8]:
