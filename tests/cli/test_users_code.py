@@ -80,7 +80,7 @@ def test_running_out_of_memory_is_a_clear_error(run, library):
     [
         (["replay.weight={type: 'legacy:Part', scael: 1}"], "unexpected keyword argument 'scael'"),
         (["mismatch.estimator=legacy:Part"], "has no method `fit`"),
-        (["learner.loss_term=legacy:Part"], "has no method `critic_loss`"),
+        (["learner.loss_term=legacy:Part"], "has no method `adjust`, `critic_loss`"),
         (["method=oracle"], "The oracle cannot score this data"),
     ],
 )
