@@ -78,7 +78,7 @@ def test_every_transient_status_is_waited_out_on_every_kind_of_request(out):
         with failing_proxy(int(port), lambda asked: errors.pop() if errors and asked == method else None) as proxy:
             file = Location.of(str(out).replace(port, str(proxy))) / f"{method}-{status}"
             file.write_bytes(b"before")
-            errors += [status] * 40  # pyarrow alone gives up after 31
+            errors += [status] * 40  # pyarrow alone gives up after 9
             file.write_bytes(b"after")
             assert file.read_bytes() == b"after"
             file.unlink()

@@ -24,6 +24,8 @@ SECONDS_OF_OUTAGE = 120.0  # how long a store that has answered before is waited
 # pyarrow retries for 6 s whatever AWS classes as transient, and reports a refusal at once. Both are a plain OSError
 # with no errno, so the time that it took is what tells them apart.
 _SECONDS_OF_A_REFUSAL = 3.0
+# A write that is given up on can still land, over a later one. pyarrow's own 3 s are too few for a busy server.
+_SECONDS_FOR_AN_ANSWER = 30.0
 
 Store = tuple[str, str | None]  # a bucket, and the options that lead to it
 # False for a store that was named in this process, until it answers. A worker is handed only stores that have.
@@ -176,7 +178,10 @@ def _check_uri(scheme: str, path: str, options: str) -> None:
 @cache
 def _s3(bucket: str, options: str) -> fs.FileSystem:
     """With a delayed open, a small file is one request and not a multipart upload."""
-    return fs.FileSystem.from_uri(f"s3://{quote(bucket)}?allow_delayed_open=true&{options}".removesuffix("&"))[0]
+    system = fs.FileSystem.from_uri(f"s3://{quote(bucket)}?allow_delayed_open=true&{options}".removesuffix("&"))[0]
+    _, [settings] = system.__reduce__()  # a URI cannot set the timeout
+    retries = fs.AwsDefaultS3RetryStrategy(max_attempts=8)  # its waits add up to those 6 s
+    return fs.S3FileSystem(**settings | {"request_timeout": _SECONDS_FOR_AN_ANSWER, "retry_strategy": retries})
 
 
 def _outlasting_outages(store: Store, request: Callable[[], Result]) -> Result:
