@@ -32,7 +32,8 @@ def test_hand_derived_passes_agree_with_autograd(activation, sizes, shared):
         by_parameters, by_inputs = torch.autograd.grad(expected, [exact.flat, inputs], gradient)
 
         assert_close(backprop.forward(inputs.detach()), expected)
-        backprop.to_parameters(gradient.float())
+        backprop.output_gradient.copy_(gradient)
+        backprop.backward_pass()
         assert_close(network.flat.grad, by_parameters)
         if shared:
             last_columns = torch.empty(1, ROWS, 3)

@@ -63,10 +63,6 @@ class Backprop:
         self.forward_pass()
         return self.outputs
 
-    def to_parameters(self, gradient: Tensor) -> None:
-        self.output_gradient.copy_(gradient)
-        self.backward_pass()
-
     def bind_to_inputs(self, out: Tensor) -> Step:
         """The pass from `output_gradient` to the gradient of the shared inputs' last columns, into `out` [1, B, N]."""
         weights = self._first_block[:, -1 - out.shape[-1] : -1].mT
