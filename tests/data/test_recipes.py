@@ -9,6 +9,7 @@ from tests.envs.toys import shifted
 from twbr_rllib.data.loading import load_offline
 from twbr_rllib.data.recipes import recipe_policies
 from twbr_rllib.envs.factory import describe
+from twbr_rllib.envs.tasks.pasteuriser import PID
 from twbr_rllib.envs.twins import twin_rows
 from twbr_rllib.errors import InputError
 from twbr_rllib.mismatch.oracle import Oracle
@@ -144,3 +145,12 @@ def test_d4rls_ant_fits_odrls_only_while_its_contact_forces_are_all_zero(force, 
         dataset = load_offline(task, tmp_path)
         np.testing.assert_array_equal(dataset.transitions.next_observations, rows.next_observations)
         assert any("last 84 numbers" in warning for warning in dataset.warnings)
+
+
+def test_the_pasteurisers_recipe_is_its_pid_started_afresh_in_each_batch(tmp_path):
+    task = validated(TaskSettings, {"env": "twbr/Pasteuriser-v0", "data": {"recipe": "medium", "rows": 240}})
+    rows = load_offline(task, tmp_path).transitions
+    for observations, valves in zip(rows.observations.reshape(2, 120, 3), rows.actions.reshape(2, 120), strict=True):
+        assert valves == pytest.approx(list(map(PID(), observations)), abs=1e-3)
+    with pytest.raises(InputError, match="No `expert` policy is shipped for twbr/Pasteuriser-v0"):
+        load_offline(validated(TaskSettings, {"env": "twbr/Pasteuriser-v0", "data": "expert"}), tmp_path)

@@ -189,3 +189,18 @@ def test_a_new_shape_never_undoes_the_users_own_edits():
 def test_a_test_bed_refuses_a_value_that_it_would_ignore():
     with pytest.raises(InputError, match="only a level"):
         make_env(TaskSettings(env="twbr/RandomLinear-v0", shift={"kind": "global", "value": 0.01}))
+
+
+def test_fouling_takes_its_share_of_what_the_plates_still_pass():
+    def plant(fouling, level):
+        return make_env(
+            TaskSettings(
+                env="twbr/Pasteuriser-v0", env_config={"fouling": fouling}, shift={"kind": "fouling", "level": level}
+            )
+        )
+
+    clean, shifted_clean, fouled, twice = plant(0, 0), plant(0, 1), plant(0.25, 0), plant(0.25, 1)
+    assert np.array_equal(random_rows(shifted_clean).next_observations, random_rows(fouled).next_observations)
+    assert not np.allclose(random_rows(clean).next_observations, random_rows(fouled).next_observations)
+    assert twice.unwrapped.fouling == pytest.approx(1 - 0.75**2)
+    assert physics_hash(clean) != physics_hash(shifted_clean)

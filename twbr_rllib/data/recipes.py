@@ -19,25 +19,28 @@ BEHAVIOUR_FOLDER = Path(__file__).with_name("behaviour")
 SKILLS = ("medium", "expert")
 REPLAY_STAGES = ("stage1", "stage2", "stage3", "stage4")  # of learning, between a random policy and a medium one
 _ANT_OBSERVATIONS = (27, 105)
-_CONTROLLER_NOISE = {"medium": 0.5, "expert": 0.2}
+_CONTROLLERS: dict[str, dict[str, dict[str, Any]]] = {
+    skill: {env: {"policy": f"{module}:{skill}", "noise": noise} for env, module in SMALL_TASKS.items()}
+    for skill, noise in zip(SKILLS, (0.5, 0.2), strict=True)
+}
+_CONTROLLERS["medium"]["twbr/Pasteuriser-v0"] = {"policy": "twbr_rllib.envs.tasks.pasteuriser:PID"}
 
 
 def behaviour_prior(env: str, skill: str) -> dict[str, Any]:
     """The shipped policy, as an entry of `priors`."""
     env = SHIFTED[env][0] if env in SHIFTED else env
-    if env in SMALL_TASKS:
-        return {"policy": f"{SMALL_TASKS[env]}:{skill}", "noise": _CONTROLLER_NOISE[skill]}
-    return {"path": str(behaviour_file(env, skill))}
+    return _CONTROLLERS.get(skill, {}).get(env) or {"path": str(behaviour_file(env, skill))}
 
 
 def behaviour_file(env: str, skill: str) -> Path:
     suffix = f"-{skill}.safetensors"
     shipped = {path.name.removesuffix(suffix): path for path in sorted(BEHAVIOUR_FOLDER.glob(f"*{suffix}"))}
     if env not in shipped:
+        offered = ", ".join([*shipped, *_CONTROLLERS.get(skill, {})])
         raise InputError(
-            f"No `{skill}` policy is shipped for {env}, only for: {', '.join([*shipped, *SMALL_TASKS])}. Record data "
-            f"with a policy of your own, as in `twbr collect --env {env} --policy POLICY --steps 100000 --out "
-            "data.parquet`, and set `data: data.parquet`."
+            f"No `{skill}` policy is shipped for {env}, only for: {offered}. Record data with a policy of your own, as "
+            f"in `twbr collect --env {env} --policy POLICY --steps 100000 --out data.parquet`, and set "
+            "`data: data.parquet`."
         )
     return shipped[env]
 

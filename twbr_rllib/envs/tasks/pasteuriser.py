@@ -56,6 +56,10 @@ class Pasteuriser(gymnasium.Env):
         return after, reward(before, np.array([valve]), after), False, False, {}
 
     @property
+    def twbr_physics(self) -> str:
+        return f"fouling {self.fouling:.12g}"
+
+    @property
     def _effectiveness(self) -> float:
         return 1 - math.exp(-(1 - self.fouling) * _PLATES / self._flow)
 
