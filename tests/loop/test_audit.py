@@ -76,3 +76,27 @@ def test_without_audits_the_returns_come_from_the_budgets_own_episodes():
     summary = run.summary()
     assert (summary.prior_return, summary.final_return) == pytest.approx((own, own))
     assert (summary.steps_audit, summary.returns_from, summary.floor_violated) == (0, "budget", None)
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"env": "Pendulum-v1", "shift": {"kind": "mass", "drift": {"to": 1, "start": 300, "steps": 400}}},
+        {"env": "twbr/PendulumMass-v0", "env_config": {"level": 0, "drift": {"to": 1, "start": 300, "steps": 400}}},
+    ],
+)
+def test_a_policy_is_measured_again_whenever_a_drift_has_moved_the_target_unnoticed(task):
+    auditor, counts = Auditor(run_settings(budget=1000, audit={"episodes": 1, "end_episodes": 9}, **task)), []
+
+    def audit(steps, loss):
+        def measure(policy, count):
+            counts.append(count)
+            return [policy.mean - loss] * count
+
+        return auditor.audit(PRIORS[1], PRIORS[1:], measure, steps, era=0)
+
+    returns = [audit(*each) for each in [(100, 0), (200, 0), (400, 20), (600, 60), (800, 80), (1000, 80)]]
+    assert (returns, counts) == ([100, 100, 80, 40, 20, 20], [9, 1, 1, 9])
+    summary = auditor.summary(1000)
+    assert (summary.prior_return, summary.final_return, summary.final_gain) == (100, 20, 0)
+    assert not summary.floor_violated

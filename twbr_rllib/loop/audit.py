@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from twbr_rllib.bounds.student import student_interval
-from twbr_rllib.envs.registry import is_shipped_simulator
+from twbr_rllib.envs.registry import is_shipped_simulator, spelt_out
 from twbr_rllib.policies.base import Policy
 from twbr_rllib.records.rows import RunSummary
 from twbr_rllib.settings.gate import lowered
@@ -71,11 +71,16 @@ class Auditor:
         return deployed
 
     def audit(self, deployed: Policy, priors: Collection[Policy], measure: Measure, steps: int, era: int) -> float:
-        """The deployed policy's return. Each policy is measured once in an era, which lasts until a drift alarm."""
+        """The deployed policy's return. Each policy is measured once in an era. That lasts until a drift alarm, which
+        `era` counts, or until a simulated drift moves the target, whether the run notices or not."""
         audit, is_end = self._settings.audit, steps >= self._settings.budget
-        if era != self._era:
-            self._era, self._means, self._findings, self._worst = era, {}, {}, None
-            self._best_priors.append(max(self._mean(prior, measure, audit.end_episodes) for prior in priors))
+        drift = spelt_out(self._settings).shift.drift
+        moved = 0 if drift.to is None else min(max(steps - drift.start + 1, 0), drift.steps + 1)
+        if era + moved != self._era:
+            self._era, self._means, self._findings, self._worst = era + moved, {}, {}, None
+            is_fleeting = 0 < moved <= drift.steps and bool(self._best_priors) and not is_end
+            episodes = None if is_fleeting else audit.end_episodes
+            self._best_priors.append(max(self._mean(prior, measure, episodes) for prior in priors))
         if is_end and audit.end_episodes and all(deployed.hash != prior.hash for prior in priors):
             self._forget(deployed)
         if deployed.hash not in self._findings:
