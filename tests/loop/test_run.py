@@ -220,6 +220,18 @@ def test_a_drift_alarm_evaluates_the_priors_and_certifies_again(trials, certifie
     assert ["lapsed" in notice for notice in run.notices] == [True]
 
 
+@pytest.mark.parametrize(("priors", "streak"), [({"pid": 100.0}, 5), ({"pid": 100.0, "old": 50.0}, 6)])
+def test_a_short_run_notices_that_its_prior_now_always_fails(priors, streak):
+    target = FakeTarget()
+    run = start(FakeLearner(130.0, priors), target, budget=80 * LENGTH)
+    while not run.done:
+        target.offset = -150.0 * (run.steps > 10 * LENGTH)
+        run.step()
+    summary, episodes = run.summary(), run.history.episodes
+    failures = [row for row in episodes if row.failed and row.policy_hash == "pid" and row.steps <= summary.last_alarm]
+    assert (summary.drift_alarms, len(failures), summary.answer) == (1, streak, "certified")
+
+
 def test_an_alarm_too_late_to_certify_again_falls_back_to_the_prior():
     target = FakeTarget()
     run = start(target=target, budget=3000, watch={"enabled": True}, gate={"count": 2}, prior_choice={"episodes": 30})

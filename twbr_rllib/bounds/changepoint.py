@@ -1,4 +1,4 @@
-"""A change-point test that uses only ranks, so it holds for any distribution and at every look.
+"""Tests for a change that use only ranks, so they hold for any distribution and at every look.
 
 Without a change, every order of n values has probability 1/n!. If the hazard of the values from some point on is
 multiplied by θ, an order has the probability of Cox's partial likelihood. The ratio of the two, averaged over θ and
@@ -6,6 +6,9 @@ over the point, is a martingale with mean 1. So it ever reaches 1/α with chance
 """
 
 import math
+from collections.abc import Sequence
+from itertools import dropwhile, takewhile
+from operator import not_
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,3 +36,13 @@ def _log_evidence_of_a_fall(order: NDArray[np.intp]) -> float:
     log_likelihoods = (count - points) * np.log(ratios) - np.log1p((ratios[..., None] - 1) * changed).sum(axis=-1)
     weights = [harmonic_share(point, _TYPICAL_CHANGE_POINT) / len(_HAZARD_RATIOS) for point in points.tolist()]
     return float(np.logaddexp.reduce(log_likelihoods + np.log(weights), axis=None))
+
+
+def chance_of_the_first_streak(failed: Sequence[bool], opening: int) -> float:
+    """A p-value for the failures in a row from the first one on, where the `opening` episodes had none.
+
+    Those episodes may have set what counts as a failure. Each failure after the first still ranks below them all, and
+    without a change that has a chance of 1 in C(opening + streak - 1, opening).
+    """
+    streak = sum(takewhile(bool, dropwhile(not_, failed)))
+    return 1.0 if any(failed[:opening]) or not streak else 1 / math.comb(opening + streak - 1, opening)

@@ -146,7 +146,15 @@ class Controller:
             self.watch.miss(len(outcomes))
         else:
             self.watch.add(request.policy_hash, [outcome.episode_return for outcome in outcomes])
-        return is_due and self.watch.sees_a_change(self.deployed.policy_hash)
+        if not is_due:
+            return False
+        if self.watch.sees_a_change(self.deployed.policy_hash):
+            return True
+        if request.prior is None or self.priors.opening:
+            return False
+        played = [*self.priors.choice.records[request.prior].outcomes, *self.counted(outcomes)]
+        failed = [outcome.failed for outcome in played]
+        return self.watch.sees_a_breakdown(failed, self.priors.first_look, len(self.priors.hashes))
 
     def weigh_prior(self, request: Request, outcomes: Sequence[Outcome]) -> bool:
         """Whether every prior has played enough to be compared."""

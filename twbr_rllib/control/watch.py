@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from twbr_rllib.bounds.changepoint import log_change_evidence
+from twbr_rllib.bounds.changepoint import chance_of_the_first_streak, log_change_evidence
 from twbr_rllib.bounds.interval import harmonic_share
 
 _TYPICAL_POLICIES = 4
+_STREAK_SHARE = 1 / 3  # of the false alarm rate; the rest is for the returns
 _TRIALS_BETWEEN_CHECKS = 9
 _FEWEST_EPISODES = 100  # in a shorter run, a tenth of the episodes could not show a change
 
@@ -44,7 +45,7 @@ class Watch:
         self._missed = 0
         if policy_hash not in self._streams:
             self._opened += 1
-            level = self._false_alarm_rate * harmonic_share(self._opened, _TYPICAL_POLICIES)
+            level = self._false_alarm_rate * (1 - _STREAK_SHARE) * harmonic_share(self._opened, _TYPICAL_POLICIES)
             self._streams[policy_hash] = _Stream(level)
         self._streams[policy_hash].returns.extend(returns)
         self._streams[policy_hash].tie_breaks.extend(self._rng.random(len(returns)).tolist())
@@ -55,6 +56,11 @@ class Watch:
             return False
         stream.tested = len(stream.returns)
         return log_change_evidence(np.lexsort((stream.tie_breaks, stream.returns))) >= -math.log(stream.level)
+
+    def sees_a_breakdown(self, failed: Sequence[bool], opening: int, priors: int) -> bool:
+        """Whether one of that many priors has gone from never failing to always failing. Its returns alone would take
+        tens of episodes to show that, if only its `opening` episodes came before the change."""
+        return chance_of_the_first_streak(failed, opening) <= self._false_alarm_rate * _STREAK_SHARE / priors
 
     def forget(self) -> None:
         self._streams.clear()
