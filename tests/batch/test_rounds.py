@@ -571,6 +571,18 @@ def test_the_watch_voids_certificates_and_the_learner_forgets_when_the_target_dr
     assert rig.learner.calls[-1] == ("forget", 5 * EPISODES * LENGTH)
 
 
+@pytest.mark.parametrize("aborted", [False, True])
+def test_a_sound_prior_s_three_falls_in_a_row_raise_an_alarm_and_an_outage_does_not(aborted):
+    def ending_badly(request, episodes):
+        spoilt = 3 * (request.purpose is COLLECT)
+        return [*(replace(each, failed=True, aborted=aborted) for each in episodes[:spoilt]), *episodes[spoilt:]]
+
+    rig = Rig()
+    rig.round()
+    rig.round(ending_badly)
+    assert rig.controller.drift_alarms == (not aborted)
+
+
 def test_rows_from_before_a_change_are_never_learned_again():
     rig = Rig()
     rig.round()

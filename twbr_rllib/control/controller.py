@@ -153,7 +153,7 @@ class Controller:
         if request.prior is None or self.priors.opening:
             return False
         played = [*self.priors.choice.records[request.prior].outcomes, *self.counted(outcomes)]
-        failed = [outcome.failed for outcome in played]
+        failed = [outcome.failed for outcome in played if not outcome.is_aborted]  # one outage may abort several
         return self.watch.sees_a_breakdown(failed, self.priors.first_look, len(self.priors.hashes))
 
     def weigh_prior(self, request: Request, outcomes: Sequence[Outcome]) -> bool:
